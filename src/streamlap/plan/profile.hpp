@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace streamlap {
+
+// What the model knows of a machine. 1 GB/s is 1,000 bytes a microsecond.
+struct MachineProfile {
+  std::string gpu;
+  int copy_engines = 0;
+
+  // Each direction alone, and while the other runs too.
+  double h2d_gbps = 0;
+  double d2h_gbps = 0;
+  double duplex_h2d_gbps = 0;
+  double duplex_d2h_gbps = 0;
+  // A kernel on mapped memory. In duplex, the rate of each direction.
+  double mapped_h2d_gbps = 0;
+  double mapped_d2h_gbps = 0;
+  double mapped_duplex_gbps = 0;
+
+  // The host's time in one call.
+  double copy_call_us = 0;
+  double launch_call_us = 0;
+  double event_call_us = 0;
+  // An engine's time for an operation of no size.
+  double copy_us = 0;
+  double launch_us = 0;
+  // From one engine's last operation to the next engine's: in a stream, and through an event.
+  double handoff_us = 0;
+  double event_us = 0;
+  // From the first call to the GPU, and from the GPU back to a waiting host.
+  double round_trip_us = 0;
+};
+
+std::string to_json(const MachineProfile& profile);
+
+// These throw `UsageError`, naming the cause.
+MachineProfile parse_profile(const std::string& json);
+MachineProfile read_profile(const std::filesystem::path& file);
+
+}  // namespace streamlap

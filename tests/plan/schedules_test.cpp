@@ -1,0 +1,126 @@
+#include "streamlap/plan/schedules.hpp"
+
+#include <gmock/gmock.h>
+
+#include "streamlap/plan/checker.hpp"
+#include "streamlap/plan/errors.hpp"
+#include "streamlap/plan/layout.hpp"
+#include "streamlap/plan/units.hpp"
+#include "tests/plan/interpreter.hpp"
+#include "tests/plan/random_plans.hpp"
+
+namespace streamlap {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+Shape sum(std::size_t items) {
+  return {items, {{"a", Role::in, 4}, {"b", Role::in, 4}, {"c", Role::out, 4}}};
+}
+
+std::vector<std::string> step_names(const Plan& plan) {
+  std::vector<std::string> names(plan.steps.size());
+  std::ranges::transform(plan.steps, names.begin(),
+                         [](const Step& step) { return describe(step); });
+  return names;
+}
+
+TEST(Schedules, EveryPlanIsProved) {
+  testing::RandomPlans random(2);
+  for (int trial = 0; trial < 5000; ++trial) {
+    const Plan plan = random.plan();
+    ASSERT_NO_THROW(check_plan(plan)) << "trial " << trial << ": " << describe(plan.spec);
+  }
+}
+
+TEST(Schedules, EveryPlanGivesTheRightOutputInAnyOrder) {
+  testing::RandomPlans random(3);
+  for (unsigned trial = 0; trial < 600; ++trial) {
+    const Plan plan = random.plan();
+    ASSERT_TRUE(testing::Interpreter(plan, trial).right())
+        << "trial " << trial << ": " << describe(plan.spec);
+  }
+}
+
+TEST(Schedules, DepthIssuesByChunkAndBreadthByStage) {
+  EXPECT_THAT(
+      step_names(make_plan(sum(100), {Schedule::depth, Memory::pinned, 2, 2})),
+      ElementsAre("upload 0", "compute 0", "download 0", "upload 1", "compute 1", "download 1"));
+  EXPECT_THAT(
+      step_names(make_plan(sum(100), {Schedule::breadth, Memory::pinned, 2, 2})),
+      ElementsAre("upload 0", "upload 1", "compute 0", "compute 1", "download 0", "download 1"));
+}
+
+TEST(Schedules, ZeroCopyOnlyComputes) {
+  const Plan plan = make_plan(sum(100), {Schedule::zero_copy, Memory::mapped});
+  EXPECT_THAT(step_names(plan), ElementsAre("compute 0"));
+  EXPECT_EQ(plan.arena_bytes, 0U);
+}
+
+TEST(Schedules, EnginesEndOnTheDownloadStream) {
+  EXPECT_THAT(tail_streams(make_plan(sum(100), {Schedule::engines, Memory::pinned, 3, 8})),
+              ElementsAre(1));
+}
+
+TEST(Schedules, ChunksOwnItemsAreAlignedOnTheDevice) {
+  testing::RandomPlans random(4);
+  for (int trial = 0; trial < 500; ++trial) {
+    const Plan plan = random.plan();
+    for (const Step& step : plan.steps) {
+      for (std::size_t array = 0;
+           step.kind == StepKind::compute && array < plan.shape.arrays.size(); ++array) {
+        const std::size_t first =
+            step.views[array].begin +
+            leading_halo_bytes(plan.shape.arrays[array], plan.chunks[step.chunk]);
+        ASSERT_TRUE(step.views[array].space == Space::host || first % array_alignment == 0);
+      }
+    }
+  }
+}
+
+TEST(Schedules, AMemoryLimitIsKeptOrRefused) {
+  testing::RandomPlans random(5);
+  int refused = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Shape shape = random.shape();
+    PlanSpec spec = random.spec(shape);
+    spec.device_memory = random.between(500, 12000);
+    try {
+      const Plan plan = make_plan(shape, spec);
+      ASSERT_LE(plan.arena_bytes, spec.device_memory);
+      check_plan(plan);
+    } catch (const Unsupported& reason) {
+      ASSERT_THAT(reason.what(), HasSubstr("the smallest chunk needs"));
+      ++refused;
+    }
+  }
+  EXPECT_THAT(refused, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(200)));
+}
+
+TEST(Schedules, ARingStreamsMoreThanTwoBillionItems) {
+  const Plan plan =
+      make_plan(sum((4 * gibi) + 5), {.schedule = Schedule::engines, .device_memory = 256 * mebi});
+  EXPECT_NO_THROW(check_plan(plan));
+  EXPECT_LE(plan.arena_bytes, 256 * mebi);
+  EXPECT_GT(plan.arena_bytes, 200 * mebi);
+}
+
+TEST(Schedules, WhatDoesNotSuitIsRefusedWithTheReason) {
+  Shape waiting = sum(10);
+  waiting.waits_on_host = true;
+  EXPECT_THAT([&] { make_plan(waiting, {Schedule::graph}); },
+              ThrowsMessage<Unsupported>(HasSubstr("captured")));
+  EXPECT_THAT([] { make_plan(sum(10), {Schedule::zero_copy}); },
+              ThrowsMessage<Unsupported>(HasSubstr("mapped")));
+  EXPECT_THAT([] { make_plan(sum(10), {.streams = 0}); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("streams")));
+  EXPECT_THAT([] { make_plan(sum(0), {}); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("item")));
+  EXPECT_THAT([] { make_plan({1, {{"out", Role::out, 4, 1}}}, {}); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("'out' has a halo")));
+}
+
+}  // namespace
+}  // namespace streamlap

@@ -1,0 +1,3 @@
+add_executable(streamlap-advise advise.cpp)
+target_link_libraries(streamlap-advise PRIVATE
+  streamlap::plan CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
