@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+namespace streamlap {
+
+// The cores that this process may run on.
+std::size_t usable_cores();
+
+// Calls `work(begin, end)` on all cores, for runs that together cover [0, count). `least` is the
+// shortest run worth a thread.
+void in_parallel(std::size_t count, const std::function<void(std::size_t, std::size_t)>& work,
+                 std::size_t least = std::size_t{1} << 18U);
+
+void parallel_copy(std::span<std::byte> to, std::span<const std::byte> from);
+void parallel_fill(std::span<std::byte> bytes, std::byte value);
+
+}  // namespace streamlap

@@ -1,0 +1,25 @@
+#include <cuda/cmath>
+
+#include "streamlap/cuda/error.hpp"
+#include "streamlap/tune/probes.hpp"
+
+namespace streamlap {
+namespace {
+
+constexpr std::size_t threads = 256;
+
+__global__ void copy_kernel(uint4* to, const uint4* from, std::size_t count) {
+  const std::size_t index = (blockIdx.x * threads) + threadIdx.x;
+  if (index < count) to[index] = from[index];
+}
+
+}  // namespace
+
+void kernel_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
+  const std::size_t count = bytes / sizeof(uint4);
+  copy_kernel<<<static_cast<unsigned>(cuda::ceil_div(count, threads)), threads, 0, stream>>>(
+      static_cast<uint4*>(to), static_cast<const uint4*>(from), count);
+  check_launch("copy_kernel");
+}
+
+}  // namespace streamlap
