@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include <cuda/cmath>
+
+#include "streamlap/cuda/device.hpp"
+
+namespace streamlap::kernels {
+
+inline constexpr int warp_size = 32;
+inline constexpr std::size_t vector_bytes = 16;
+
+enum class Declaration : std::uint8_t { static_shared, dynamic_shared };
+
+// One block a piece of work, up to the grid's limit. Past it, kernels stride.
+inline unsigned blocks_for(std::size_t pieces) {
+  return static_cast<unsigned>(std::min<std::size_t>(pieces, INT32_MAX));
+}
+
+__host__ __device__ inline bool vector_aligned(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer) % vector_bytes == 0;
+}
+
+__device__ inline int lane() { return static_cast<int>(threadIdx.x % warp_size); }
+__device__ inline std::size_t grid_thread() {
+  return (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
+}
+__device__ inline std::size_t grid_threads() { return std::size_t{gridDim.x} * blockDim.x; }
+
+__device__ inline std::byte* dynamic_shared() {
+  extern __shared__ __align__(128) std::byte bytes[];
+  return bytes;
+}
+
+// The only difference between a workload's static and dynamic variants.
+template <class Storage, Declaration declaration>
+__device__ Storage& shared_storage() {
+  if constexpr (declaration == Declaration::static_shared) {
+    __shared__ Storage storage;
+    return storage;
+  } else {
+    return *reinterpret_cast<Storage*>(dynamic_shared());
+  }
+}
+
+template <class Storage, Declaration declaration>
+inline constexpr std::size_t dynamic_bytes =
+    declaration == Declaration::dynamic_shared ? sizeof(Storage) : 0;
+
+// Past 48 KiB a kernel has to opt in. Asking for the card's limit, not for one launch's need, keeps
+// threads that launch different shapes from lowering each other's allowance.
+template <class Kernel>
+void allow_all_shared_memory(Kernel* kernel) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+        "cudaFuncSetAttribute");
+}
+
+}  // namespace streamlap::kernels

@@ -1,0 +1,188 @@
+#include <cooperative_groups.h>
+
+#include "kernels/pixel_loss/phases.cuh"
+#include "kernels/pixel_loss/pixel_loss.hpp"
+#include "kernels/pixel_loss/tile_load.cuh"
+
+// One persistent block a multiprocessor, made of teams. A team holds a tile in shared memory while
+// the sample's other tiles, on other multiprocessors, report their sums; so the features come from
+// DRAM once. While one team waits, another loads.
+namespace streamlap::kernels {
+namespace loss {
+namespace {
+
+constexpr int least_teams = 2;
+constexpr int most_teams = 3;
+
+template <class T>
+struct TeamSums {
+  WarpSums<T> own_tile;
+  WarpSums<T> all_tiles;
+};
+
+// The load queue's counter, then for each team its sums, each warp's own copy of the sample's
+// tables (which saves a barrier), and the tile.
+template <class T>
+struct SharedLayout {
+  static constexpr unsigned header = 128;
+  unsigned tables;
+  unsigned offsets;
+  unsigned tile;
+  unsigned team_bytes;
+
+  explicit SharedLayout(std::size_t channels)
+      : tables(sizeof(TeamSums<T>)),
+        offsets(tables + (team_warps * (channels + 1) * sizeof(Row<T>))),
+        tile(cuda::round_up(offsets + (team_warps * channels * sizeof(ByClass<T>)),
+                            std::size_t{header})),
+        team_bytes(tile + (channels * team_threads * sizeof(Pack<T>))) {}
+};
+
+__device__ unsigned team_index() { return threadIdx.x / team_threads; }
+__device__ void sync_team() {
+  asm volatile("bar.sync %0, %1;" ::"r"(team_index() + 1), "n"(team_threads) : "memory");
+}
+
+template <class T>
+__device__ ByClass<T> from_lane(ByClass<T> value, int source) {
+  return {__shfl_sync(whole_warp, value.negative, source),
+          __shfl_sync(whole_warp, value.positive, source)};
+}
+
+template <class T>
+__device__ void empty_boards(ByClass<T>* boards, std::size_t entries) {
+  auto* words = reinterpret_cast<uint4*>(boards);
+#pragma unroll 1
+  for (std::size_t i = grid_thread(); i < entries * sizeof(ByClass<T>) / sizeof(uint4);
+       i += grid_threads()) {
+    words[i] = {empty_word, empty_word, empty_word, empty_word};
+  }
+}
+
+template <class T, bool backward, bool whole_packs>
+__global__ void __launch_bounds__(most_teams* team_threads, 1)
+    on_chip_loss(LossBatch<T> batch, BoardLayout<T> layout, SharedLayout<T> shared,
+                 ByClass<T>* boards) {
+  const int channels = static_cast<int>(batch.channels);
+  const unsigned entries = layout.entries(backward);
+  const auto items = static_cast<unsigned>(batch.samples * layout.tiles);
+
+  LoadQueue queue(reinterpret_cast<int*>(dynamic_shared()));
+  std::byte* team_base =
+      dynamic_shared() + SharedLayout<T>::header + (team_index() * shared.team_bytes);
+  auto& sums = *reinterpret_cast<TeamSums<T>*>(team_base);
+  auto* table =
+      reinterpret_cast<Row<T>*>(team_base + shared.tables) + (team_warp() * (channels + 1));
+  auto* offsets =
+      reinterpret_cast<ByClass<T>*>(team_base + shared.offsets) + (team_warp() * channels);
+  auto* packs = reinterpret_cast<Pack<T>*>(team_base + shared.tile) + team_rank();
+  const auto features = [packs](int channel) { return packs[channel * team_threads]; };
+  const auto pivot_at = [table](int channel) { return table[channel].pivot; };
+
+  if (threadIdx.x == 0) queue.reset();
+  empty_boards(boards, batch.samples * entries);
+  const auto grid = cooperative_groups::this_grid();
+  auto arrival = grid.barrier_arrive();
+  if (team_index() == 0) prefetch_tile(batch, layout.tiles, blockIdx.x);
+  grid.barrier_wait(std::move(arrival));
+
+#pragma unroll 1
+  for (unsigned turn = team_index(); (turn * gridDim.x) + blockIdx.x < items;
+       turn += blockDim.x / team_threads) {
+    const unsigned item = (turn * gridDim.x) + blockIdx.x;
+    const unsigned tile = item % layout.tiles;
+    OwnPixels<T, whole_packs> pixels(batch, item / layout.tiles, tile);
+    ByClass<T>* board = boards + (pixels.sample * entries);
+
+    queue.wait_for_turn(turn);
+    const T pivot = pivot_of(batch, pixels.sample, min(lane(), channels - 1));
+    start_loading(batch, pixels, packs);
+    prefetch_tile(batch, layout.tiles, item + gridDim.x);
+    pixels.read_mask(batch);
+    if (lane() < channels) table[lane()].pivot = pivot;
+    queue.wait_until_landed();
+
+    // Gives each lane the whole sample's class sums for its row.
+    const auto exchange = [&](ByClass<T>* lines) {
+      sum_classes<T>(features, pivot_at, pixels, channels, 0, sums.own_tile);
+      sync_team();
+      post_line(lines, layout, tile, lane(), channels, sums.own_tile);
+      collect_lines(lines, layout, lane(), channels, sums.all_tiles);
+      sync_team();
+      return team_total<T>(sums.all_tiles);
+    };
+    const ByClass<T> totals = exchange(board);
+    const ByClass<T> weights = reciprocals(from_lane(totals, channels));
+    const ByClass<T> mean = means_of(totals, weights);
+    if (lane() <= channels) table[lane()].mean = lane() < channels ? mean : weights;
+    __syncwarp();
+    post_loss(batch, table, tile, pixel_hinges(batch, features, table, pixels),
+              board + layout.losses());
+
+    if constexpr (backward) {
+      const bool too_close = centre_hinge(batch, table) > 0;
+      const ByClass<T> active = exchange(board + layout.active_sums());
+      const ByClass<T> offset =
+          gradient_offsets(mean, weights, active, from_lane(active, channels), too_close);
+      if (lane() < channels) offsets[lane()] = offset;
+      __syncwarp();
+      write_gradient(batch, features, table, offsets, pixels);
+    }
+    __syncwarp();
+  }
+
+  for (std::size_t sample = ((threadIdx.x / warp_size) * gridDim.x) + blockIdx.x;
+       sample < batch.samples; sample += grid_threads() / warp_size) {
+    write_sample_loss(batch, sample, boards + (sample * entries) + layout.losses(), layout.tiles);
+  }
+}
+
+template <class T>
+auto* kernel_for(const LossBatch<T>& batch) {
+  if (batch.gradient != nullptr) {
+    return in_whole_packs(batch) ? on_chip_loss<T, true, true> : on_chip_loss<T, true, false>;
+  }
+  return in_whole_packs(batch) ? on_chip_loss<T, false, true> : on_chip_loss<T, false, false>;
+}
+
+}  // namespace
+}  // namespace loss
+
+template <class T>
+void loss_fused(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
+  using namespace loss;
+  // A lane takes a row of the table, and one row is the counts.
+  if (batch.channels >= warp_size) return loss_two_pass_static(batch, scratch, stream);
+
+  const BoardLayout<T> layout(batch.channels, batch.pixels);
+  const SharedLayout<T> shared(batch.channels);
+  const unsigned room =
+      device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - SharedLayout<T>::header;
+  const unsigned teams = std::min<unsigned>(most_teams, room / shared.team_bytes);
+  const unsigned blocks = std::min<std::size_t>(device_attribute(cudaDevAttrMultiProcessorCount),
+                                                batch.samples * layout.tiles);
+  // Tiles wait for each other, so all of a sample's must be resident at once.
+  if (teams < least_teams || layout.tiles > teams * blocks ||
+      device_attribute(cudaDevAttrCooperativeLaunch) == 0) {
+    return loss_two_pass_static(batch, scratch, stream);
+  }
+
+  auto* kernel = kernel_for(batch);
+  allow_all_shared_memory(kernel);
+  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
+  const cudaLaunchConfig_t config{
+      .gridDim = blocks,
+      .blockDim = teams * team_threads,
+      .dynamicSmemBytes = SharedLayout<T>::header + (teams * shared.team_bytes),
+      .stream = stream,
+      .attrs = &cooperative,
+      .numAttrs = 1};
+  check(cudaLaunchKernelEx(&config, kernel, batch, layout, shared,
+                           reinterpret_cast<ByClass<T>*>(scratch)),
+        "on_chip_loss");
+}
+
+template void loss_fused(const LossBatch<float>&, std::byte*, cudaStream_t);
+template void loss_fused(const LossBatch<double>&, std::byte*, cudaStream_t);
+
+}  // namespace streamlap::kernels

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/pixel_loss/batch.hpp"
+
+// Each function exists for float and double. `scratch` is device memory, aligned to 128 bytes.
+namespace streamlap::kernels {
+
+// Baselines: they allocate or make the host wait, and give no gradient.
+std::size_t stepwise_scratch_bytes(std::size_t channels, std::size_t pixels);
+template <class T>
+void loss_stepwise(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
+template <class T>
+void loss_thrust(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
+
+// The rest sum in an order that depends on one sample's shape alone, so their bits do not depend on
+// how samples are batched. They write the gradient if the batch has room for it.
+template <class T>
+std::size_t fused_scratch_bytes_a_sample(std::size_t channels, std::size_t pixels);
+template <class T>
+void loss_two_pass_static(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
+template <class T>
+void loss_two_pass_dynamic(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
+
+// Reads the features once where a sample fits on the chip, and is two-pass where it does not.
+template <class T>
+void loss_fused(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
+
+}  // namespace streamlap::kernels

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "kernels/pixel_loss/batch.hpp"
+#include "kernels/pixel_loss/board.cuh"
+
+// How the fused variants divide a sample. A team of threads takes a tile: all channels of a run of
+// pixels, of which each thread owns as many as one 16-byte access moves.
+namespace streamlap::kernels::loss {
+
+inline constexpr int team_threads = 256;
+inline constexpr int team_warps = team_threads / warp_size;
+
+__device__ inline int team_rank() { return static_cast<int>(threadIdx.x % team_threads); }
+__device__ inline int team_warp() { return team_rank() / warp_size; }
+
+template <class T>
+struct alignas(vector_bytes) Pack {
+  static constexpr int size = vector_bytes / sizeof(T);
+  T values[size];
+};
+
+template <class T>
+bool in_whole_packs(const LossBatch<T>& batch) {
+  return batch.pixels % Pack<T>::size == 0 && vector_aligned(batch.features) &&
+         vector_aligned(batch.gradient);
+}
+
+// A sample's board. It has a line a tile for the class sums, in which the entry after the channels'
+// counts the pixels; then an entry a warp for the loss; then the lines again, for active pixels.
+template <class T>
+struct BoardLayout {
+  // Tiles that share a cache line make each other's readers fetch it again.
+  static constexpr unsigned line_entries = 128 / sizeof(ByClass<T>);
+  unsigned tiles;
+  unsigned pitch;
+
+  BoardLayout(std::size_t channels, std::size_t pixels)
+      : tiles(cuda::ceil_div(pixels, std::size_t{team_threads} * Pack<T>::size)),
+        pitch(cuda::round_up(channels + 1, std::size_t{line_entries})) {}
+
+  __host__ __device__ unsigned losses() const { return tiles * pitch; }
+  __host__ __device__ unsigned active_sums() const {
+    return losses() + cuda::round_up(tiles * team_warps, unsigned{line_entries});
+  }
+  __host__ __device__ unsigned entries(bool backward) const {
+    return active_sums() + (backward ? tiles * pitch : 0);
+  }
+};
+
+// One thread's pixels. Padding past the sample's end repeats real pixels and counts for nothing:
+// clamping, unlike a branch, lets an unrolled loop issue all its loads before it waits for one.
+template <class T, bool whole_packs>
+struct OwnPixels {
+  static constexpr int size = Pack<T>::size;
+  std::size_t sample;
+  std::size_t first;
+  int count;
+  bool positive[size];
+  // Whether the pixel enters the class sums: at first every real one, later those with a loss.
+  bool summed[size];
+
+  __device__ OwnPixels(const LossBatch<T>& batch, std::size_t sample_index, unsigned tile)
+      : sample(sample_index) {
+    const std::size_t wanted = ((std::size_t{tile} * team_threads) + team_rank()) * size;
+    first = wanted < batch.pixels ? wanted : 0;
+    count = wanted >= batch.pixels
+                ? 0
+                : (whole_packs ? size : min(batch.pixels - wanted, std::size_t{size}));
+  }
+
+  __device__ int within(int i) const { return whole_packs || i < count ? i : 0; }
+  __device__ std::size_t offset(const LossBatch<T>& batch) const {
+    return (sample * batch.channels * batch.pixels) + first;
+  }
+  __device__ void read_mask(const LossBatch<T>& batch) {
+    const std::uint8_t* mask = batch.mask + (sample * batch.pixels) + first;
+#pragma unroll
+    for (int i = 0; i < size; ++i) {
+      positive[i] = mask[within(i)] != 0;
+      summed[i] = i < count;
+    }
+  }
+};
+
+}  // namespace streamlap::kernels::loss

@@ -1,0 +1,203 @@
+#include "kernels/pixel_loss/phases.cuh"
+#include "kernels/pixel_loss/pixel_loss.hpp"
+
+// The fused phases with a kernel boundary wherever a sample's tiles must meet. It takes any shape
+// on any card, and pays with a second read of the features (a third for the gradient).
+namespace streamlap::kernels {
+namespace loss {
+namespace {
+
+// For each sample: its board, its table, and the gradient's offsets.
+template <class T>
+struct Workspace {
+  BoardLayout<T> layout;
+  std::size_t table_start;
+  std::size_t offsets_start;
+  std::size_t sample_bytes;
+  std::byte* scratch;
+
+  Workspace(std::size_t channels, std::size_t pixels, std::byte* memory)
+      : layout(channels, pixels),
+        table_start(layout.entries(true) * sizeof(ByClass<T>)),
+        offsets_start(table_start + ((channels + 1) * sizeof(Row<T>))),
+        sample_bytes(
+            cuda::round_up(offsets_start + (channels * sizeof(ByClass<T>)), std::size_t{128})),
+        scratch(memory) {}
+
+  template <class Entry>
+  __device__ Entry* at(std::size_t sample, std::size_t start) const {
+    return reinterpret_cast<Entry*>(scratch + (sample * sample_bytes) + start);
+  }
+  __device__ ByClass<T>* board(std::size_t sample) const { return at<ByClass<T>>(sample, 0); }
+  __device__ Row<T>* table(std::size_t sample) const { return at<Row<T>>(sample, table_start); }
+  __device__ ByClass<T>* offsets(std::size_t sample) const {
+    return at<ByClass<T>>(sample, offsets_start);
+  }
+};
+
+template <class T>
+struct SharedSums {
+  WarpSums<T> sums;
+};
+
+// A block's tile, read from global memory.
+template <class T, bool whole_packs>
+struct GlobalTile {
+  unsigned index;
+  OwnPixels<T, whole_packs> pixels;
+  const T* values;
+  std::size_t channel_stride;
+
+  __device__ GlobalTile(const LossBatch<T>& batch, unsigned tiles, unsigned item)
+      : index(item % tiles),
+        pixels(batch, item / tiles, index),
+        values(batch.features + pixels.offset(batch)),
+        channel_stride(batch.pixels) {
+    pixels.read_mask(batch);
+  }
+
+  __device__ Pack<T> operator()(int channel) const {
+    const T* from = values + (channel * channel_stride);
+    Pack<T> pack;
+    if constexpr (whole_packs) {
+      pack = *reinterpret_cast<const Pack<T>*>(from);
+    } else {
+      for (int i = 0; i < Pack<T>::size; ++i) pack.values[i] = from[pixels.within(i)];
+    }
+    return pack;
+  }
+};
+
+template <Declaration declaration, class T, bool whole_packs>
+__device__ void post_tile_sums(const LossBatch<T>& batch, const GlobalTile<T, whole_packs>& tile,
+                               const BoardLayout<T>& layout, ByClass<T>* lines) {
+  auto& sums = shared_storage<SharedSums<T>, declaration>().sums;
+  const int channels = static_cast<int>(batch.channels);
+  const auto pivot_at = [&](int channel) { return pivot_of(batch, tile.pixels.sample, channel); };
+  for (int first_row = 0; first_row <= channels; first_row += warp_size) {
+    if (first_row > 0) __syncthreads();
+    sum_classes<T>(tile, pivot_at, tile.pixels, channels, first_row, sums);
+    __syncthreads();
+    post_line(lines, layout, tile.index, first_row + lane(), channels, sums);
+  }
+}
+
+template <Declaration declaration, class T>
+__device__ ByClass<T> sample_sums(const ByClass<T>* lines, const BoardLayout<T>& layout, int row,
+                                  int channels) {
+  auto& sums = shared_storage<SharedSums<T>, declaration>().sums;
+  __syncthreads();
+  collect_lines(lines, layout, row, channels, sums);
+  __syncthreads();
+  return team_total<T>(sums);
+}
+
+template <class T, Declaration declaration, bool whole_packs>
+__global__ void __launch_bounds__(team_threads) class_sums(LossBatch<T> batch, Workspace<T> space) {
+  const GlobalTile<T, whole_packs> tile(batch, space.layout.tiles, blockIdx.x);
+  post_tile_sums<declaration>(batch, tile, space.layout, space.board(tile.pixels.sample));
+}
+
+template <class T, Declaration declaration>
+__global__ void __launch_bounds__(team_threads)
+    class_means(LossBatch<T> batch, Workspace<T> space) {
+  const int channels = static_cast<int>(batch.channels);
+  const ByClass<T>* lines = space.board(blockIdx.x);
+  Row<T>* table = space.table(blockIdx.x);
+  const ByClass<T> weights =
+      reciprocals(sample_sums<declaration>(lines, space.layout, channels, channels));
+  if (threadIdx.x == 0) table[channels].mean = weights;
+  for (int row = lane(); row - lane() < channels; row += warp_size) {
+    const ByClass<T> sums = sample_sums<declaration>(lines, space.layout, row, channels);
+    if (team_warp() == 0 && row < channels) {
+      table[row] = {means_of(sums, weights), pivot_of(batch, blockIdx.x, row)};
+    }
+  }
+}
+
+// Backwards, to begin with what the pass before left in L2.
+template <class T, Declaration declaration, bool whole_packs>
+__global__ void __launch_bounds__(team_threads) hinges(LossBatch<T> batch, Workspace<T> space) {
+  GlobalTile<T, whole_packs> tile(batch, space.layout.tiles, gridDim.x - 1 - blockIdx.x);
+  const Row<T>* table = space.table(tile.pixels.sample);
+  ByClass<T>* board = space.board(tile.pixels.sample);
+  post_loss(batch, table, tile.index, pixel_hinges(batch, tile, table, tile.pixels),
+            board + space.layout.losses());
+  if (batch.gradient != nullptr) {
+    post_tile_sums<declaration>(batch, tile, space.layout, board + space.layout.active_sums());
+  }
+}
+
+template <class T, Declaration declaration>
+__global__ void __launch_bounds__(team_threads)
+    sample_totals(LossBatch<T> batch, Workspace<T> space) {
+  const ByClass<T>* board = space.board(blockIdx.x);
+  if (team_warp() == 0)
+    write_sample_loss(batch, blockIdx.x, board + space.layout.losses(), space.layout.tiles);
+  if (batch.gradient == nullptr) return;
+
+  const int channels = static_cast<int>(batch.channels);
+  const Row<T>* table = space.table(blockIdx.x);
+  const ByClass<T>* lines = board + space.layout.active_sums();
+  const bool too_close = centre_hinge(batch, table) > 0;
+  const ByClass<T> counts = sample_sums<declaration>(lines, space.layout, channels, channels);
+  for (int row = lane(); row - lane() < channels; row += warp_size) {
+    const ByClass<T> active = sample_sums<declaration>(lines, space.layout, row, channels);
+    if (team_warp() == 0 && row < channels) {
+      space.offsets(blockIdx.x)[row] =
+          gradient_offsets(table[row].mean, table[channels].mean, active, counts, too_close);
+    }
+  }
+}
+
+template <class T, bool whole_packs>
+__global__ void __launch_bounds__(team_threads) gradients(LossBatch<T> batch, Workspace<T> space) {
+  GlobalTile<T, whole_packs> tile(batch, space.layout.tiles, blockIdx.x);
+  const Row<T>* table = space.table(tile.pixels.sample);
+  pixel_hinges(batch, tile, table, tile.pixels);
+  write_gradient(batch, tile, table, space.offsets(tile.pixels.sample), tile.pixels);
+}
+
+template <Declaration declaration, class T>
+void two_pass(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
+  const Workspace<T> space(batch.channels, batch.pixels, scratch);
+  const auto launch = [&](auto* kernel, std::size_t blocks) {
+    kernel<<<blocks_for(blocks), team_threads, dynamic_bytes<SharedSums<T>, declaration>, stream>>>(
+        batch, space);
+    check_launch("two_pass_loss");
+  };
+  const std::size_t tiles = batch.samples * space.layout.tiles;
+  const bool packs = in_whole_packs(batch);
+  launch(packs ? class_sums<T, declaration, true> : class_sums<T, declaration, false>, tiles);
+  launch(class_means<T, declaration>, batch.samples);
+  launch(packs ? hinges<T, declaration, true> : hinges<T, declaration, false>, tiles);
+  launch(sample_totals<T, declaration>, batch.samples);
+  if (batch.gradient != nullptr) launch(packs ? gradients<T, true> : gradients<T, false>, tiles);
+}
+
+}  // namespace
+}  // namespace loss
+
+template <class T>
+std::size_t fused_scratch_bytes_a_sample(std::size_t channels, std::size_t pixels) {
+  return loss::Workspace<T>(channels, pixels, nullptr).sample_bytes;
+}
+
+template <class T>
+void loss_two_pass_static(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
+  loss::two_pass<Declaration::static_shared>(batch, scratch, stream);
+}
+
+template <class T>
+void loss_two_pass_dynamic(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
+  loss::two_pass<Declaration::dynamic_shared>(batch, scratch, stream);
+}
+
+template std::size_t fused_scratch_bytes_a_sample<float>(std::size_t, std::size_t);
+template std::size_t fused_scratch_bytes_a_sample<double>(std::size_t, std::size_t);
+template void loss_two_pass_static(const LossBatch<float>&, std::byte*, cudaStream_t);
+template void loss_two_pass_static(const LossBatch<double>&, std::byte*, cudaStream_t);
+template void loss_two_pass_dynamic(const LossBatch<float>&, std::byte*, cudaStream_t);
+template void loss_two_pass_dynamic(const LossBatch<double>&, std::byte*, cudaStream_t);
+
+}  // namespace streamlap::kernels
