@@ -1,0 +1,19 @@
+add_library(streamlap_workloads STATIC
+  workloads/box_filter.cpp workloads/fdtd.cpp workloads/pixel_loss.cpp workloads/vector_sum.cpp)
+target_link_libraries(streamlap_workloads PUBLIC streamlap_kernels streamlap::harness)
+
+set(commit_header "${CMAKE_CURRENT_BINARY_DIR}/streamlap_commit.hpp")
+add_custom_target(streamlap_commit BYPRODUCTS "${commit_header}"
+  COMMAND "${CMAKE_COMMAND}" "-DHEADER=${commit_header}" -P "${PROJECT_SOURCE_DIR}/cmake/Commit.cmake")
+
+add_executable(streamlap-bench
+  main.cpp box_filter.cpp fdtd.cpp pixel_loss.cpp vector_sum.cpp link.cpp
+  probe.cpp concurrency.cpp default_stream_calls.cpp hazard.cpp sync.cpp timing.cpp
+  timing_mistakes.cpp)
+add_dependencies(streamlap-bench streamlap_commit)
+target_include_directories(streamlap-bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(streamlap-bench PRIVATE streamlap_workloads fmt::fmt)
+
+add_library(streamlap_peers MODULE peers/bridge.cpp)
+target_link_libraries(streamlap_peers PRIVATE streamlap_workloads)
+target_link_options(streamlap_peers PRIVATE LINKER:--exclude-libs,ALL)

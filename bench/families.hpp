@@ -1,0 +1,20 @@
+#pragma once
+
+#include "streamlap/harness/suite.hpp"
+
+namespace streamlap::bench {
+
+// The `pipeline` and `kernel` cases of each workload.
+void add_vector_sum(Suite& suite);
+void add_pixel_loss(Suite& suite);
+void add_box_filter(Suite& suite);
+void add_fdtd(Suite& suite);
+
+void add_link(Suite& suite);
+void add_timing(Suite& suite);
+void add_timing_mistakes(Suite& suite);
+void add_sync(Suite& suite);
+void add_concurrency(Suite& suite);
+void add_hazards(Suite& suite);
+
+}  // namespace streamlap::bench

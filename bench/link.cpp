@@ -1,0 +1,141 @@
+#include <algorithm>
+
+#include "bench/families.hpp"
+#include "kernels/noise.hpp"
+#include "streamlap/cuda/nvtx.hpp"
+#include "streamlap/execute/parallel.hpp"
+#include "streamlap/harness/host_memory.hpp"
+#include "streamlap/measure/link_floor.hpp"
+
+namespace streamlap::bench {
+namespace {
+
+struct Direction {
+  const char* name;
+  bool up;
+  bool down;
+};
+
+void fill_with_noise(std::span<std::byte> bytes) {
+  in_parallel(bytes.size(), [&](std::size_t begin, std::size_t end) {
+    for (std::size_t index = begin; index < end; ++index)
+      bytes[index] = static_cast<std::byte>(kernels::noise_bits(0, index));
+  });
+}
+
+// Both directions carry the same bytes, so that one pattern verifies either.
+class LinkMeasurement : public Measurement {
+ public:
+  LinkMeasurement(Workbench& bench, Direction direction, Memory memory, std::size_t bytes)
+      : direction_(direction), bytes_(bytes) {
+    require_device_memory(4 * bytes);
+    const std::span<std::byte> pinned = bench.pinned_memory(2 * bytes);
+    if (memory == Memory::pageable) {
+      require_host_memory(2 * bytes);
+      ordinary_ = std::make_unique_for_overwrite<std::byte[]>(2 * bytes);
+    }
+    const std::span host(ordinary_ ? ordinary_.get() : pinned.data(), 2 * bytes);
+    pattern_ = host.first(bytes);
+    received_ = host.last(bytes);
+    fill_with_noise(pattern_);
+    parallel_fill(received_, poison_byte);
+    landing_ = DeviceBuffer<std::byte>(bytes);
+    source_ = DeviceBuffer<std::byte>(bytes);
+    copy_async(source_.data(), pattern_.data(), bytes, cudaMemcpyHostToDevice, upload_.get());
+    upload_.synchronize();
+    floor_ = std::make_unique<LinkFloor>(pinned.first(direction.up ? bytes : 0),
+                                         pinned.last(direction.down ? bytes : 0), 0);
+    static_cast<void>(floor_->sample());
+    transfer();
+  }
+
+  void prepare(bool last) override {
+    if (last) {
+      parallel_fill(received_, poison_byte);
+      fill_async(landing_.data(), static_cast<int>(poison_byte), bytes_, upload_.get());
+      upload_.synchronize();
+    }
+    const NvtxRange range("floor");
+    link_floor_.add(floor_->sample());
+  }
+
+  Microseconds iterate() override {
+    const NvtxRange range("timed iteration");
+    return host_time([&] { transfer(); });
+  }
+
+  Figures conclude(Microseconds mean) override {
+    const NvtxRange range("verification");
+    if (direction_.down) expect_pattern("download");
+    if (direction_.up) {
+      parallel_fill(received_, poison_byte);
+      copy_async(received_.data(), landing_.data(), bytes_, cudaMemcpyDeviceToHost,
+                 download_.get());
+      download_.synchronize();
+      expect_pattern("upload");
+    }
+    const std::size_t up = direction_.up ? bytes_ : 0;
+    const std::size_t down = direction_.down ? bytes_ : 0;
+    const Microseconds floor = link_floor_.take();
+    Figures figures{.bytes_h2d = static_cast<double>(up),
+                    .bytes_d2h = static_cast<double>(down),
+                    .link_floor_us = floor.count(),
+                    .verified = 1,
+                    .bytes_per_second = per_second(up + down, mean)};
+    figures.set_floor(floor, mean);
+    return figures;
+  }
+
+ private:
+  void transfer() const {
+    if (direction_.up)
+      copy_async(landing_.data(), pattern_.data(), bytes_, cudaMemcpyHostToDevice, upload_.get());
+    if (direction_.down)
+      copy_async(received_.data(), source_.data(), bytes_, cudaMemcpyDeviceToHost, download_.get());
+    if (direction_.up) upload_.synchronize();
+    if (direction_.down) download_.synchronize();
+  }
+
+  void expect_pattern(const char* what) const {
+    expect_values(what, received_, [&](std::size_t index) { return pattern_[index]; });
+  }
+
+  Direction direction_;
+  std::size_t bytes_;
+  std::unique_ptr<std::byte[]> ordinary_;
+  std::span<std::byte> pattern_;
+  std::span<std::byte> received_;
+  DeviceBuffer<std::byte> landing_;
+  DeviceBuffer<std::byte> source_;
+  Stream upload_{"upload"};
+  Stream download_{"download"};
+  std::unique_ptr<LinkFloor> floor_;
+  RunningMean link_floor_;
+};
+
+}  // namespace
+
+void add_link(Suite& suite) {
+  std::vector<std::size_t> sizes;
+  for (std::size_t bytes = 4 * kibi; bytes <= 256 * mebi;
+       bytes *= suite.options().full_sweep ? 2 : 16)
+    sizes.push_back(bytes);
+  for (const Direction direction : {Direction{"h2d", true, false}, Direction{"d2h", false, true},
+                                    Direction{"duplex", true, true}}) {
+    for (const Memory memory : {Memory::pinned, Memory::pageable}) {
+      const std::string kind(name_of(memory));
+      for (const std::size_t bytes : suite.sizes_or(sizes)) {
+        suite.add({.id = {.family = "link",
+                          .workload = direction.name,
+                          .variant = kind,
+                          .memory = kind,
+                          .size = bytes},
+                   .set_up = [=, bench = &suite.bench()] {
+                     return std::make_unique<LinkMeasurement>(*bench, direction, memory, bytes);
+                   }});
+      }
+    }
+  }
+}
+
+}  // namespace streamlap::bench

@@ -1,0 +1,14 @@
+#include "bench/families.hpp"
+#include "streamlap_commit.hpp"
+
+int main(int argc, char** argv) {
+  using namespace streamlap::bench;
+  const auto define = [](streamlap::Suite& suite) {
+    for (const auto add :
+         {add_vector_sum, add_pixel_loss, add_box_filter, add_fdtd, add_link, add_timing,
+          add_timing_mistakes, add_sync, add_concurrency, add_hazards}) {
+      add(suite);
+    }
+  };
+  return streamlap::run_benchmarks(argc, argv, define, built_from_commit);
+}

@@ -1,0 +1,68 @@
+#include "bench/probe.hpp"
+
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "streamlap/cuda/nvtx.hpp"
+
+namespace streamlap::bench {
+namespace {
+
+// Halfway between two tasks in turn and two at once.
+constexpr double concurrent_speedup = 1.5;
+
+class ProbeMeasurement : public Measurement {
+ public:
+  explicit ProbeMeasurement(std::function<Reading()> read) : read_(std::move(read)) {
+    const NvtxRange range("warm-up");
+    read_();
+  }
+
+  Microseconds iterate() override {
+    const NvtxRange range("timed iteration");
+    const Reading reading = read_();
+    if (reading.truth) truth_.add(*reading.truth);
+    if (reading.serial) serial_.add(*reading.serial);
+    if (reading.floor) floor_.add(*reading.floor);
+    return reading.time;
+  }
+
+  Figures conclude(Microseconds mean) override {
+    Figures figures;
+    if (!floor_.empty()) figures.set_floor(floor_.take(), mean);
+    if (!truth_.empty()) {
+      const Microseconds truth = truth_.take();
+      figures.timer_error_us = (mean - truth).count();
+      figures.label = fmt::format("reads {} for {}", format_duration(mean), format_duration(truth));
+    }
+    if (!serial_.empty()) {
+      figures.set_serial(serial_.take(), mean);
+      figures.label = figures.speedup >= concurrent_speedup ? "concurrent" : "serialised";
+    }
+    return figures;
+  }
+
+ private:
+  std::function<Reading()> read_;
+  RunningMean truth_;
+  RunningMean serial_;
+  RunningMean floor_;
+};
+
+}  // namespace
+
+void add_readings(Suite& suite, const CaseId& id, int iterations,
+                  const std::function<std::function<Reading()>()>& set_up) {
+  suite.add({.id = id,
+             .set_up = [set_up] { return std::make_unique<ProbeMeasurement>(set_up()); },
+             .iterations = iterations});
+}
+
+void work_on_host(Microseconds length) {
+  const auto end = std::chrono::steady_clock::now() + length;
+  while (std::chrono::steady_clock::now() < end) {
+  }
+}
+
+}  // namespace streamlap::bench

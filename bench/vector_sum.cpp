@@ -1,0 +1,42 @@
+#include "bench/workloads/vector_sum.hpp"
+
+#include <array>
+
+#include <fmt/core.h>
+
+#include "bench/families.hpp"
+#include "streamlap/plan/units.hpp"
+
+namespace streamlap::bench {
+namespace {
+
+constexpr std::size_t full_size = 64 * mebi;
+// On an H100 the kernel then takes about 0.1, 0.5, 1, 2 and 10 times as long as the upload.
+constexpr std::array<std::uint32_t, 5> dial{256, 1280, 2560, 5120, 25600};
+
+ProblemSpec problem(const SumSettings& settings) {
+  ProblemSpec spec{.workload = "vector_sum",
+                   .variant = settings.thrust ? "thrust" : "plain",
+                   .size = settings.size,
+                   .make = [settings] { return std::make_unique<VectorSum>(settings); }};
+  if (settings.rounds != 0) spec.variant = fmt::format("work{}", settings.rounds);
+  if (settings.offset != 0) spec.axes = {fmt::format("offset:{}", settings.offset)};
+  return spec;
+}
+
+}  // namespace
+
+void add_vector_sum(Suite& suite) {
+  for (const std::size_t size : suite.sizes_or({256 * kibi, 4 * mebi, full_size})) {
+    suite.add_pipelines(problem({size}), Coverage::every_schedule);
+  }
+  for (const std::size_t size : suite.sizes_or({full_size})) {
+    for (const std::uint32_t rounds : dial)
+      suite.add_pipelines(problem({size, rounds}), Coverage::brief);
+    for (const std::size_t offset : {0, 1}) {
+      for (const bool thrust : {true, false}) suite.add_kernel(problem({size, 0, thrust, offset}));
+    }
+  }
+}
+
+}  // namespace streamlap::bench

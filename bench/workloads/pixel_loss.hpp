@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/pixel_loss/inputs.hpp"
+#include "streamlap/harness/verified_workload.hpp"
+
+namespace streamlap::bench {
+
+enum class LossVariant : std::uint8_t {
+  stepwise,
+  thrust,
+  fused_static,
+  fused_dynamic,
+  fused,
+  fused_backward,
+};
+inline constexpr std::array loss_variant_names{"stepwise",      "thrust", "fused_static",
+                                               "fused_dynamic", "fused",  "fused_backward"};
+
+// An item is a sample. Each sample's loss comes down, and `finish` takes their mean in order, so
+// that its bits do not depend on the chunks.
+template <class T>
+class PixelLoss : public VerifiedWorkload {
+ public:
+  PixelLoss(LossVariant variant, const kernels::LossInputs& inputs)
+      : variant_(variant), inputs_(inputs) {}
+
+  [[nodiscard]] Shape shape() const override;
+  void launch(const Chunk& chunk, cudaStream_t stream) const override;
+  void finish(const HostArrays& results) override;
+  void fill(const HostArrays& inputs) const override;
+  void verify(const HostArrays& inputs, const HostArrays& results) const override;
+
+  [[nodiscard]] double mean_loss() const { return mean_loss_; }
+
+ private:
+  [[nodiscard]] bool backward() const { return variant_ == LossVariant::fused_backward; }
+  [[nodiscard]] kernels::LossBatch<T> batch_of(std::size_t samples) const;
+  void compute_reference(const HostArrays& inputs) const;
+
+  LossVariant variant_;
+  kernels::LossInputs inputs_;
+  double mean_loss_ = 0;
+  // Computed at the first verification.
+  mutable std::vector<double> expected_losses_;
+  mutable std::unique_ptr<T[]> expected_gradient_;
+  mutable double largest_gradient_ = 0;
+};
+
+}  // namespace streamlap::bench

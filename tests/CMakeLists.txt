@@ -1,0 +1,31 @@
+include(GoogleTest)
+
+function(streamlap_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${_SOURCES})
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE ${_LIBRARIES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+streamlap_tests(streamlap-tests
+  SOURCES
+    execute/host_side_test.cpp harness/harness_test.cpp kernels/reference_test.cpp
+    measure/distortions_test.cpp measure/intervals_test.cpp plan/checker_test.cpp
+    plan/input_test.cpp plan/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
+  LIBRARIES streamlap::runner nlohmann_json::nlohmann_json)
+
+# The programs that tests/cli drives.
+add_executable(fake-bench programs/fake_bench.cpp)
+target_link_libraries(fake-bench PRIVATE streamlap::runner)
+
+if(STREAMLAP_CUDA)
+  streamlap_tests(streamlap-gpu-tests
+    SOURCES
+      gpu/every_role.cu gpu/executor_test.cpp gpu/gpu_test.cpp gpu/kernels_test.cpp
+      gpu/pixel_loss_test.cpp
+    LIBRARIES streamlap_workloads)
+
+  add_executable(faulty-bench programs/faulty_bench.cu)
+  target_link_libraries(faulty-bench PRIVATE streamlap::harness)
+endif()

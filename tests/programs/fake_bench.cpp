@@ -1,0 +1,94 @@
+#include <csignal>
+#include <cstdlib>
+#include <utility>
+
+#include "streamlap/harness/command.hpp"
+#include "streamlap/plan/errors.hpp"
+
+// The harness with scripted cases and no GPU, for the tests of the command line.
+namespace {
+
+using namespace streamlap;
+
+struct FakeMachine : Machine {
+  bool context_lost = false;
+
+  void open(RunInfo& run) override {
+    if (std::getenv("FAKE_NO_GPU") != nullptr) throw NoGpu("no usable GPU: none was faked");
+    run.gpu = "Fake, \"GPU\"";
+  }
+  std::vector<std::string> distortions() override { return {"nothing here is real"}; }
+  bool usable() override { return !context_lost; }
+  std::string calibration_json() override { return "{}"; }
+};
+
+class Scripted : public Measurement {
+ public:
+  explicit Scripted(std::function<void(Figures&)> script) : script_(std::move(script)) {}
+
+  void prepare(bool last) override { poisoned_ = last; }
+  Microseconds iterate() override { return Microseconds(12345.678901234); }
+  Figures conclude(Microseconds mean) override {
+    if (!poisoned_) throw std::logic_error("the last iteration was not announced");
+    Figures figures{.verified = 1, .limit = "h2d"};
+    figures.set_floor(mean / 2, mean);
+    script_(figures);
+    return figures;
+  }
+
+ private:
+  std::function<void(Figures&)> script_;
+  bool poisoned_ = false;
+};
+
+Case scripted(const char* workload, const char* variant,
+              const std::function<void(Figures&)>& script) {
+  return {.id = {"pipeline", workload, variant, "depth", "pinned", "", 4096, {}, 2, 4},
+          .set_up = [script] { return std::make_unique<Scripted>(script); }};
+}
+
+Case rerunnable(const char* variant, const std::function<bool(RacePass)>& right) {
+  Case pipeline = scripted("rerun", variant, [](Figures&) {});
+  pipeline.rerun = [right](RacePass pass) {
+    if (!right(pass)) throw std::runtime_error("wrong result at index 3");
+  };
+  return pipeline;
+}
+
+Program define(Options& /*options*/) {
+  const auto machine = std::make_shared<FakeMachine>();
+  return {
+      machine,
+      {scripted("first", "fails",
+                [](Figures&) { throw std::runtime_error("wrong result at index 7,\n\"quoted\""); }),
+       scripted("good", "sparse", [](Figures&) {}),
+       scripted("good", "rich",
+                [](Figures& figures) {
+                  figures.overlap = 0.25;
+                  figures.label = "=1+1";
+                }),
+       scripted("late", "fails",
+                [calls = 0](Figures&) mutable {
+                  if (++calls == 3) throw std::runtime_error("failed late");
+                }),
+       scripted("huge", "skipped", [](Figures&) { throw Unsupported("needs 1 PiB"); }),
+       scripted("fatal", "interrupt", [](Figures&) { static_cast<void>(std::raise(SIGINT)); }),
+       scripted("fatal", "crash", [](Figures&) { static_cast<void>(std::raise(SIGKILL)); }),
+       scripted("fatal", "context",
+                [machine](Figures&) {
+                  machine->context_lost = true;
+                  throw std::runtime_error("illegal address");
+                }),
+       scripted("good", "last", [](Figures&) {}),
+       rerunnable("sound",
+                  [](RacePass pass) {
+                    return (pass == RacePass::serialised) ==
+                           (std::getenv("CUDA_LAUNCH_BLOCKING") != nullptr);
+                  }),
+       rerunnable("racy", [](RacePass pass) { return pass != RacePass::delayed; }),
+       rerunnable("broken", [](RacePass) { return false; })}};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) { return run_command(argc, argv, define); }
