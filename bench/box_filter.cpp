@@ -32,7 +32,7 @@ ProblemSpec problem(BoxVariant variant, std::size_t size,
 
 void add_box_filter(Suite& suite) {
   for (const std::size_t size : suite.sizes_or({full_size})) {
-    suite.add_pipelines(problem(box_fastest, size), Coverage::brief);
+    suite.add_pipelines(problem(box_fastest, size), Coverage::brief_and_auto);
     for (const BoxVariant variant : box_variants) suite.add_kernel(problem(variant, size));
   }
   for (const std::size_t size : suite.sizes_or({sweep_size})) {

@@ -46,7 +46,7 @@ void add_cases(Suite& suite, bool with_pipelines) {
     }
     for (const std::size_t size : suite.sizes_or({full_size})) {
       suite.add_pipelines(problem<T>(LossVariant::fused, size), Coverage::every_schedule);
-      suite.add_pipelines(problem<T>(LossVariant::fused_backward, size), Coverage::brief);
+      suite.add_pipelines(problem<T>(LossVariant::fused_backward, size), Coverage::brief_and_auto);
     }
   }
   for (const std::size_t size : suite.sizes_or({full_size})) {

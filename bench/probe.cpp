@@ -9,8 +9,11 @@
 namespace streamlap::bench {
 namespace {
 
-// Halfway between two tasks in turn and two at once.
-constexpr double concurrent_speedup = 1.5;
+// Two equal tasks give 1 in turn and 2 at once.
+const char* in_words(double speedup) {
+  if (speedup >= 1.5) return "concurrent";
+  return speedup >= 1.1 ? "partly concurrent" : "serialised";
+}
 
 class ProbeMeasurement : public Measurement {
  public:
@@ -38,7 +41,7 @@ class ProbeMeasurement : public Measurement {
     }
     if (!serial_.empty()) {
       figures.set_serial(serial_.take(), mean);
-      figures.label = figures.speedup >= concurrent_speedup ? "concurrent" : "serialised";
+      figures.label = in_words(figures.speedup.value_or(0));
     }
     return figures;
   }

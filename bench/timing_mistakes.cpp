@@ -83,6 +83,8 @@ Reading summed_spans(Rig& rig, bool wrong) {
   const std::array<TimedEvent, 4> starts;
   const std::array<TimedEvent, 4> stops;
   for (std::size_t part = 0; part < rig.streams.size(); ++part) {
+    // As in a pipeline. After a copy, an event would queue with the copies and be stamped late.
+    empty_kernel(rig.stream(part));
     starts.at(part).record(rig.stream(part));
     upload(part * upload_bytes, upload_bytes, rig.stream(part));
     stops.at(part).record(rig.stream(part));

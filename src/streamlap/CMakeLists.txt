@@ -11,7 +11,7 @@ endfunction()
 
 # Plain C++, so that it is built and tested without CUDA.
 streamlap_library(plan
-  plan/advice.cpp plan/builder.cpp plan/candidates.cpp plan/checker.cpp plan/layout.cpp
+  plan/advice.cpp plan/builder.cpp plan/candidates.cpp plan/checker.cpp plan/fit.cpp plan/layout.cpp
   plan/model.cpp plan/outline.cpp plan/partition.cpp plan/plan.cpp plan/profile.cpp
   plan/schedules.cpp plan/shape.cpp plan/simulation.cpp plan/spec.cpp plan/units.cpp
   execute/host_arrays.cpp execute/parallel.cpp execute/staging_copy.cpp execute/worker_pool.cpp)
@@ -21,10 +21,9 @@ if(STREAMLAP_CUDA)
   streamlap_library(core
     cuda/graph.cpp cuda/spin.cu cuda/stream.cpp
     execute/executor.cpp execute/resident.cpp execute/resources.cpp execute/step_issuer.cpp
-    tune/calibrate.cpp tune/probes.cu tune/tune.cpp)
+    tune/calibrate.cpp tune/probes.cu tune/sample_pipelines.cpp tune/tune.cpp)
   target_link_libraries(streamlap_core
-    PUBLIC streamlap_plan CUDA::cudart_static ${CMAKE_DL_LIBS}
-    PRIVATE $<BUILD_INTERFACE:CCCL::libcudacxx>)
+    PUBLIC streamlap_plan CUDA::cudart_static ${CMAKE_DL_LIBS})
 endif()
 
 if(NOT STREAMLAP_HARNESS)

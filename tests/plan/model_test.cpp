@@ -5,6 +5,7 @@
 #include "streamlap/plan/advice.hpp"
 #include "streamlap/plan/candidates.hpp"
 #include "streamlap/plan/checker.hpp"
+#include "streamlap/plan/fit.hpp"
 #include "streamlap/plan/units.hpp"
 #include "tests/plan/ideal_machine.hpp"
 #include "tests/plan/random_plans.hpp"
@@ -75,6 +76,28 @@ TEST(Model, NoPlanBeatsItsBusiestEngine) {
         std::max({bytes_up(plan.shape), bytes_down(plan.shape), std::size_t{1000}}));
     ASSERT_GE(time->count(), (busiest / 1000) - 1e-9) << "trial " << trial;
   }
+}
+
+TEST(Fit, RecoversAMachineFromItsTimes) {
+  const MachineProfile truth = machine_with_overheads();
+  const Shape shape{4096, {{"a", Role::in, 100}, {"b", Role::in, 100}, {"c", Role::out, 100}}};
+  const auto observe = [&](const PlanSpec& spec, const MachineProfile& machine) {
+    const Plan plan = make_plan(shape, spec);
+    return Observation{plan, {}, predict(plan, machine, {}).value_or(Microseconds())};
+  };
+  std::vector<Observation> observations;
+  for (const Schedule schedule : {Schedule::depth, Schedule::engines, Schedule::graph}) {
+    for (const std::size_t chunks : {1, 4, 24})
+      observations.push_back(observe({schedule, Memory::pinned, 3, chunks}, truth));
+  }
+  MachineProfile start = truth;
+  start.copy_call_us = start.copy_us = 1;
+  const PlanSpec unseen{Schedule::breadth, Memory::pinned, 8, 40};
+  const auto error = [&](const MachineProfile& machine) {
+    return std::abs((observe(unseen, machine).time / observe(unseen, truth).time) - 1);
+  };
+  EXPECT_GT(error(start), 0.3);
+  EXPECT_LT(error(fit_costs(start, observations)), 0.08);
 }
 
 TEST(Candidates, AreProvedRankedAndWithinTheLimit) {

@@ -79,9 +79,8 @@ void add_every_schedule(GridBuilder& grid) {
 }
 
 void add_brief(GridBuilder& grid) {
-  grid.add(depth, pinned, {4}, {4, 16});
+  grid.add(depth, pinned, {4}, {4, 32});
   grid.add(engines, pinned, {engine_streams}, {32});
-  grid.add(taper, pinned, {engine_streams}, {8});
 }
 
 }  // namespace
@@ -100,7 +99,8 @@ Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options
   } else {
     add_brief(grid);
   }
-  if (!wide) return {grid.specs, {pinned}};
+  if (!wide)
+    return {grid.specs, coverage == Coverage::brief ? std::vector<Memory>{} : std::vector{pinned}};
   grid.add(zero_copy, mapped, {1});
   return {grid.specs, {pinned, staged}};
 }

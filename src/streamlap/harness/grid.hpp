@@ -9,7 +9,7 @@
 namespace streamlap {
 
 // How many schedules a problem gets when no flag says otherwise.
-enum class Coverage : std::uint8_t { brief, every_schedule };
+enum class Coverage : std::uint8_t { brief, brief_and_auto, every_schedule };
 
 struct Grid {
   std::vector<PlanSpec> specs;

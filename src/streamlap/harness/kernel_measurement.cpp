@@ -44,9 +44,12 @@ class KernelMeasurement : public Measurement {
   }
 
   Microseconds iterate() override {
-    const NvtxRange range("timed iteration");
     const Microseconds time = gate_.time(
-        stream(), [&] { issue(StepKind::compute); },
+        stream(),
+        [&] {
+          const NvtxRange range("timed iteration");
+          issue(StepKind::compute);
+        },
         [&] {
           if (changes_its_input_) upload();
           timer_->empty_cache(stream());

@@ -72,12 +72,11 @@ class Issuer {
       if (goes_up(plan_->shape.arrays[array].role)) up += step.views[array].bytes;
       if (comes_down(plan_->shape.arrays[array].role)) down += step.views[array].bytes;
     }
-    const std::size_t both = std::min(up, down);
     const double share = static_cast<double>(plan_->chunks[step.chunk].count) /
                          static_cast<double>(plan_->shape.items);
-    return std::max(share * kernel_work_, transfer_us(both, profile_->mapped_duplex_gbps) +
-                                              transfer_us(up - both, profile_->mapped_h2d_gbps) +
-                                              transfer_us(down - both, profile_->mapped_d2h_gbps));
+    return std::max({share * kernel_work_, transfer_us(up, profile_->mapped_h2d_gbps),
+                     transfer_us(down, profile_->mapped_d2h_gbps),
+                     transfer_us(up + down, 2 * profile_->mapped_duplex_gbps)});
   }
 
   void add(const Step& step, Engine engine, double duration, std::size_t bytes) {

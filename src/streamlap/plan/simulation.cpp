@@ -71,13 +71,15 @@ class Simulation {
 
   // Returns the time at which something next starts or ends.
   double start_what_is_ready() {
-    std::vector<std::pair<double, std::size_t>> heads;
+    std::vector<std::size_t> heads;
+    heads.reserve(queues_.size());
     for (const auto& [stream, queue] : queues_) {
-      if (!queue.empty()) heads.emplace_back(ready_at(queue.front()), queue.front());
+      if (!queue.empty()) heads.push_back(queue.front());
     }
     std::ranges::sort(heads);
     double next = never;
-    for (const auto& [ready, index] : heads) {
+    for (const std::size_t index : heads) {
+      const double ready = ready_at(index);
       std::optional<Running>& engine = engine_for(operation(index).engine);
       if (ready > now_) {
         next = std::min(next, ready);

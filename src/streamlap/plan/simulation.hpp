@@ -28,7 +28,8 @@ struct Operation {
 };
 
 // When the last operation ends. Each stream keeps its order, each engine takes one operation at a
-// time, first come first served, and the two directions slow each other while both move bytes.
+// time, the first issued of those that are ready, and the two directions slow each other while both
+// move bytes.
 double simulate(const std::vector<Operation>& operations, const MachineProfile& profile);
 
 }  // namespace streamlap

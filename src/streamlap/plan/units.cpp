@@ -82,6 +82,7 @@ std::string format_bytes(std::size_t bytes) {
 
 std::string format_duration(Microseconds duration) {
   const double us = duration.count();
+  if (std::abs(us) < 1) return fmt::format("{:.0f} ns", us * 1e3);
   if (std::abs(us) < 1e3) return fmt::format("{:.1f} us", us);
   return us < 1e6 ? fmt::format("{:.2f} ms", us / 1e3) : fmt::format("{:.2f} s", us / 1e6);
 }

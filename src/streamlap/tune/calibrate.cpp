@@ -11,6 +11,7 @@
 #include "streamlap/plan/simulation.hpp"
 #include "streamlap/plan/units.hpp"
 #include "streamlap/tune/probes.hpp"
+#include "streamlap/tune/sample_pipelines.hpp"
 
 namespace streamlap {
 namespace {
@@ -42,7 +43,7 @@ class Calibration {
     measure_bandwidths(profile);
     measure_calls(profile);
     measure_latencies(profile);
-    return profile;
+    return fit_costs(profile, time_sample_pipelines(host_, Microseconds(profile.launch_us)));
   }
 
  private:

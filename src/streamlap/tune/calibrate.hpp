@@ -4,7 +4,7 @@
 
 namespace streamlap {
 
-// Measures the current device, in a fraction of a second, with 128 MiB each of pinned and of device
+// Measures the current device, in about half a second, with 128 MiB each of pinned and of device
 // memory.
 MachineProfile calibrate();
 

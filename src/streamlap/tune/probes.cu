@@ -1,4 +1,4 @@
-#include <cuda/cmath>
+
 
 #include "streamlap/cuda/error.hpp"
 #include "streamlap/tune/probes.hpp"
@@ -7,18 +7,22 @@ namespace streamlap {
 namespace {
 
 constexpr std::size_t threads = 256;
+// Enough to fill the link, and few enough that reads do not crowd out writes.
+constexpr unsigned blocks = 64;
 
 __global__ void copy_kernel(uint4* to, const uint4* from, std::size_t count) {
-  const std::size_t index = (blockIdx.x * threads) + threadIdx.x;
-  if (index < count) to[index] = from[index];
+  for (std::size_t index = (blockIdx.x * threads) + threadIdx.x; index < count;
+       index += gridDim.x * threads) {
+    to[index] = from[index];
+  }
 }
 
 }  // namespace
 
 void kernel_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
   const std::size_t count = bytes / sizeof(uint4);
-  copy_kernel<<<static_cast<unsigned>(cuda::ceil_div(count, threads)), threads, 0, stream>>>(
-      static_cast<uint4*>(to), static_cast<const uint4*>(from), count);
+  copy_kernel<<<blocks, threads, 0, stream>>>(static_cast<uint4*>(to),
+                                              static_cast<const uint4*>(from), count);
   check_launch("copy_kernel");
 }
 

@@ -17,7 +17,8 @@ namespace {
 
 constexpr Microseconds time_a_trial{4000};
 constexpr std::size_t most_runs_a_trial = 61;
-constexpr int rounds = 4;
+constexpr int rounds = 3;
+constexpr double beaten = 1.08;
 constexpr std::size_t finalists = 3;
 constexpr double noise = 0.003;
 constexpr std::size_t registered_chunks = 8;
@@ -65,6 +66,10 @@ Microseconds trial(Workload& workload, const Plan& plan, const HostArrays& array
       executor.wait();
     });
   };
+  // The first run also captures and loads, so where runs are long, the second one is the trial.
+  if (run() > time_a_trial) {
+    if (const Microseconds second = run(); second > time_a_trial) return second;
+  }
   return median(sample_briefly(run, time_a_trial, most_runs_a_trial));
 }
 
@@ -90,6 +95,8 @@ Plan tune_in_place(Workload& workload, const HostArrays& arrays, Memory memory,
       candidate.time = round == 0 ? time : std::min(candidate.time, time);
     }
     std::ranges::sort(candidates, {}, &Candidate::time);
+    std::erase_if(candidates, [limit = beaten * candidates.front().time](
+                                  const Candidate& candidate) { return candidate.time > limit; });
     candidates.resize(
         std::min(candidates.size(), std::max(finalists, (candidates.size() + 1) / 2)));
   }

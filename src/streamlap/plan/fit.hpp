@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "streamlap/plan/plan.hpp"
+#include "streamlap/plan/profile.hpp"
+#include "streamlap/plan/time.hpp"
+
+namespace streamlap {
+
+// A pinned plan on one device, as it was measured.
+struct Observation {
+  Plan plan;
+  Microseconds kernel{};
+  Microseconds time{};
+};
+
+// Adjusts the profile's costs, but not its bandwidths, so that the model explains the observations.
+// A call costs more in a pipeline than in a loop of its own, so direct readings are only the start.
+MachineProfile fit_costs(const MachineProfile& start, const std::vector<Observation>& observations);
+
+}  // namespace streamlap
