@@ -60,7 +60,7 @@ template <class T>
 __device__ ByClass<T> collect(const ByClass<T>* entries, unsigned first, unsigned step,
                               unsigned end) {
   constexpr int in_flight = 8;
-  constexpr unsigned pause_ns = 200;  // polling flat out takes L2 bandwidth from the loads
+  constexpr unsigned pause_ns = 40;  // polling flat out takes L2 bandwidth from the loads
   ByClass<T> total{};
 #pragma unroll 1
   for (; first < end; first += in_flight * step) {

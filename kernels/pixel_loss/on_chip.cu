@@ -97,10 +97,11 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
     queue.wait_for_turn(turn);
     const T pivot = pivot_of(batch, pixels.sample, min(lane(), channels - 1));
     start_loading(batch, pixels, packs);
-    prefetch_tile(batch, layout.tiles, item + gridDim.x);
+
     pixels.read_mask(batch);
     if (lane() < channels) table[lane()].pivot = pivot;
     queue.wait_until_landed();
+    prefetch_tile(batch, layout.tiles, item + gridDim.x);
 
     // Gives each lane the whole sample's class sums for its row.
     const auto exchange = [&](ByClass<T>* lines) {

@@ -4,11 +4,26 @@
 namespace streamlap::kernels {
 namespace {
 
-constexpr int threads = 256;
-constexpr int per_thread = 4;
-constexpr std::size_t per_block = std::size_t{threads} * per_thread;
+constexpr std::size_t per_thread = 4;
+constexpr std::size_t line_elements = 128 / sizeof(std::uint32_t);
+constexpr unsigned usual_threads = 256;
+// Two such blocks fill a multiprocessor only to two thirds, and DRAM does best with that many
+// loads.
+constexpr unsigned threads_on_dram = 704;
 // Enough to fill the link. A full grid queues all its reads first, and its writes overlap none.
 constexpr unsigned blocks_on_the_link = 24;
+
+// The pointers are moved back to the start of c's cache line, so the elements are [begin, end).
+struct Operands {
+  const std::uint32_t* a;
+  const std::uint32_t* b;
+  std::uint32_t* c;
+  std::size_t begin;
+  std::size_t end;
+  bool aligned;
+
+  __device__ bool has(std::size_t index) const { return index >= begin && index < end; }
+};
 
 __device__ uint4 sum(uint4 a, uint4 b, Rounds rounds) {
   uint4 c{a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
@@ -23,43 +38,36 @@ __device__ uint4 sum(uint4 a, uint4 b, Rounds rounds) {
 }
 
 // A thread's four elements lie a block's width apart, so that loads coalesce at any alignment.
-__device__ uint4 load_spread(const std::uint32_t* from, std::size_t first, std::size_t size) {
-  const auto load = [&](std::size_t part) {
-    const std::size_t index = first + (part * threads);
-    return index < size ? from[index] : 0;
+__device__ void sum_spread(const Operands& operands, std::size_t first, Rounds rounds) {
+  const auto index = [&](std::size_t part) { return first + (part * blockDim.x); };
+  const auto load = [&](const std::uint32_t* from) {
+    const auto at = [&](std::size_t part) {
+      return operands.has(index(part)) ? from[index(part)] : 0;
+    };
+    return uint4{at(0), at(1), at(2), at(3)};
   };
-  return {load(0), load(1), load(2), load(3)};
-}
-
-struct Operands {
-  const std::uint32_t* a;
-  const std::uint32_t* b;
-  std::uint32_t* c;
-  std::size_t size;
-  bool aligned;
-};
-
-__device__ void sum_piece(const Operands& operands, std::size_t piece, Rounds rounds) {
-  const auto& [a, b, c, size, aligned] = operands;
-  if (aligned && (piece + 1) * per_block <= size) {
-    const std::size_t index = (piece * threads) + threadIdx.x;
-    reinterpret_cast<uint4*>(c)[index] = sum(reinterpret_cast<const uint4*>(a)[index],
-                                             reinterpret_cast<const uint4*>(b)[index], rounds);
-    return;
-  }
-  const std::size_t first = (piece * per_block) + threadIdx.x;
-  const uint4 sums = sum(load_spread(a, first, size), load_spread(b, first, size), rounds);
+  const uint4 sums = sum(load(operands.a), load(operands.b), rounds);
   const std::uint32_t parts[] = {sums.x, sums.y, sums.z, sums.w};
 #pragma unroll
   for (std::size_t part = 0; part < per_thread; ++part) {
-    if (first + (part * threads) < size) c[first + (part * threads)] = parts[part];
+    if (operands.has(index(part))) operands.c[index(part)] = parts[part];
   }
 }
 
-__global__ void __launch_bounds__(threads) sum_kernel(Operands operands, Rounds rounds) {
+__global__ void __launch_bounds__(threads_on_dram) sum_kernel(Operands operands, Rounds rounds) {
+  const std::size_t per_block = blockDim.x * per_thread;
 #pragma unroll 1
-  for (std::size_t piece = blockIdx.x; piece * per_block < operands.size; piece += gridDim.x) {
-    sum_piece(operands, piece, rounds);
+  for (std::size_t first = blockIdx.x * per_block; first < operands.end;
+       first += gridDim.x * per_block) {
+    if (operands.aligned && first >= operands.begin && first + per_block <= operands.end) {
+      const auto own = [&](const std::uint32_t* array) {
+        return reinterpret_cast<const uint4*>(array + first)[threadIdx.x];
+      };
+      reinterpret_cast<uint4*>(operands.c + first)[threadIdx.x] =
+          sum(own(operands.a), own(operands.b), rounds);
+    } else {
+      sum_spread(operands, first + threadIdx.x, rounds);
+    }
   }
 }
 
@@ -68,12 +76,18 @@ __global__ void __launch_bounds__(threads) sum_kernel(Operands operands, Rounds 
 void vector_sum(const SumArrays& arrays, const Rounds& rounds, cudaStream_t stream) {
   const auto& [a, b, c, mapped] = arrays;
   if (c.empty()) return;
-  const bool aligned =
-      vector_aligned(a.data()) && vector_aligned(b.data()) && vector_aligned(c.data());
-  unsigned blocks = blocks_for(cuda::ceil_div(c.size(), per_block));
-  if (mapped && rounds.count == 0) blocks = std::min(blocks, blocks_on_the_link);
-  sum_kernel<<<blocks, threads, 0, stream>>>({a.data(), b.data(), c.data(), c.size(), aligned},
-                                             rounds);
+  const std::size_t skew =
+      reinterpret_cast<std::uintptr_t>(c.data()) / sizeof(std::uint32_t) % line_elements;
+  const Operands operands{
+      a.data() - skew, b.data() - skew,
+      c.data() - skew, skew,
+      skew + c.size(), vector_aligned(a.data() - skew) && vector_aligned(b.data() - skew)};
+
+  const bool only_moves_data = rounds.count == 0;
+  const unsigned threads = only_moves_data && !mapped ? threads_on_dram : usual_threads;
+  const unsigned blocks = blocks_for(cuda::ceil_div(operands.end, threads * per_thread));
+  sum_kernel<<<only_moves_data && mapped ? std::min(blocks, blocks_on_the_link) : blocks, threads,
+               0, stream>>>(operands, rounds);
   check_launch("vector_sum");
 }
 

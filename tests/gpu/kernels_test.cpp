@@ -1,6 +1,9 @@
+#include <numeric>
+
 #include "bench/workloads/box_filter.hpp"
 #include "bench/workloads/fdtd.hpp"
 #include "bench/workloads/vector_sum.hpp"
+#include "kernels/vector_sum/vector_sum.hpp"
 #include "streamlap/plan/errors.hpp"
 #include "tests/gpu/gpu_test.hpp"
 
@@ -28,6 +31,19 @@ TEST_F(GpuKernels, VectorSumAtAnySizeAndAlignment) {
       expect_right(VectorSum({size, 0, true, offset}));
     }
   }
+}
+
+TEST_F(GpuKernels, VectorSumOfArraysThatAreAlignedDifferently) {
+  constexpr std::size_t size = 10'000;
+  const PinnedBuffer<std::uint32_t> memory((3 * size) + 3);
+  std::iota(memory.begin(), memory.end(), 0U);
+  const auto from = [&](std::size_t first) { return std::span(memory).subspan(first, size); };
+  const auto sums = from((2 * size) + 3);
+  kernels::vector_sum({from(0), from(size + 1), sums}, {}, nullptr);
+  synchronize_stream(nullptr);
+  EXPECT_NO_THROW(
+      expect_values("c", sums, [](std::size_t index) { return (2 * index) + size + 1; }));
+  EXPECT_EQ(sums.data()[-1], (2 * size) + 2);
 }
 
 TEST_F(GpuKernels, VectorSumOnEverySchedule) {

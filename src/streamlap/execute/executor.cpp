@@ -98,7 +98,12 @@ void Executor::capture() {
   graph_.emplace(origin, [&] {
     resources_.stream_ends.front().record(origin);
     resources_.fork(resources_.stream_ends.front().get());
-    issue_steps();
+    try {
+      issue_steps();
+    } catch (...) {
+      resources_.join();  // or ending the capture would fail too
+      throw;
+    }
     resources_.join();
   });
   use_device(resources_.devices.front());

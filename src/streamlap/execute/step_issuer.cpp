@@ -1,6 +1,5 @@
 #include "streamlap/execute/step_issuer.hpp"
 
-#include <cstring>
 #include <stdexcept>
 
 #include <fmt/core.h>
@@ -32,7 +31,10 @@ void StepIssuer::issue(const Step& step) {
     case StepKind::upload: return copy(step, cudaMemcpyHostToDevice);
     case StepKind::download: return copy(step, cudaMemcpyDeviceToHost);
     case StepKind::compute: return launch(step);
-    case StepKind::host_copy: return copy_on_host(step);
+    case StepKind::host_copy:
+      for (const auto& [from, to] : step.transfers)
+        streaming_copy(address(to), address(from), from.bytes);
+      return;
     case StepKind::record: return resources_->events[step.event].record(stream_of(step));
     case StepKind::wait:
       if (step.lane.on_host) return resources_->events[step.event].synchronize();
@@ -69,17 +71,6 @@ void StepIssuer::copy(const Step& step, cudaMemcpyKind direction) const {
   }
   for (const auto& [from, to] : step.transfers) {
     copy_async(address(to), address(from), from.bytes, direction, stream_of(step));
-  }
-}
-
-// A slot is better left in the cache, where the copy engine finds it.
-void StepIssuer::copy_on_host(const Step& step) const {
-  for (const auto& [from, to] : step.transfers) {
-    if (to.space == Space::host) {
-      streaming_copy(address(to), address(from), from.bytes);
-    } else {
-      std::memcpy(address(to), address(from), from.bytes);
-    }
   }
 }
 

@@ -24,7 +24,7 @@ class StepIssuer {
   [[nodiscard]] std::byte* address(const Range& range) const;
   [[nodiscard]] cudaStream_t stream_of(const Step& step) const;
   void copy(const Step& step, cudaMemcpyKind direction) const;
-  void copy_on_host(const Step& step) const;
+
   void launch(const Step& step) const;
 
   const Workload* workload_;

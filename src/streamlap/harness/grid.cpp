@@ -12,7 +12,7 @@ using enum Schedule;
 using enum Memory;
 
 constexpr std::size_t staging_threads = 16;
-constexpr std::size_t staged_chunk_bytes = 3 * mebi / 2;
+constexpr std::size_t staged_chunk_bytes = 2 * mebi;
 
 struct GridBuilder {
   const Shape* shape;

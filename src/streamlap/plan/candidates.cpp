@@ -86,7 +86,7 @@ std::vector<PlanSpec> staged_specs(const Shape& shape, const PlanSpec& limits,
   const std::size_t traffic = bytes_up(shape) + bytes_down(shape);
   std::vector<PlanSpec> specs;
   for (const std::size_t used : std::set{(streams + 1) / 2, ((3 * streams) + 3) / 4, streams}) {
-    for (const std::size_t chunk_bytes : {3 * mebi / 4, 3 * mebi / 2, 3 * mebi}) {
+    for (const std::size_t chunk_bytes : {3 * mebi / 2, 3 * mebi}) {
       specs.push_back({.schedule = Schedule::depth,
                        .memory = Memory::staged,
                        .streams = used,

@@ -15,8 +15,9 @@ struct Observation {
   Microseconds time{};
 };
 
-// Adjusts the profile's costs, but not its bandwidths, so that the model explains the observations.
-// A call costs more in a pipeline than in a loop of its own, so direct readings are only the start.
+// Adjusts the costs of calls, of a copy and of the round trip, so that the model explains the
+// observations. A call costs more in a pipeline than in a loop of its own, so direct readings are
+// only the start.
 MachineProfile fit_costs(const MachineProfile& start, const std::vector<Observation>& observations);
 
 }  // namespace streamlap

@@ -57,8 +57,9 @@ class Issuer {
     std::size_t bytes = 0;
     for (const Transfer& transfer : step.transfers) {
       bytes += transfer.from.bytes;
-      if (batches_copies(*plan_) && &transfer != &step.transfers.back()) continue;
       call(profile_->copy_call_us);
+      // A batch saves the engine's pause between copies, and none of the host's time.
+      if (batches_copies(*plan_) && &transfer != &step.transfers.back()) continue;
       add(step, engine, profile_->copy_us, std::exchange(bytes, 0));
     }
   }

@@ -35,7 +35,7 @@ class CopyFirstInput : public Workload {
 constexpr std::array sample_specs{PlanSpec{},
                                   PlanSpec{Schedule::depth, Memory::pinned, 3, 3},
                                   PlanSpec{Schedule::depth, Memory::pinned, 6, 12},
-                                  PlanSpec{Schedule::depth, Memory::pinned, 3, 40},
+                                  PlanSpec{Schedule::depth, Memory::pinned, 6, 40},
                                   PlanSpec{Schedule::breadth, Memory::pinned, 6, 24},
                                   PlanSpec{Schedule::engines, Memory::pinned, 3, 5},
                                   PlanSpec{Schedule::engines, Memory::pinned, 3, 24},
