@@ -30,7 +30,11 @@ class Program:
         return result
 
     def rows(self, pattern, *arguments, **options):
-        flags = ["--benchmark_format=csv", "--benchmark_min_time=2x", f"--benchmark_filter={pattern}"]
+        flags = [
+            "--benchmark_format=csv",
+            "--benchmark_min_time=2x",
+            f"--benchmark_filter={pattern}",
+        ]
         return list(csv.DictReader(io.StringIO(self(*flags, *arguments, **options).stdout)))
 
 

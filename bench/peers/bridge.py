@@ -41,15 +41,27 @@ class Bridge:
         time, gated = ctypes.c_double(), ctypes.c_bool()
         samples = []
         for _ in range(SAMPLES):
-            self._call("streamlap_time_cold", None, callback, ctypes.byref(time), ctypes.byref(gated))
+            self._call(
+                "streamlap_time_cold", None, callback, ctypes.byref(time), ctypes.byref(gated)
+            )
             samples.append((time.value, gated.value))
         return statistics.median(us for us, _ in samples), all(flag for _, flag in samples)
 
-    def loss_inputs(self, inputs: LossInputs, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
-        features = torch.empty(inputs.samples, inputs.channels, inputs.height, inputs.width, dtype=dtype)
+    def loss_inputs(
+        self, inputs: LossInputs, dtype: torch.dtype
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        features = torch.empty(
+            inputs.samples, inputs.channels, inputs.height, inputs.width, dtype=dtype
+        )
         mask = torch.empty_like(features[:, :1], dtype=torch.uint8).contiguous()
         in_double = ctypes.c_bool(dtype == torch.float64)
-        self._call("streamlap_loss_inputs", ctypes.byref(inputs), in_double, _address(features), _address(mask))
+        self._call(
+            "streamlap_loss_inputs",
+            ctypes.byref(inputs),
+            in_double,
+            _address(features),
+            _address(mask),
+        )
         return features.cuda(), mask.cuda()
 
     def loss(
@@ -60,5 +72,7 @@ class Bridge:
         gradient = torch.full_like(features, torch.nan)
         arrays = (ctypes.c_void_p * 4)(*map(_address, (features, mask, losses, gradient)))
         in_double = ctypes.c_bool(features.dtype == torch.float64)
-        self._call("streamlap_loss", ctypes.byref(inputs), in_double, LOSS_VARIANTS.index(variant), arrays)
+        self._call(
+            "streamlap_loss", ctypes.byref(inputs), in_double, LOSS_VARIANTS.index(variant), arrays
+        )
         return losses, gradient

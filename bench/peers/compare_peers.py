@@ -15,8 +15,9 @@ from typing import Any
 
 import cupy
 import torch
-from bridge import SAMPLES, Bridge
 from cupyx.scipy.ndimage import uniform_filter
+
+from bridge import SAMPLES, Bridge
 from loss import FULL_SIZE, autograd_errors, mean_loss
 
 SUM_SIZE = 64 * 2**20
@@ -53,9 +54,13 @@ def kernel_timings(bridge: Bridge) -> Iterator[Timing]:
         yield timed("loss", peer, partial(loss, features, mask))
         yield timed("loss and gradient", peer, partial(with_gradient, loss))
 
-    image = cupy.asarray(torch.randint(256, (IMAGE_SIDE, IMAGE_SIDE), dtype=torch.uint8, device="cuda"))
+    image = cupy.asarray(
+        torch.randint(256, (IMAGE_SIDE, IMAGE_SIDE), dtype=torch.uint8, device="cuda")
+    )
     output = cupy.empty_like(image)
-    yield timed("box filter", "CuPy uniform_filter", partial(uniform_filter, image, 11, output, "nearest"))
+    yield timed(
+        "box filter", "CuPy uniform_filter", partial(uniform_filter, image, 11, output, "nearest")
+    )
 
 
 def pipeline_timing() -> Timing:
@@ -94,8 +99,15 @@ def compare(build: Path) -> dict[str, Any]:
         ours = [row for row in rows if row["name"].startswith(OUR_ROWS[work])]
         our_us = statistics.median(float(row["real_time"]) for row in ours)
         comparisons.append(
-            {"work": work, "peer": peer, "method": method, "peer_us": peer_us, "row": ours[0]["name"],
-             "row_us": our_us, "times_faster": peer_us / our_us}
+            {
+                "work": work,
+                "peer": peer,
+                "method": method,
+                "peer_us": peer_us,
+                "row": ours[0]["name"],
+                "row_us": our_us,
+                "times_faster": peer_us / our_us,
+            }
         )
     return {
         **{key: rows[0][key] for key in ("started", "gpu", "driver", "cuda", "commit")},
@@ -118,7 +130,9 @@ def main() -> None:
     line = "{work:<20} {peer:<30} {peer_us:9.1f} us, ours {row_us:9.1f} us: {times_faster:5.2f}x ({method})"
     for comparison in results["comparisons"]:
         print(line.format(**comparison))
-    wrong = [check for check in results["against_float64_autograd"] if not check["within_tolerance"]]
+    wrong = [
+        check for check in results["against_float64_autograd"] if not check["within_tolerance"]
+    ]
     print(f"Against float64 autograd: {wrong or 'all within tolerance'}")
     if arguments.out:
         arguments.out.write_text(json.dumps(results, indent=2) + "\n")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch
+
 from bridge import LOSS_VARIANTS, Bridge, LossInputs
 
 ALPHA = 1.0

@@ -12,7 +12,13 @@ def test_listing_needs_no_gpu_and_has_every_family(bench):
     hidden = {"CUDA_VISIBLE_DEVICES": ""}
     names = bench("--benchmark_list_tests", env=hidden).stdout.split()
     assert {name.split("/")[0] for name in names} == {
-        "pipeline", "kernel", "link", "timing", "sync", "concurrency", "hazard",
+        "pipeline",
+        "kernel",
+        "link",
+        "timing",
+        "sync",
+        "concurrency",
+        "hazard",
     }
     assert "pipeline/vector_sum/plain/depth/pinned/size:67108864/streams:4/chunks:16" in names
     assert "pipeline/vector_sum/plain/auto/pinned/size:262144" in names
@@ -78,7 +84,9 @@ def test_planted_faults_become_error_rows(program, gpu):
 
 
 def test_planted_races_are_caught(program, gpu):
-    result = program("faulty-bench")("--check-races", "wrong_stream|missing_wait|sound|nan", status=1)
+    result = program("faulty-bench")(
+        "--check-races", "wrong_stream|missing_wait|sound|nan", status=1
+    )
     lines = [line for line in result.stdout.splitlines() if "pipeline/" in line]
     assert [line.split()[0] for line in lines] == ["FAILED", "RACE", "RACE", "ok"]
 

@@ -88,7 +88,9 @@ def test_filters_take_a_name_from_the_csv_or_its_negation(fake):
 
     everything = listed("")
     assert listed("all") == everything
-    assert listed(f"^{everything[1]}$") == listed(f"^{everything[1]}/manual_time$") == [everything[1]]
+    assert (
+        listed(f"^{everything[1]}$") == listed(f"^{everything[1]}/manual_time$") == [everything[1]]
+    )
     assert sorted(listed("/good/") + listed("-/good/")) == sorted(everything)
 
 
@@ -127,7 +129,9 @@ def test_no_gpu_exits_3_and_writes_nothing(fake, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("ending", "number"), [("interrupt", signal.SIGINT), ("crash", signal.SIGKILL)])
+@pytest.mark.parametrize(
+    ("ending", "number"), [("interrupt", signal.SIGINT), ("crash", signal.SIGKILL)]
+)
 def test_only_a_finished_run_replaces_the_file(fake, tmp_path, ending, number):
     out = tmp_path / "run.csv"
     out.write_text("earlier")

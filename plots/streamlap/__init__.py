@@ -1,0 +1,1 @@
+"""Compare, report and explain CUDA stream overlap measurements."""

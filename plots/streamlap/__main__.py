@@ -1,0 +1,3 @@
+from streamlap.cli import app
+
+app(prog_name="streamlap")

@@ -1,0 +1,46 @@
+"""One side of a comparison, reduced to a value for each benchmark and process."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from streamlap.results.rows import MEASURED
+
+_MAD_TO_DEVIATION = 1.4826
+
+
+@dataclass(frozen=True)
+class Side:
+    """Both frames are indexed by the benchmark's number."""
+
+    # A row a process: medians of the logarithms of `time`, `floor`, their `ratio` and `kernel`; `overlap`.
+    processes: pd.DataFrame
+    # A row a benchmark: its worst status, what describes it, and the scatter of its repetitions.
+    benchmarks: pd.DataFrame
+
+    def typical(self, figure: str) -> "pd.Series[float]":
+        return self.processes[figure].groupby(level=0).mean().reindex(self.benchmarks.index)
+
+
+def summarise(rows: pd.DataFrame, keys: "pd.Index[str]") -> Side:
+    """A benchmark's number is its key's position in `keys`."""
+    rows = rows.set_axis(keys.get_indexer(rows["key"].cat.categories)[rows["key"].cat.codes])
+    measured = rows[rows["status"] == MEASURED]
+    times = measured[["real_time", "link_floor_us", "kernel_alone_us"]].set_axis(
+        ["time", "floor", "kernel"], axis=1
+    )
+    values = times.where(times > 0).apply(np.log)
+    values = values.assign(ratio=values["time"] - values["floor"], overlap=measured["overlap"])
+    by_process = values.groupby([values.index, measured["run"].cat.codes.to_numpy()])
+    scatter = (values - by_process.transform("median")).abs().groupby(
+        level=0
+    ).median() * _MAD_TO_DEVIATION
+
+    worst = rows.sort_values("status", kind="stable")
+    described = worst.loc[
+        ~worst.index.duplicated(keep="last"),
+        ["name", "status", "error_message", "skipped", "family", "memory", "limit"],
+    ]
+    benchmarks = described.join(scatter.add_suffix("_scatter")).reindex(range(len(keys)))
+    return Side(by_process.median().droplevel(1), benchmarks)

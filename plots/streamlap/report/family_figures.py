@@ -1,0 +1,167 @@
+"""Figures of the other families. Each is None if the run has no rows for it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from streamlap import style, text
+from streamlap.report.cases import axis, family
+
+_BAR_INCHES = 0.3
+_MOST_BARS = 40
+
+
+def _bars(
+    axes: Axes, labels: Iterable[str], values: "pd.Series[float]", notes: Iterable[str]
+) -> None:
+    bars = axes.barh(range(len(values)), values, color=style.BLUE)
+    axes.bar_label(
+        bars, list(notes), padding=4, bbox={"facecolor": "white", "linewidth": 0, "pad": 1}
+    )
+    axes.set_yticks(range(len(values)), [text.printable(label)[-60:] for label in labels])
+    axes.invert_yaxis()
+
+
+def link_bandwidth(cases: pd.DataFrame) -> Figure | None:
+    rows = family(cases, "link").dropna(subset=["size", "bytes_per_second"])
+    if rows.empty:
+        return None
+    figure, (axes,) = style.panels(1, 1, 3.4)
+    for (direction, memory), line in rows.sort_values("size").groupby(["workload", "memory"]):
+        colour, marker = {"h2d": (style.BLUE, "^"), "d2h": (style.GREEN, "v")}.get(
+            str(direction), (style.VERMILION, "o")
+        )
+        axes.plot(
+            line["size"],
+            line["bytes_per_second"] / 1e9,
+            color=colour,
+            marker=marker,
+            linestyle="-" if memory == "pinned" else "--",
+            label=f"{direction}, {memory}",
+        )
+    sizes = sorted(rows["size"].unique())
+    sizes = sizes[:: 1 + len(sizes) // 10]
+    style.logarithmic(axes, "x")
+    axes.set_xticks(sizes, [f"{text.count(size)}B" for size in sizes])
+    axes.set(xlabel="bytes a copy", ylabel="GB/s, both ways together for duplex", ylim=(0, None))
+    axes.legend(handlelength=3)
+    return figure
+
+
+def _ladders(cases: pd.DataFrame) -> list[pd.DataFrame]:
+    rows = family(cases, "kernel").dropna(subset="efficiency")
+    largest = rows[rows["size"] == rows.groupby("workload")["size"].transform("max")]
+    return [ladder for _, ladder in largest.groupby(["workload", "dtype"], sort=False)]
+
+
+def kernel_ladders(cases: pd.DataFrame) -> Figure | None:
+    ladders = _ladders(cases)
+    if not ladders:
+        return None
+    figure, panels = style.panels(len(ladders), 2, 0.8 + _BAR_INCHES * max(map(len, ladders)))
+    for axes, ladder in zip(panels, ladders, strict=True):
+        labels = [
+            f"{variant}, unaligned" if offset > 0 else variant
+            for variant, offset in zip(ladder["variant"], axis(ladder, "offset"), strict=True)
+        ]
+        _bars(
+            axes,
+            labels,
+            ladder["efficiency"],
+            (
+                f"{share:.2f}, {text.duration(time)}"
+                for share, time in zip(ladder["efficiency"], ladder["real_time"], strict=True)
+            ),
+        )
+        axes.axvline(1, color="black", linestyle="--", linewidth=0.7, zorder=0)
+        first = ladder.iloc[0]
+        axes.set(
+            title=text.printable(f"{first['workload']} {first['dtype']}"),
+            xlabel="efficiency",
+            xlim=(0, 1.45),
+            xticks=[0, 0.5, 1],
+        )
+    return figure
+
+
+def static_against_dynamic(cases: pd.DataFrame) -> Figure | None:
+    ratios = {}
+    for ladder in _ladders(cases):
+        times = ladder.groupby("variant", sort=False)["real_time"].first()
+        for variant, time in times.items():
+            static = str(variant).removesuffix("_runtime").replace("dynamic", "static")
+            if static != variant and static in times:
+                first = ladder.iloc[0]
+                ratios[
+                    " ".join(f"{first['workload']} {first['dtype']} {variant} / {static}".split())
+                ] = time / times[static]
+    if not ratios:
+        return None
+    figure, (axes,) = style.panels(1, 1, 0.8 + _BAR_INCHES * len(ratios))
+    _bars(axes, ratios, pd.Series(ratios), (f"{ratio - 1:+.1%}" for ratio in ratios.values()))
+    axes.axvline(1, color="black", linestyle="--", linewidth=0.7, zorder=0)
+    axes.set(
+        xlabel="time with dynamic shared memory / time with static",
+        xlim=(0, 1.15 * max(ratios.values())),
+    )
+    return figure
+
+
+def timer_errors(cases: pd.DataFrame) -> Figure | None:
+    rows = family(cases, "timing")
+    rows = rows.assign(length=axis(rows, "length_us")).dropna(subset=["length", "timer_error_us"])
+    if rows.empty:
+        return None
+    figure, (axes,) = style.panels(1, 1, 3.8)
+    for timer, line in rows.groupby("variant", sort=False):
+        axes.plot(line["length"], line["timer_error_us"], label=text.printable(str(timer)))
+    # A timer that does not wait reads short by the kernel's whole length, and would flatten the rest.
+    reach = 1.2 * max(rows["timer_error_us"].max(), 1)
+    style.logarithmic(axes, "x")
+    axes.set(
+        xlabel="the kernel's length (µs)",
+        ylabel="reading less length (µs)",
+        ylim=(-reach / 2, reach),
+    )
+    axes.axhline(0, color="black", linewidth=0.5, zorder=0)
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def hazards(cases: pd.DataFrame) -> Figure | None:
+    rows = family(cases, "hazard").dropna(subset="speedup")
+    if rows.empty:
+        return None
+    grid = rows.pivot_table(index="workload", columns="variant", values="speedup", sort=False)
+    labels = rows.groupby(["workload", "variant"])["label"].first()
+    figure, (axes,) = style.panels(1, 1, 0.8 + _BAR_INCHES * len(grid))
+    axes.imshow(grid, cmap="cividis", vmin=1, vmax=2, aspect="auto")
+    for (row, column), value in np.ndenumerate(grid.to_numpy()):
+        if not np.isnan(value):
+            words = text.printable(labels[grid.index[row], grid.columns[column]])
+            axes.text(
+                column,
+                row,
+                f"{value:.2f} {words}",
+                ha="center",
+                va="center",
+                color="black" if value > 1.5 else "white",
+            )
+    axes.set_xticks(range(grid.shape[1]), grid.columns)
+    axes.set_yticks(range(grid.shape[0]), grid.index)
+    axes.set(xlabel="streams", ylabel="the call between two kernels")
+    return figure
+
+
+def other_benchmarks(cases: pd.DataFrame) -> Figure | None:
+    """For stock Google Benchmark files, whose rows have no family."""
+    rows = family(cases, "").nlargest(_MOST_BARS, "real_time")
+    if rows.empty:
+        return None
+    figure, (axes,) = style.panels(1, 1, 0.8 + _BAR_INCHES * len(rows))
+    _bars(axes, rows["name"], rows["real_time"], map(text.duration, rows["real_time"]))
+    axes.set(xlabel="time (µs)", xlim=(0, 1.15 * rows["real_time"].max()))
+    return figure

@@ -1,0 +1,194 @@
+"""Puts the findings, figures and rows on one page."""
+
+import base64
+import io
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from streamlap import style, text
+from streamlap.errors import InputError
+from streamlap.report import family_figures, pipeline_figures
+from streamlap.report.cases import latest_rows, summarise_cases
+from streamlap.report.findings import findings
+from streamlap.report.history import history
+from streamlap.results.load import load
+from streamlap.results.rows import FAILED, MEASURED
+
+_MOST_TABLE_ROWS = 5000
+# As the binary names a case's timeline.
+_NOT_IN_FILE_NAMES = re.compile(r"[^\w\x80-\U0010ffff]", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    caption: str
+    svg: bytes
+
+    @property
+    def address(self) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
+
+
+def _timeline_files(runs: list[Path], cases: pd.DataFrame) -> dict[str, Path]:
+    folders = [run if run.is_dir() else run.parent for run in runs]
+    found = {
+        path.stem: path
+        for folder in folders
+        for pattern in ("*/timelines/*.json", "timelines/*.json")
+        for path in sorted(folder.glob(pattern))
+    }
+    return {
+        name: found[stem]
+        for name in cases["name"]
+        if (stem := _NOT_IN_FILE_NAMES.sub("-", name)) in found
+    }
+
+
+def _figures(
+    runs: list[Path], rows: pd.DataFrame, cases: pd.DataFrame
+) -> Iterator[tuple[str, str, str, Figure | None]]:
+    yield (
+        "timeline",
+        "One stream, and overlapped",
+        "What each engine did in a traced pass, on one time axis.",
+        pipeline_figures.timelines(cases, _timeline_files(runs, cases)),
+    )
+    yield (
+        "streams",
+        "Time against streams",
+        "Pinned memory, with the fewest chunks that were run for each stream count.",
+        pipeline_figures.time_against_streams(cases),
+    )
+    yield (
+        "streams_by_chunks",
+        "Streams and chunks",
+        "Efficiency of the depth schedule. Blank cells were not run.",
+        pipeline_figures.streams_by_chunks(cases),
+    )
+    yield (
+        "work_dial",
+        "The work dial",
+        "Overlap gains most where the kernel and the copies take equally long.",
+        pipeline_figures.work_dial(cases),
+    )
+    yield (
+        "link",
+        "Link bandwidth",
+        "One copy and the wait for it, by the host's clock.",
+        family_figures.link_bandwidth(cases),
+    )
+    yield (
+        "kernels",
+        "Kernel ladders",
+        "1 is each byte moved once, at the speed of a device copy.",
+        family_figures.kernel_ladders(cases),
+    )
+    yield (
+        "shared_memory",
+        "Static against dynamic shared memory",
+        "Pairs differ only in the declaration, except that dynamic_runtime also learns its radius at run time.",
+        family_figures.static_against_dynamic(cases),
+    )
+    yield (
+        "timers",
+        "Timer errors",
+        "A clock that does not wait for the kernel runs off the bottom.",
+        family_figures.timer_errors(cases),
+    )
+    yield (
+        "hazards",
+        "Hazards",
+        "Two kernels on two streams: 2 is concurrent, and 1 is in turn.",
+        family_figures.hazards(cases),
+    )
+    yield (
+        "model",
+        "Predicted against measured",
+        "Each prediction was made before its case ran.",
+        pipeline_figures.predicted_against_measured(cases),
+    )
+    yield (
+        "benchmarks",
+        "Benchmarks",
+        "The longest, by median time.",
+        family_figures.other_benchmarks(cases),
+    )
+    yield (
+        "history",
+        "History",
+        "A cross marks a regression against the point before it.",
+        history(rows, cases),
+    )
+
+
+def _svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
+
+
+def _render(rows: pd.DataFrame, cases: pd.DataFrame, sections: list[Section], note: str) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("streamlap", "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["duration"] = lambda value: (
+        "" if math.isnan(value) else text.duration(value)
+    )
+    environment.filters["ratio"] = lambda value: "" if math.isnan(value) else f"{value:.2f}"
+    return environment.get_template("report.html").render(
+        note=note,
+        run=rows.iloc[-1],
+        runs=text.plural(rows["run"].nunique(), "run"),
+        findings=findings(cases),
+        warnings=sorted(
+            {
+                warning
+                for cell in rows["warnings"].unique()
+                for warning in cell.split("; ")
+                if warning
+            }
+        ),
+        unmeasured=rows[rows["status"] != MEASURED]
+        .assign(failed=lambda rows: rows["status"] == FAILED)
+        .drop_duplicates("key")
+        .head(_MOST_TABLE_ROWS)
+        .to_dict("records"),
+        sections=sections,
+        case_count=len(cases),
+        cases=cases.head(_MOST_TABLE_ROWS).to_dict("records"),
+    )
+
+
+def write_report(runs: list[Path], folder: Path, note: str = "") -> Path:
+    """Returns the page's path."""
+    rows = load(runs, detailed=True)
+    latest = latest_rows(rows)
+    cases = summarise_cases(latest)
+    with style.house_style():
+        sections = [
+            Section(name, title, caption, _svg(figure))
+            for name, title, caption, figure in _figures(runs, rows, cases)
+            if figure
+        ]
+    page = folder / "report.html"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for section in sections:
+            (folder / f"{section.name}.svg").write_bytes(section.svg)
+        page.write_text(_render(latest, cases, sections, note), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename or folder}: {error.strerror}") from None
+    return page

@@ -1,0 +1,1 @@
+"""Reading result files: ours, and stock Google Benchmark output."""

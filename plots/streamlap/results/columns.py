@@ -1,0 +1,41 @@
+"""The columns that are read, whatever the format."""
+
+SCHEMA = 1
+MICROSECONDS_IN = {"ns": 1e-3, "us": 1.0, "µs": 1.0, "ms": 1e3, "s": 1e6}
+
+RUN = ("run_id", "started", "gpu", "driver", "cuda", "commit")
+TEXT = (
+    "name",
+    "time_unit",
+    "error_occurred",
+    "error_message",
+    "skipped",
+    "verified",
+    "aggregate_name",
+    "family",
+    "memory",
+    "limit",
+    "warnings",
+    *RUN,
+)
+NUMBERS = ("real_time", "link_floor_us", "kernel_alone_us", "efficiency", "overlap", "schema")
+
+# Only the report needs these, and leaving them out keeps a large comparison small.
+DETAIL_TEXT = ("workload", "variant", "dtype", "schedule", "label")
+DETAIL_NUMBERS = (
+    "size",
+    "streams",
+    "chunks",
+    "floor_us",
+    "speedup",
+    "bytes_per_second",
+    "predicted_us",
+    "closed_form_us",
+    "timer_error_us",
+    "bytes_h2d",
+)
+
+
+def wanted(detailed: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The text columns and the numeric ones."""
+    return (TEXT + DETAIL_TEXT, NUMBERS + DETAIL_NUMBERS) if detailed else (TEXT, NUMBERS)

@@ -1,0 +1,120 @@
+"""From a file's rows to one row a repetition, in µs, each with its status."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streamlap.errors import InputError
+from streamlap.results.columns import MICROSECONDS_IN, SCHEMA, wanted
+from streamlap.results.names import matching_keys, split_aggregate
+
+MEASURED, SKIPPED, FAILED = range(3)
+_TRUTH = {
+    "": False,
+    "false": False,
+    "0": False,
+    "0.0": False,
+    "no": False,
+    "true": True,
+    "1": True,
+    "1.0": True,
+    "yes": True,
+}
+
+
+def _refuse(rows: pd.DataFrame, faulty: "pd.Series[bool]", fault: str) -> None:
+    if faulty.any():
+        first = rows[faulty].iloc[0]
+        raise InputError(
+            f"row {first['row']} ({first['name']}) {fault.format_map(first.to_dict())}"
+        )
+
+
+def _truth(rows: pd.DataFrame, column: str) -> "pd.Series[bool]":
+    words = rows[column].str.lower()
+    _refuse(
+        rows, ~words.isin(_TRUTH), f"has {column} '{{{column}}}', which is neither true nor false"
+    )
+    return words.isin([word for word, value in _TRUTH.items() if value])
+
+
+def _categorical(values: Any) -> pd.Categorical:
+    return pd.Categorical(pd.Index(values, dtype=object))
+
+
+def _without_aggregates(rows: pd.DataFrame) -> pd.DataFrame:
+    """Where a benchmark has no repetitions, its median stands in, or else its mean."""
+    groups = rows.groupby(["name", "aggregate_name"], observed=True, sort=False).ngroup().to_numpy()
+    firsts = rows.iloc[np.unique(groups, return_index=True)[1]]
+    names = set(firsts["name"])
+    split = [
+        split_aggregate(*pair, names)
+        for pair in zip(firsts["name"], firsts["aggregate_name"], strict=True)
+    ]
+    keys = matching_keys({name for name, _ in split})
+    preference = {"": 0, "median": 1, "mean": 2}
+    rows = rows.assign(
+        name=_categorical([name for name, _ in split])[groups],
+        key=_categorical([keys[name] for name, _ in split])[groups],
+        rank=np.array([preference.get(statistic, np.nan) for _, statistic in split])[groups],
+    )
+    return rows[rows["rank"] == rows.groupby("key", observed=True)["rank"].transform("min")]
+
+
+def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
+    if rows.empty:
+        raise InputError("has no benchmark rows")
+    if "schema" in rows:
+        if rows["schema"].max() > SCHEMA:
+            raise InputError(
+                f"has schema {rows['schema'].max():g}, and this version reads up to {SCHEMA}; upgrade streamlap"
+            )
+        _refuse(rows, rows["schema"].isna(), "is cut off: it has no schema")
+    floor_from_efficiency = "link_floor_us" not in rows
+    text, numbers = wanted(detailed)
+    blank = pd.Categorical.from_codes(np.zeros(len(rows), np.int8), pd.Index([""], dtype=object))
+    rows = rows.assign(
+        **{name: blank if name in text else np.nan for name in text + numbers if name not in rows}
+    )
+    _refuse(rows, rows["name"] == "", "has no name")
+    rows = _without_aggregates(rows)
+
+    # Google Benchmark 1.7 can skip only by failing, and its later CSV gives a skip only a message.
+    errored = _truth(rows, "error_occurred")
+    has_message = rows["error_message"] != ""
+    skipped = (
+        (rows["skipped"] != "")
+        | (has_message & ~errored)
+        | rows["error_message"].str.startswith("skipped: ")
+    )
+    failed = (errored & ~skipped) | ((rows["verified"] != "") & ~_truth(rows, "verified"))
+    ran = ~(skipped | failed)
+    unit = rows["time_unit"].str.lower().map(MICROSECONDS_IN).astype(float)
+    _refuse(
+        rows, ran & (rows["time_unit"] == ""), "has no time_unit, so it is cut off or is no result"
+    )
+    _refuse(rows, ran & unit.isna(), "has the unknown time_unit '{time_unit}'")
+    _refuse(rows, ran & (rows["real_time"] < 0), "has a negative time")
+
+    time = rows["real_time"] * unit
+    measured = ran & np.isfinite(time) & (time > 0)
+    rows = rows.assign(
+        real_time=time, status=np.select([failed, measured], [FAILED, MEASURED], SKIPPED)
+    )
+    if floor_from_efficiency:
+        rows["link_floor_us"] = time * rows["efficiency"]
+    rows[list(numbers)] = (
+        rows[list(numbers)].where(measured, np.nan, axis=0).replace([np.inf, -np.inf], np.nan)
+    )
+    return rows.drop(
+        columns=[
+            "row",
+            "rank",
+            "schema",
+            "time_unit",
+            "error_occurred",
+            "verified",
+            "aggregate_name",
+        ]
+    )

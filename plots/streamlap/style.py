@@ -1,0 +1,62 @@
+"""One look for every figure. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, GREY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#666666",
+)
+WIDTH_INCHES = 10
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Figures must be both drawn and saved inside it."""
+    with matplotlib.rc_context(
+        {
+            "text.parse_math": False,  # a name with $ in it stays text
+            "svg.fonttype": "none",
+            "svg.hashsalt": "streamlap",
+            "font.size": 9,
+            "axes.titlesize": 10,
+            "axes.titlelocation": "left",
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.prop_cycle": cycler(
+                color=[BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY], marker=list("os^Dv<")
+            ),
+            "lines.markersize": 4,
+            "legend.frameon": False,
+            "savefig.dpi": 150,
+        }
+    ):
+        yield
+
+
+def logarithmic(axes: Axes, which: str) -> None:
+    """With plain numbers: Matplotlib's own labels are the maths text that is turned off here."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_locator(LogLocator(subs=(1, 3)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_locator(NullLocator())
+
+
+def panels(count: int, across: int, height: float) -> tuple[Figure, list[Axes]]:
+    """`height` is one row's, in inches."""
+    across = min(across, count)
+    down = -(-count // across)
+    figure = Figure(figsize=(WIDTH_INCHES, height * down), layout="constrained")
+    return figure, [figure.add_subplot(down, across, index + 1) for index in range(count)]

@@ -1,0 +1,106 @@
+"""CSV as tools write it and as spreadsheets save it again."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from streamlap.errors import InputError
+
+_MOST_PREAMBLE_LINES = 500
+_LONGEST_LINE = 2**16
+_ROWS_AT_ONCE = 100_000
+_NO_VALUE = ("", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "null")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    delimiter: str
+    header_line: int
+    names: list[str]
+
+    def chunks(self, wanted: Callable[[str], bool]) -> Iterator[pd.DataFrame]:
+        """The wanted columns as text, indexed by row as a spreadsheet numbers them."""
+        kept = {position: name for position, name in enumerate(self.names) if wanted(name)}
+        if len(set(kept.values())) < len(kept):
+            raise InputError("has two columns of the same name")
+        with self.path.open(encoding="utf-8-sig") as file:
+            for _ in range(self.header_line - 1):
+                file.readline()
+            try:
+                # The header is read as a row, since it is what sets the number of columns.
+                for chunk in pd.read_csv(
+                    file,
+                    sep=self.delimiter,
+                    header=None,
+                    usecols=list(kept),
+                    dtype=object,
+                    na_filter=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    chunksize=_ROWS_AT_ONCE,
+                    names=range(len(self.names)),
+                    index_col=False,
+                ):
+                    chunk.index += self.header_line
+                    rows = chunk.rename(columns=kept).fillna("")
+                    key = rows.iloc[:, 0]
+                    is_header = key.str.strip().str.lower() == rows.columns[0]
+                    yield rows[(rows != "").any(axis=1) & ~is_header]
+            except pd.errors.ParserError as error:
+                raise InputError(f"is cut off or damaged: {error}") from None
+        self._require_whole_last_row()
+
+    def numbers(self, cells: "pd.Series[str]") -> "pd.Series[float]":
+        values = pd.to_numeric(cells, errors="coerce").astype(float)
+        odd = cells[values.isna() & (cells != "")].str.strip()
+        odd = odd[~odd.str.lower().isin(_NO_VALUE)]
+        if odd.empty:
+            return values
+        # Where commas part the cells, 1,234 could as well be a thousand.
+        unclear = odd.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}") & (self.delimiter == ",")
+        mended = pd.to_numeric(odd.str.replace(",", ".").mask(unclear), errors="coerce")
+        if mended.isna().any():
+            row = mended.index[mended.isna()][0]
+            raise InputError(
+                f"row {row}: {cells.name} '{odd[row]}' is not a plain number; save it without units or digit grouping"
+            )
+        return values.fillna(mended.astype(np.float64))
+
+    def _require_whole_last_row(self) -> None:
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - _LONGEST_LINE))
+            tail = file.read().decode(errors="replace")
+        if tail.endswith(("\n", "\r")):
+            return
+        (cells,) = csv.reader([tail.splitlines()[-1]], delimiter=self.delimiter)
+        if any(cell.strip() for cell in cells) and len(cells) < len(self.names):
+            raise InputError(
+                f"is cut off: its last row has {len(cells)} of {len(self.names)} cells"
+            )
+
+
+def find_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
+    """Looks past a title or a tool's preamble. Column names are compared in lower case."""
+    with path.open(encoding="utf-8-sig") as file:
+        lines = iter(lambda: file.readline(_LONGEST_LINE), "")
+        for number, line in enumerate(islice(lines, _MOST_PREAMBLE_LINES), start=1):
+            for delimiter in ",;\t":
+                cells = next(
+                    csv.reader(
+                        io.StringIO(line.replace("\0", "")),
+                        delimiter=delimiter,
+                        skipinitialspace=True,
+                    ),
+                    [],
+                )
+                names = [cell.strip().lower() for cell in cells]
+                if is_header(names):
+                    return Table(path, delimiter, number, names)
+    return None

@@ -1,0 +1,48 @@
+"""Numbers and tables as people read them."""
+
+import re
+from collections.abc import Sequence
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MARKUP = re.compile(r"[^\w\s/.,%+;'-]|_")
+
+
+def duration(microseconds: float) -> str:
+    for unit, size in (("s", 1e6), ("ms", 1e3), ("µs", 1)):
+        if abs(microseconds) >= size:
+            return f"{microseconds / size:.4g} {unit}"
+    return f"{microseconds * 1e3:.3g} ns" if microseconds else "0"
+
+
+def count(number: float) -> str:
+    for suffix, size in (("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10)):
+        if number and number % size == 0:
+            return f"{number / size:.0f} {suffix}"
+    return f"{number:.0f}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """So that a name can neither break a line nor steer a terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def markdown(text: str) -> str:
+    """As character references, which nothing takes for markup, a link or a mention."""
+    return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", printable(text))
+
+
+def columns(rows: Sequence[Sequence[str]], alignment: str) -> list[str]:
+    """`alignment` has a < or a > for each column."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            f"{cell:{side}{width}}"
+            for cell, side, width in zip(row, alignment, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]

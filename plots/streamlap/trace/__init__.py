@@ -1,0 +1,1 @@
+"""Why streams did not overlap, from any program's profile."""

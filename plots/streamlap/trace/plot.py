@@ -1,0 +1,137 @@
+"""Engines and streams over time."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+
+from streamlap import style, text
+from streamlap.errors import InputError
+from streamlap.trace.analysis import DeviceAnalysis
+from streamlap.trace.intervals import Intervals
+from streamlap.trace.profile import Kind
+from streamlap.trace.render import title_of
+
+_ENGINES = {
+    Kind.H2D: ("upload", style.BLUE),
+    Kind.KERNEL: ("kernels", style.ORANGE),
+    Kind.D2H: ("download", style.GREEN),
+    Kind.OTHER: ("on device", style.GREY),
+}
+_MOST_PANELS = 8
+_MOST_STREAMS = 12
+_MOST_BARS = 400
+_COLUMNS = 1200
+_FAINTEST = 0.15
+LANE_INCHES = 0.24
+
+
+class Lanes:
+    """Rows of intervals on one time axis, from the top down."""
+
+    def __init__(self, axes: Axes, start: int, end: int) -> None:
+        self._axes, self._start, self._end = axes, start, max(end, start + 1)
+        self._unit, self._nanoseconds = ("ms", 1e6) if end - start >= 1e6 else ("µs", 1e3)
+        self._labels: list[str] = []
+
+    def add(self, label: str, *layers: tuple[Intervals, str]) -> None:
+        row = len(self._labels)
+        self._labels.append(label)
+        for intervals, colour in layers:
+            if len(intervals.starts) > _MOST_BARS:
+                self._shade(row, intervals, colour)
+            else:
+                bars = (
+                    np.column_stack([intervals.starts - self._start, intervals.lengths])
+                    / self._nanoseconds
+                )
+                self._axes.broken_barh(
+                    list(bars), (row - 0.4, 0.8), facecolor=colour, edgecolor=colour, linewidth=0.15
+                )
+        self._axes.set_yticks(range(len(self._labels)), self._labels)
+        self._axes.set(xlim=(0, self._width), ylim=(row + 0.5, -0.5), xlabel=f"time ({self._unit})")
+
+    def add_engines(self, operations: pd.DataFrame) -> None:
+        for kind, (label, colour) in _ENGINES.items():
+            if kind != Kind.OTHER or (operations["kind"] == kind).any():
+                self.add(label, (Intervals.of(operations[operations["kind"] == kind]), colour))
+
+    def add_streams(self, operations: pd.DataFrame) -> None:
+        busy = (operations["end"] - operations["start"]).groupby(operations["stream"]).sum()
+        shown = sorted(busy.nlargest(_MOST_STREAMS).index)
+        lanes = {f"stream {stream}": operations["stream"] == stream for stream in shown}
+        if len(busy) > len(shown):
+            lanes[f"{len(busy) - len(shown)} more"] = ~operations["stream"].isin(shown)
+        for label, theirs in lanes.items():
+            self.add(
+                label,
+                *(
+                    (Intervals.of(operations[theirs & (operations["kind"] == kind)]), colour)
+                    for kind, (_, colour) in _ENGINES.items()
+                ),
+            )
+
+    @property
+    def _width(self) -> float:
+        return (self._end - self._start) / self._nanoseconds
+
+    def _shade(self, row: int, intervals: Intervals, colour: str) -> None:
+        """Too many to draw, so each column is as dark as it is busy."""
+        edges = self._start + np.linspace(0, self._end - self._start, _COLUMNS + 1).astype(np.int64)
+        share = intervals.covered(edges[:-1], edges[1:]) / np.diff(edges).clip(min=1)
+        pixels = np.column_stack(
+            [
+                np.tile(to_rgb(colour), (_COLUMNS, 1)),
+                np.where(share > 0, share.clip(_FAINTEST, 1), 0),
+            ]
+        )
+        self._axes.imshow(
+            pixels[np.newaxis],
+            aspect="auto",
+            interpolation="nearest",
+            extent=(0, self._width, row + 0.4, row - 0.4),
+        )
+
+
+def _draw(axes: Axes, analysis: DeviceAnalysis) -> None:
+    windows = analysis.activity.windows
+    first, last = (len(windows.starts) // 2,) * 2 if analysis.iterations > 1 else (0, -1)
+    start, end = int(windows.starts[first]), int(windows.ends[last])
+    operations = analysis.activity.operations
+    operations = operations[operations["start"].between(start, end)]
+    lanes = Lanes(axes, start, end)
+    for finding in analysis.findings:
+        lanes.add(
+            f"{finding.cause} ({text.duration(finding.cost_us)})", (finding.where, style.PURPLE)
+        )
+    lanes.add_engines(operations)
+    lanes.add_streams(operations)
+    axes.set_title(text.printable(title_of(analysis).replace(", mean of", ", one of")))
+
+
+def plot(analyses: list[DeviceAnalysis], path: Path) -> list[str]:
+    """Returns notes on what it left out."""
+    shown = analyses[:_MOST_PANELS]
+    lanes = max(
+        len(each.findings)
+        + len(_ENGINES)
+        + min(each.activity.operations["stream"].nunique(), _MOST_STREAMS)
+        for each in shown
+    )
+    with style.house_style():
+        figure, axes = style.panels(len(shown), 1, 0.8 + LANE_INCHES * lanes)
+        for panel, analysis in zip(axes, shown, strict=True):
+            _draw(panel, analysis)
+        try:
+            figure.savefig(path, format=path.suffix[1:] or "png")
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot write {path}: {error}") from None
+    return (
+        [
+            f"The plot shows the first {len(shown)} of {len(analyses)} rows; choose others with --range."
+        ]
+        if len(shown) < len(analyses)
+        else []
+    )

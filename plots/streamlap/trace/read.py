@@ -1,0 +1,73 @@
+"""Opens a profile, read-only, by what it holds and not by its name."""
+
+import gzip
+import shutil
+import subprocess
+import tempfile
+import zlib
+from pathlib import Path
+
+from streamlap.errors import GIB, InputError, reading, require_size
+from streamlap.json_files import starts_like_json
+from streamlap.trace.chrome import read_chrome_trace
+from streamlap.trace.nsys_csv import read_gpu_trace_csv
+from streamlap.trace.nsys_sqlite import read_sqlite
+from streamlap.trace.profile import Profile
+
+LARGEST_FILE = 4 * GIB
+LARGEST_JSON = GIB  # also once unpacked
+
+
+def _unpacked(path: Path) -> str:
+    try:
+        # Measured first, so that a small file that unpacks to a huge one takes no memory.
+        with gzip.open(path) as file:
+            if file.seek(LARGEST_JSON + 1) > LARGEST_JSON:
+                raise InputError(f"unpacks to more than the limit of {LARGEST_JSON / GIB:g} GiB")
+        with gzip.open(path, "rt", encoding="utf-8-sig") as text:
+            return text.read()
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"is cut off or damaged: {error}") from None
+
+
+def _exported(report: Path) -> Profile:
+    if shutil.which("nsys") is None:
+        raise InputError(
+            "needs nsys on the PATH; or give the result of `nsys export --type sqlite`"
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        export = Path(folder) / "export.sqlite"
+        command = [
+            "nsys",
+            "export",
+            "--type",
+            "sqlite",
+            "--output",
+            str(export),
+            str(report.resolve()),
+        ]
+        result = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", check=False
+        )
+        if result.returncode != 0 or not export.exists():
+            raise InputError(
+                f"nsys could not export it: {(result.stdout + result.stderr).strip()[-300:]}"
+            )
+        return read_sqlite(export)
+
+
+def read_profile(path: Path) -> Profile:
+    with reading(path):
+        require_size(path.stat().st_size, LARGEST_FILE)
+        with path.open("rb") as file:
+            start = file.read(16)
+        if start.startswith(b"SQLite format 3"):
+            return read_sqlite(path)
+        if start.startswith(b"\x1f\x8b"):
+            return read_chrome_trace(_unpacked(path))
+        if path.suffix in (".nsys-rep", ".qdrep"):
+            return _exported(path)
+        if starts_like_json(path):
+            require_size(path.stat().st_size, LARGEST_JSON)
+            return read_chrome_trace(path.read_text(encoding="utf-8-sig"))
+        return read_gpu_trace_csv(path)

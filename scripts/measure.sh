@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# The commands that measure, and the one that shows a recording instead.
+
+no_gpu=3
+
+new_run_folder() {
+  mkdir -p "$root/results/local"
+  mktemp -d "$root/results/local/$(date -u +%Y%m%d-%H%M%S)-XXX"
+}
+
+require_toolkit() { has_toolkit || fail $no_gpu "nothing was measured: there is no CUDA Toolkit (nvcc is not on the PATH)"; }
+
+run_demo() {
+  local shown=$root/results/local/demo
+  ensure_python
+  echo "RECORDED on an H100, and not measured on this machine. The whole table is in $recorded/console.txt."
+  head -n 1 "$recorded/console.txt"
+  sed -n '/^Best case/,$p' "$recorded/console.txt"
+  printf '\nRECORDED comparison: unchanged runs, against a build with slowed kernels and lost overlap.\n'
+  "$venv/bin/streamlap" compare "$recorded/gate/unchanged" "$recorded/gate/changed" || (($? == 1))
+  printf '\nRECORDED profile of a pipeline that frees memory after each chunk.\n'
+  "$venv/bin/streamlap" trace "$root/tests/fixtures/blocking_call.sqlite"
+  printf '\nThe report of the RECORDED run:\n'
+  "$venv/bin/streamlap" report "$recorded" -o "$shown" --note "A recording from an H100. Nothing here was measured on this machine."
+}
+
+# Only a person at a bare command gets the recording: a script must never take it for a result.
+demo_or_fail() {
+  [[ $1 == 0 && -z ${CI+set} ]] || fail $no_gpu "nothing was measured: $2"
+  say "nothing was measured: $2. Here is the recorded run instead."
+  run_demo
+  exit
+}
+
+run_bench() {
+  local given=$# runs=1 flags=() own_output=false own_timelines=false measures=true
+  while (($#)); do
+    case $1 in
+      --runs) runs=${2:-} && shift $(($# > 1)) ;;
+      --runs=*) runs=${1#*=} ;;
+      *) flags+=("$1") ;;&
+      --benchmark_out | --benchmark_out=* | --benchmark_out_format*) own_output=true ;;
+      --timeline* | --no-trace) own_timelines=true ;;
+      -h | --help | --benchmark_list_tests* | --calibrate* | --check-races*) measures=false ;;
+    esac
+    shift
+  done
+  [[ $runs =~ ^[1-9][0-9]{0,2}$ ]] || fail 2 "--runs takes a number from 1 to 999, not '$runs'"
+  ((runs == 1)) || ! $own_output || fail 2 "--runs names its own files, so it cannot take --benchmark_out"
+  has_toolkit || demo_or_fail "$given" "there is no CUDA Toolkit (nvcc is not on the PATH)"
+  # Spares a newcomer minutes of building. With any flag, the binary gives its own diagnosis.
+  if ((given == 0)) && ! compgen -G '/dev/nvidia*' >/dev/null && [[ ! -e /dev/dxg ]]; then
+    demo_or_fail "$given" "there is no NVIDIA GPU, or no driver"
+  fi
+  build_targets streamlap-bench streamlap-advise
+  if ! $measures || $own_output; then exec "$build/streamlap-bench" "${flags[@]}"; fi
+
+  local folder number status=0
+  ensure_python
+  folder=$(new_run_folder)
+  $own_timelines || flags+=("--timeline=$folder/timelines")
+  for number in $(seq -w "$runs"); do
+    "$build/streamlap-bench" "${flags[@]}" "--benchmark_out=$folder/run$number.csv" || status=$?
+    [[ -e $folder/run$number.csv ]] && continue
+    find "$folder" -type d -empty -delete
+    ((status == no_gpu)) && demo_or_fail "$given" "no GPU is usable"
+    exit $status
+  done
+  say "the results are in $folder, and the report is:"
+  "$venv/bin/streamlap" report "$folder" -o "$folder" >&2
+  exit $status
+}
+
+run_profile() {
+  (($# > 0)) || fail 2 "give a filter, such as: ./run profile 'plain/depth/pinned/size:4194304'"
+  require_toolkit
+  build_targets streamlap-bench
+  local command=("$build/streamlap-bench" --benchmark_min_time=5x "--benchmark_filter=$1" "${@:2}") folder status=0
+  "${command[@]}" --benchmark_list_tests >/dev/null
+  has nsys || fail $no_gpu "nothing was measured: Nsight Systems' nsys is not on the PATH"
+  ensure_python
+  folder=$(new_run_folder)
+  say "profiling into $folder"
+  nsys profile -t cuda,nvtx -s none --cpuctxsw=none --cuda-graph-trace=node --export=sqlite \
+    -o "$folder/profile" "${command[@]}" >"$folder/nsys.log" || status=$?
+  ((status == 0)) || fail $status "the profiled run failed; see $folder/nsys.log"
+  "$venv/bin/streamlap" trace "$folder/profile.sqlite" --by-range --plot "$folder/profile.png"
+}
+
+run_peers() {
+  require_toolkit
+  ensure_venv
+  "$venv/bin/python" -c 'import cupy, torch' 2>/dev/null ||
+    fail 2 "this needs PyTorch and CuPy built for your CUDA version, in python3 or in $venv"
+  build_targets streamlap-bench streamlap_peers
+  "$venv/bin/python" "$root/bench/peers/compare_peers.py" --build "$build" "$@"
+}

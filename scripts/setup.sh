@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# Installs what is missing, and nothing when nothing is. Messages go to standard error, which
+# leaves standard output to results.
+
+venv=$root/.venv
+if ! command -v nvcc >/dev/null; then PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin; fi
+PATH=$PATH:$venv/bin
+
+say() { echo "run: $*" >&2; }
+fail() {
+  say "${*:2}"
+  exit "$1"
+}
+has() { command -v "$1" >/dev/null; }
+has_toolkit() { has nvcc; }
+
+# Fails quietly where there is no apt or no way to be root.
+apt_install() {
+  local as_root=()
+  has apt-get || return 1
+  if ((EUID != 0)); then
+    has sudo && sudo -n true 2>/dev/null || return 1
+    as_root=(sudo)
+  fi
+  say "installing with apt: $*"
+  "${as_root[@]}" apt-get update -qq >&2 &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
+}
+
+# Each program's package has the program's name.
+ensure_programs() {
+  local program missing=()
+  for program; do has "$program" || missing+=("$program"); done
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}" || fail 1 "please install: ${missing[*]}"
+}
+
+ensure_chromium() {
+  has chromium || apt_install chromium || say "There is no chromium, so the report's browser test is skipped."
+}
+
+ensure_venv() {
+  [[ -e $venv/ready ]] && return
+  ensure_programs python3
+  say "creating the Python environment $venv"
+  python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || true
+  python3 -m venv --without-pip "$venv"
+  # The package itself, then the installed ones: a machine that has them needs no network.
+  local site
+  site=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  {
+    echo "$root/plots"
+    python3 -c 'import sys; print(*(path for path in sys.path if path.endswith("-packages")), sep="\n")'
+  } >"$site/streamlap.pth"
+  cat >"$venv/bin/streamlap" <<'END'
+#!/bin/sh
+exec "$(dirname "$(readlink -f "$0")")/python" -m streamlap "$@"
+END
+  chmod +x "$venv/bin/streamlap"
+  touch "$venv/ready"
+}
+
+pip_install() {
+  say "installing with pip: $*"
+  "$venv/bin/python" -m pip --version >/dev/null 2>&1 || "$venv/bin/python" -m ensurepip >&2
+  "$venv/bin/python" -m pip install --quiet "$@" >&2
+}
+
+# Takes an extra of plots/pyproject.toml, if one is needed too.
+ensure_python() {
+  local missing
+  ensure_venv
+  missing=$("$venv/bin/python" "$root/scripts/missing_requirements.py" "$@")
+  # shellcheck disable=SC2086 # a requirement a word
+  [[ -z $missing ]] || pip_install $missing
+}
+
+ensure_cmake() {
+  local least=3.25
+  has cmake && printf '%s\n' $least "$(cmake --version | awk 'NR == 1 {print $3}')" | sort -CV && return
+  ensure_venv
+  [[ -x $venv/bin/cmake ]] || pip_install "cmake>=$least"
+  PATH=$venv/bin:$PATH
+}
+
+ensure_libraries() {
+  local pair missing=()
+  for pair in benchmark/benchmark.h:libbenchmark-dev fmt/core.h:libfmt-dev CLI/CLI.hpp:libcli11-dev \
+    nlohmann/json.hpp:nlohmann-json3-dev gtest/gtest.h:libgtest-dev gmock/gmock.h:libgmock-dev; do
+    echo "#if !__has_include(<${pair%:*}>)"$'\n#error\n#endif' | g++ -E -x c++ - &>/dev/null || missing+=("${pair#*:}")
+  done
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}" || say "CMake will download what it lacks of: ${missing[*]}"
+}
+
+build_targets() {
+  local cuda=OFF
+  has_toolkit && cuda=ON
+  ensure_programs g++ make git
+  ensure_cmake
+  if ! grep -qs "^STREAMLAP_CUDA:BOOL=$cuda" "$build/CMakeCache.txt" || [[ ! -e $build/compile_commands.json ]]; then
+    ensure_libraries
+    (cd "$root" && cmake --preset release --log-level=WARNING -DSTREAMLAP_CUDA=$cuda) >&2
+  fi
+  say "building $*"
+  cmake --build "$build" --parallel "$(nproc)" --target "$@" >"$build/build.log" 2>&1 ||
+    { tail -n 60 "$build/build.log" >&2 && fail 1 "the build failed; the whole log is $build/build.log"; }
+}
