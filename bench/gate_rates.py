@@ -53,7 +53,8 @@ def main() -> None:
             if changed is not None:
                 real.append(caught(base, *draw(changed, (new_runs,), chance)))
         print(
-            f"{base_runs} against {new_runs}: {sum(alarms) / DRAWS:.1%} of unchanged comparisons fail"
+            f"{base_runs} against {new_runs}: {sum(alarms) / DRAWS:.1%} of unchanged "
+            "comparisons fail"
         )
         for title, verdicts in (
             (f"times multiplied by {1 + slowdown}", simulated),

@@ -1,4 +1,4 @@
-"""Prints the Python package's requirements that are absent or too old, with those of given extras."""
+"""Prints the requirements that are absent or too old: the package's, and the named extras'."""
 
 import re
 import sys

@@ -127,7 +127,10 @@ def main() -> None:
         parser.exit(3, "no usable GPU: PyTorch finds none\n")
 
     results = compare(arguments.build)
-    line = "{work:<20} {peer:<30} {peer_us:9.1f} us, ours {row_us:9.1f} us: {times_faster:5.2f}x ({method})"
+    line = (
+        "{work:<20} {peer:<30} {peer_us:9.1f} us, ours {row_us:9.1f} us: {times_faster:5.2f}x "
+        "({method})"
+    )
     for comparison in results["comparisons"]:
         print(line.format(**comparison))
     wrong = [

@@ -1,4 +1,4 @@
-"""One look for every figure. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+"""One look for every figure. The colours are Okabe and Ito's, for colour-blind readers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

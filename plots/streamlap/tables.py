@@ -69,7 +69,8 @@ class Table:
         if mended.isna().any():
             row = mended.index[mended.isna()][0]
             raise InputError(
-                f"row {row}: {cells.name} '{odd[row]}' is not a plain number; save it without units or digit grouping"
+                f"row {row}: {cells.name} '{odd[row]}' is not a plain number; save it "
+                "without units or digit grouping"
             )
         return values.fillna(mended.astype(np.float64))
 

@@ -8,7 +8,8 @@ import pandas as pd
 from streamlap.compare.noise import Difference, difference
 from streamlap.compare.side import Side
 
-# The noise between processes that is assumed until runs show it. docs/regressions.md has the method.
+# The noise between processes that is assumed until runs show it. docs/regressions.md has the
+# method.
 _STEADY_NOISE = 0.015
 _HOST_NOISE = 0.12
 _TIMER_NOISE_US = 0.3
@@ -36,9 +37,11 @@ class Changes:
 
 
 def _link_bound(base: Side, new: Side, share: "pd.Series[float]") -> "pd.Series[bool]":
-    """Close to the floor; or, where the floor is too long for launches to matter, within twice it."""
+    """Close to the floor, or within twice a floor that is too long for launches to matter."""
     floor = base.typical("floor")
-    bound = (share >= NEAR_THE_FLOOR) | ((share >= 0.5) & (floor >= np.log(_LONG_FLOOR_US)))
+    bound: pd.Series[bool] = (share >= NEAR_THE_FLOOR) | (
+        (share >= 0.5) & (floor >= np.log(_LONG_FLOOR_US))
+    )
     return bound & ~(base.typical("kernel") > floor) & new.typical("floor").notna()
 
 

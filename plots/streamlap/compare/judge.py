@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def _context_notes(base: pd.DataFrame, new: pd.DataFrame) -> Iterable[str]:
     for column, what in (("gpu", "GPU"), ("driver", "driver"), ("cuda", "CUDA toolkit")):
         before, after = (sorted(set(side[column].unique()) - {""}) for side in (base, new))
         if before and after and len({*before, *after}) > 1:
-            yield f"The {what} differs: {', '.join(before)} in the base, {', '.join(after)} in the new runs."
+            yield f"The {what} differs: it was {', '.join(before)}, and is {', '.join(after)}."
     before_warnings, after_warnings = (
         {warning for cell in side["warnings"].unique() for warning in cell.split("; ") if warning}
         for side in (base, new)
@@ -77,7 +78,7 @@ def _measured_verdicts(changes: Changes, threshold: float) -> pd.DataFrame:
     )
 
     def mark(
-        where: "pd.Series[bool]", verdict: str, reason: str, *values: "pd.Series[float]"
+        where: "pd.Series[bool]", verdict: str, reason: str, *values: "pd.Series[Any]"
     ) -> None:
         result.loc[where, "verdict"] = verdict
         result.loc[where, "reason"] = [
@@ -202,6 +203,7 @@ def compare(base: pd.DataFrame, new: pd.DataFrame, policy: Policy) -> Comparison
     if base_runs == new_runs == 1 and result["detectable_change"].notna().any():
         notes.append(
             "One run a side cannot show the noise between processes, so a typical row must slow by "
-            f"{result['detectable_change'].median():.0%} to fail. More runs (five against three) resolve smaller changes."
+            f"{result['detectable_change'].median():.0%} to fail. More runs (five against "
+            "three) resolve smaller changes."
         )
     return Comparison(result, notes, base_runs, new_runs, policy.threshold)

@@ -14,7 +14,8 @@ _MAD_TO_DEVIATION = 1.4826
 class Side:
     """Both frames are indexed by the benchmark's number."""
 
-    # A row a process: medians of the logarithms of `time`, `floor`, their `ratio` and `kernel`; `overlap`.
+    # A row a process: medians of the logarithms of `time`, `floor`, their `ratio` and `kernel`;
+    # `overlap`.
     processes: pd.DataFrame
     # A row a benchmark: its worst status, what describes it, and the scatter of its repetitions.
     benchmarks: pd.DataFrame

@@ -1,5 +1,7 @@
 """The cases that a report shows: medians over the runs of the latest commit."""
 
+from typing import Any
+
 import pandas as pd
 
 from streamlap import text
@@ -33,7 +35,7 @@ def latest_rows(rows: pd.DataFrame) -> pd.DataFrame:
         .sort_values("started", kind="stable")
         .iloc[-1]
     )
-    return rows[(rows["commit"] == newest["commit"]) & (rows["gpu"] == newest["gpu"])]
+    return rows[rows["commit"].eq(newest["commit"]) & rows["gpu"].eq(newest["gpu"])]
 
 
 def summarise_cases(rows: pd.DataFrame) -> pd.DataFrame:
@@ -58,7 +60,7 @@ def title_of(cases: pd.DataFrame) -> str:
     return text.printable(f"{words}, {text.count(first['size'])}")
 
 
-def fastest(cases: pd.DataFrame) -> "pd.Series[object]":
+def fastest(cases: pd.DataFrame) -> "pd.Series[Any]":
     return cases.iloc[cases["real_time"].argmin()]
 
 

@@ -118,7 +118,8 @@ def timer_errors(cases: pd.DataFrame) -> Figure | None:
     figure, (axes,) = style.panels(1, 1, 3.8)
     for timer, line in rows.groupby("variant", sort=False):
         axes.plot(line["length"], line["timer_error_us"], label=text.printable(str(timer)))
-    # A timer that does not wait reads short by the kernel's whole length, and would flatten the rest.
+    # A timer that does not wait reads short by the kernel's whole length, and would flatten the
+    # rest.
     reach = 1.2 * max(rows["timer_error_us"].max(), 1)
     style.logarithmic(axes, "x")
     axes.set(
@@ -136,7 +137,7 @@ def hazards(cases: pd.DataFrame) -> Figure | None:
     if rows.empty:
         return None
     grid = rows.pivot_table(index="workload", columns="variant", values="speedup", sort=False)
-    labels = rows.groupby(["workload", "variant"])["label"].first()
+    labels = rows.groupby(["workload", "variant"])["label"].first().to_dict()
     figure, (axes,) = style.panels(1, 1, 0.8 + _BAR_INCHES * len(grid))
     axes.imshow(grid, cmap="cividis", vmin=1, vmax=2, aspect="auto")
     for (row, column), value in np.ndenumerate(grid.to_numpy()):

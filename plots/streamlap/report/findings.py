@@ -14,7 +14,9 @@ _LIMITS = {
     "d2h": "The download limits it.",
     "kernel": "The kernel limits it.",
     "host": "The host's own copies and waits limit it.",
-    "launch": "No engine is busy for most of the time: launches, or stages that run in turn, limit it.",
+    "launch": (
+        "No engine is busy for most of the time: launches, or stages that run in turn, limit it."
+    ),
 }
 _MAPPED_LIMIT = "The kernel's own traffic across the link limits it."
 

@@ -95,7 +95,8 @@ def _figures(
     yield (
         "shared_memory",
         "Static against dynamic shared memory",
-        "Pairs differ only in the declaration, except that dynamic_runtime also learns its radius at run time.",
+        "Pairs differ only in the declaration, except that dynamic_runtime also learns its "
+        "radius at run time.",
         family_figures.static_against_dynamic(cases),
     )
     yield (

@@ -137,7 +137,7 @@ def work_dial(cases: pd.DataFrame) -> Figure | None:
 
 
 def timelines(cases: pd.DataFrame, files: dict[str, Path]) -> Figure | None:
-    """The problem that gains most from copies in chunks. `files` has a timeline for a case's name."""
+    """Of the problem that gains most from chunks. `files` has the timelines, by case."""
     pairs = []
     for problem in problems(cases):
         traced = problem[problem["name"].isin(files) & (problem["memory"] == "pinned")]

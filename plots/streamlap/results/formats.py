@@ -44,7 +44,8 @@ def read_csv(path: Path, detailed: bool) -> pd.DataFrame:
     table = find_table(path, lambda names: {"name", "real_time"} <= set(names))
     if table is None:
         raise InputError(
-            "has no header with the columns 'name' and 'real_time', so it is cut off or holds no results"
+            "has no header with the columns 'name' and 'real_time', so it is cut off or "
+            "holds no results"
         )
     text, numbers = wanted(detailed)
     chunks = [

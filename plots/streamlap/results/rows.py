@@ -68,7 +68,8 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
     if "schema" in rows:
         if rows["schema"].max() > SCHEMA:
             raise InputError(
-                f"has schema {rows['schema'].max():g}, and this version reads up to {SCHEMA}; upgrade streamlap"
+                f"has schema {rows['schema'].max():g}, and this version reads up to "
+                f"{SCHEMA}; upgrade streamlap"
             )
         _refuse(rows, rows["schema"].isna(), "is cut off: it has no schema")
     floor_from_efficiency = "link_floor_us" not in rows

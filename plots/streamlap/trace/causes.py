@@ -53,7 +53,7 @@ class Gaps:
         self._idle = np.where(away, np.where(self._holder == Doing.OTHER, ends - starts, unheld), 0)
 
     def charges(self) -> dict[str, Times]:
-        """For each cause, its share of each gap. Where two would each keep a gap open, both get it."""
+        """Each cause's share of each gap. Where two would each keep it open, both get it."""
         lengths = self.where.lengths
         operations = self._operations
         is_copy = operations["kind"].isin((Kind.H2D, Kind.D2H)).to_numpy()
@@ -108,7 +108,7 @@ class Gaps:
         return bool(lengths[some & whole].sum() > share * lengths[whole].sum())
 
     def _mostly_one_stream(self) -> bool:
-        """Each engine's work, that is: a stream of kernels beside a stream of short copies is two."""
+        """Judged for each engine, so that short copies on a stream of their own count."""
         streams, kinds = self._operations["stream"].to_numpy(), self._operations["kind"].to_numpy()
         commonest = self._operations["stream"].mode().iloc[0]
         return all(

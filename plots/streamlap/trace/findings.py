@@ -27,7 +27,8 @@ _CAUSES = {
     "pageable_copy": _Cause(
         0.02,
         (Doing.PAGEABLE_COPY, Doing.SYNCHRONOUS_COPY),
-        "Copy from pinned memory (cudaMallocHost, or pin_memory in PyTorch), or stage through pinned slots.",
+        "Copy from pinned memory (cudaMallocHost, or pin_memory in PyTorch), or stage "
+        "through pinned slots.",
     ),
     "synchronous_copy": _Cause(
         0.02,
@@ -37,7 +38,8 @@ _CAUSES = {
     "blocking_call": _Cause(
         0.02,
         (Doing.FREE, Doing.WAIT),
-        "Move frees and waits out of the loop: reuse buffers or use cudaFreeAsync, and order work with cudaStreamWaitEvent.",
+        "Move frees and waits out of the loop: reuse buffers or use cudaFreeAsync, and "
+        "order work with cudaStreamWaitEvent.",
     ),
     "single_stream": _Cause(
         0.02, (), "Split the data into chunks, and issue them in turn on two or more streams."
@@ -50,17 +52,20 @@ _CAUSES = {
     "idle_gaps": _Cause(
         0.05,
         tuple(Doing),
-        "The GPU has nothing that it can run: issue ahead, prepare inputs on another thread, and allocate beforehand.",
+        "The GPU has nothing that it can run: issue ahead, prepare inputs on another "
+        "thread, and allocate beforehand.",
     ),
     "small_chunks": _Cause(
         0.1,
         (),
-        "Launching takes longer than the work: use fewer and larger chunks, fuse kernels, or replay a CUDA graph.",
+        "Launching takes longer than the work: use fewer and larger chunks, fuse kernels, "
+        "or replay a CUDA graph.",
     ),
     "few_chunks": _Cause(
         0.08,
         (),
-        "The first and last chunk overlap with nothing: use more chunks, or smaller ones at the ends.",
+        "The first and last chunk overlap with nothing: use more chunks, or smaller ones "
+        "at the ends.",
     ),
 }
 
@@ -120,7 +125,8 @@ def _gap_evidence(activity: Activity, gaps: Intervals, charge: Times) -> str:
     worst = charge.argmax()
     offset = gaps.starts[worst] - activity.windows.starts[0]
     return (
-        f"{text.plural(np.count_nonzero(charge), 'gap')} in the {ENGINE_WORDS[activity.busiest.name]}, the largest "
+        f"{text.plural(int((charge > 0).sum()), 'gap')} in the "
+        f"{ENGINE_WORDS[activity.busiest.name]}, the largest "
         f"{text.duration(charge[worst] / 1e3)} at {text.duration(offset / 1e3)} from the start."
     )
 
@@ -147,7 +153,8 @@ def find_causes(
             )
             evidence.insert(
                 0,
-                f"Copies with pageable memory: {len(pageable):,}, taking {text.duration(Intervals.of(pageable).total / 1e3)}.",
+                f"Copies with pageable memory: {len(pageable):,}, taking "
+                f"{text.duration(Intervals.of(pageable).total / 1e3)}.",
             )
         if cost < _CAUSES[cause].least_share * activity.windows.total:
             continue

@@ -37,7 +37,8 @@ def classify_calls(profile: Profile) -> pd.DataFrame:
     names = profile.calls["name"].cat
     doing = np.array([_doing(name) for name in names.categories], np.int8)[names.codes]
     launched = profile.operations[profile.operations["call"] != NONE]
-    # A copy within the device returns at once, whatever its name. One from pageable memory does not.
+    # A copy within the device returns at once, whatever its name. One from pageable memory does
+    # not.
     within_device, pageable = (
         launched.loc[where, "call"].to_numpy()
         for where in (launched["kind"] == Kind.OTHER, launched["pageable"])
@@ -53,7 +54,9 @@ def time_spent(calls: pd.DataFrame, threads: Times, starts: Times, ends: Times) 
     relevant = calls.loc[
         calls["thread"].isin(np.unique(threads)), ["start", "end", "thread", "doing"]
     ]
-    for (thread, doing), group in relevant.groupby(["thread", "doing"]):
+    for (thread, _), group in relevant.groupby(["thread", "doing"]):
         theirs = threads == thread
-        spent[doing, theirs] = Intervals.of(group).covered(starts[theirs], ends[theirs])
+        spent[group["doing"].iloc[0], theirs] = Intervals.of(group).covered(
+            starts[theirs], ends[theirs]
+        )
     return spent

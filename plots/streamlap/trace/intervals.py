@@ -40,7 +40,7 @@ class Intervals:
 
     def covered(self, starts: Times, ends: Times) -> Times:
         """How much of each [start, end) is in the set."""
-        return np.maximum(self._covered_before(ends) - self._covered_before(starts), 0)
+        return (self._covered_before(ends) - self._covered_before(starts)).clip(min=0)
 
     def gaps_within(self, windows: "Intervals") -> "Intervals":
         """What is left of `windows`, which hold all of this set."""

@@ -16,7 +16,10 @@ from streamlap.trace.profile import NONE, Kind, Profile
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _THREAD_BITS = 24
-_COPY_KIND = f"CASE WHEN copyKind IN (1, 3, 11) THEN {Kind.H2D:d} WHEN copyKind IN (2, 4, 12) THEN {Kind.D2H:d} ELSE {Kind.OTHER:d} END"
+_COPY_KIND = (
+    f"CASE WHEN copyKind IN (1, 3, 11) THEN {Kind.H2D:d} WHEN copyKind IN (2, 4, 12) THEN "
+    f"{Kind.D2H:d} ELSE {Kind.OTHER:d} END"
+)
 _PAGEABLE = (
     "coalesce(copyKind IN (1, 3) AND {srcKind} = 0 OR copyKind IN (2, 4) AND {dstKind} = 0, 0)"
 )
@@ -29,7 +32,10 @@ _OPERATION_TABLES = {
 _PUSHED_RANGES, _STARTED_RANGES, _DOMAIN_NAMED = "59, 70", "60, 71", 75
 _API_VERSION = re.compile(r"(_pt(ds|sz)|_v\d+)+$")
 _STEP = re.compile(r" \d+$")  # such as "upload 3"
-_WHOLE_GRAPHS = "Graphs were recorded whole, so they count only as busy time. Profile with --cuda-graph-trace=node."
+_WHOLE_GRAPHS = (
+    "Graphs were recorded whole, so they count only as busy time. Profile with "
+    "--cuda-graph-trace=node."
+)
 
 
 class _Columns(dict[str, str]):
@@ -89,7 +95,10 @@ def _operations(export: _Export) -> pd.DataFrame:
 
 def _calls(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
     thread = "coalesce({globalTid}, 0)"
-    selection = f"start, end, nameId, {thread}, {thread} >> {_THREAD_BITS}, coalesce({{correlationId}}, {NONE})"
+    selection = (
+        f"start, end, nameId, {thread}, {thread} >> {_THREAD_BITS}, coalesce({{correlationId}}, "
+        f"{NONE})"
+    )
     calls = export.integers(f"{_ACTIVITY}RUNTIME", selection, profile.CALL)
     return profile.named(
         calls,
@@ -114,8 +123,10 @@ def _ranges(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
     }
     records = export.rows(
         "NVTX_EVENTS",
-        f"start, end, {{text}}, {{textId}}, globalTid, {process}, {{domainId}}, eventType IN ({_STARTED_RANGES})",
-        f"end NOT NULL AND globalTid NOT NULL AND eventType IN ({_PUSHED_RANGES}, {_STARTED_RANGES})",
+        f"start, end, {{text}}, {{textId}}, globalTid, {process}, {{domainId}}, eventType "
+        f"IN ({_STARTED_RANGES})",
+        f"end NOT NULL AND globalTid NOT NULL AND eventType IN ({_PUSHED_RANGES}, "
+        f"{_STARTED_RANGES})",
     )
     numbers: dict[str, int] = {}
     values = array("q")

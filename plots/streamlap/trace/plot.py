@@ -130,7 +130,8 @@ def plot(analyses: list[DeviceAnalysis], path: Path) -> list[str]:
             raise InputError(f"cannot write {path}: {error}") from None
     return (
         [
-            f"The plot shows the first {len(shown)} of {len(analyses)} rows; choose others with --range."
+            f"The plot shows the first {len(shown)} of {len(analyses)} rows; choose others "
+            "with --range."
         ]
         if len(shown) < len(analyses)
         else []

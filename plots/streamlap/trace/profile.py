@@ -15,7 +15,8 @@ MOST_HOST_RECORDS = 12_000_000
 USUAL_NULL_STREAM = 7
 NONE = -1
 NO_CALLS = (
-    "This profile has no API calls, so it cannot show synchronous_copy or blocking_call: their cost appears "
+    "This profile has no API calls, so it cannot show synchronous_copy or blocking_call: "
+    "their cost appears "
     "under another cause, or under none."
 )
 

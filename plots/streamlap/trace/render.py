@@ -19,7 +19,10 @@ _COLUMNS = {
     "copy+compute": "copy_compute_us",
     "bound": "perfect_overlap_us",
 }
-_BOUND_NOTE = "The bound is the busiest engine's time: the best that perfect overlap could give, ignoring dependencies."
+_BOUND_NOTE = (
+    "The bound is the busiest engine's time: the best that perfect overlap could give, "
+    "ignoring dependencies."
+)
 
 
 def _wrapped(paragraph: str, indent: int = 0) -> list[str]:
@@ -50,11 +53,18 @@ def _summary(analysis: DeviceAnalysis) -> str:
     if analysis.activity.engines[analysis.activity.busiest].total == 0:
         return "No kernel and no copy to or from the host ran, so there is nothing to overlap."
     if analysis.findings:
-        return f"Perfect overlap could save at most {text.duration(span - bound)}. Where findings share a gap, their costs overlap."
+        return (
+            f"Perfect overlap could save at most {text.duration(span - bound)}. Where findings "
+            "share a gap, their costs overlap."
+        )
     if bound >= _NEAR_THE_BOUND * span:
-        return f"No findings. It is limited by its {engine}, which run for {bound / span:.0%} of the span."
+        return (
+            f"No findings. It is limited by its {engine}, which run for {bound / span:.0%} of "
+            "the span."
+        )
     return (
-        f"No findings, though the {engine} stand still for {text.duration(span - bound)}: the work's own dependencies, "
+        f"No findings, though the {engine} stand still for {text.duration(span - bound)}: "
+        "the work's own dependencies, "
         "or something that this profile does not show, hold them back."
     )
 

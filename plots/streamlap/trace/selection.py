@@ -30,9 +30,7 @@ def _enclosing(ranges: pd.DataFrame, moments: pd.DataFrame) -> Times:
         moments[column].to_numpy() for column in ("start", "thread", "process")
     )
     # Process-wide ranges come last, and win.
-    for (thread, process), group in sorted(
-        ranges.groupby(["thread", "process"]), key=lambda item: -item[0][0]
-    ):
+    for (thread, process), group in reversed(list(ranges.groupby(["thread", "process"]))):
         nested = group.sort_values(["start", "end"], ascending=[True, False])
         outer = nested[~(nested["end"] <= nested["end"].cummax().shift())]
         theirs = np.flatnonzero(processes == process if thread == NONE else threads == thread)
@@ -82,7 +80,8 @@ def select(profile: Profile, pattern: re.Pattern[str] | None, by_range: bool) ->
         return [Selection(None, operations, operations["instance"].nunique() if one_case else 1)]
     if distinct > MOST_GROUPS:
         raise InputError(
-            f"has {distinct:,} range names, and --by-range takes {MOST_GROUPS:,}; choose some with --range"
+            f"has {distinct:,} range names, and --by-range takes {MOST_GROUPS:,}; choose "
+            "some with --range"
         )
     return [
         Selection(str(name), group, 1 if iterations.empty else group["instance"].nunique())

@@ -1,0 +1,90 @@
+"""The library, the run script and the docs, as seen from outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+FETCHING_PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(user LANGUAGES CXX)
+include(FetchContent)
+set(STREAMLAP_CUDA OFF)
+set(STREAMLAP_HARNESS OFF)
+FetchContent_Declare(streamlap GIT_REPOSITORY "{url}" GIT_TAG main)
+FetchContent_MakeAvailable(streamlap)
+add_executable(user user.cpp)
+target_link_libraries(user PRIVATE streamlap::plan)
+"""
+FETCHING_SOURCE = """
+#include <streamlap/plan/schedules.hpp>
+using namespace streamlap;
+int main() { return make_plan({8, {{"x", Role::in_out, 4}}}, {}).steps.size() != 3; }
+"""
+
+
+def call(*command, status=0, **options):
+    result = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, check=False, **options
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def build_project(source, folder, *flags):
+    call("cmake", "-S", source, "-B", folder, *flags)
+    call("cmake", "--build", folder, "--parallel", os.cpu_count())
+
+
+def test_the_examples_build_against_the_installed_package(root, build, bench, tmp_path):
+    call("cmake", "--install", build, "--prefix", tmp_path / "prefix")
+    shutil.copytree(root / "examples", tmp_path / "examples")
+    dependencies = ";".join(map(str, [tmp_path / "prefix", *build.glob("_deps/*-build")]))
+    build_project(tmp_path / "examples", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={dependencies}")
+    assert "tone_map/plain/auto/pinned" in call(
+        tmp_path / "build/tone-map-bench", "--benchmark_list_tests"
+    )
+    assert not re.search(
+        "cupti|benchmark", call("readelf", "--dynamic", tmp_path / "build/tone-map-production")
+    )
+
+
+def test_fetch_content_takes_a_local_git_url(root, tmp_path):
+    origin = tmp_path / "origin"
+    for part in ("cmake", "src"):
+        shutil.copytree(root / part, origin / part)
+    shutil.copy(root / "CMakeLists.txt", origin)
+    for command in ("init -b main", "add .", "-c user.name=test -c user.email= commit -m test"):
+        call("git", *command.split(), cwd=origin)
+    (tmp_path / "CMakeLists.txt").write_text(FETCHING_PROJECT.format(url=origin.as_uri()))
+    (tmp_path / "user.cpp").write_text(FETCHING_SOURCE)
+    build_project(tmp_path, tmp_path / "build")
+    call(tmp_path / "build/user")
+
+
+def test_only_a_bare_command_falls_back_to_the_recording(root, bench):
+    if bench.path.parent != root / "build/release":
+        pytest.skip("./run uses build/release")
+    no_gpu = {key: value for key, value in os.environ.items() if key != "CI"} | {
+        "CUDA_VISIBLE_DEVICES": ""
+    }
+    assert "RECORDED" not in call(root / "run", "bench", "--sizes=1", env=no_gpu, status=3)
+    assert "RECORDED" not in call(root / "run", "bench", env=no_gpu | {"CI": "true"}, status=3)
+    assert "--runs" in call(root / "run", "bench", "--runs", "0", env=no_gpu, status=2)
+    output = call(root / "run", "bench", env=no_gpu)
+    assert all(
+        words in output
+        for words in ("nothing was measured", "RECORDED", "regression", "blocking_call")
+    )
+    assert (
+        "A recording" in Path(re.findall(r"^/.*report\.html$", output, re.MULTILINE)[0]).read_text()
+    )
+
+
+def test_the_docs_quote_the_examples_as_they_are(root):
+    page = (root / "docs/library.md").read_text()
+    for example in root.glob("examples/*.cu*"):
+        assert example.read_text() in page, example.name

@@ -1,0 +1,258 @@
+import gzip
+import random
+import shutil
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from support import FIXTURES, as_json, gpu_event, host_event, streamlap, write_trace
+
+from streamlap.trace import profile, read
+from streamlap.trace.intervals import Intervals
+
+CAUSES = [
+    "single_stream",
+    "pageable_copy",
+    "synchronous_copy",
+    "null_stream",
+    "blocking_call",
+    "small_chunks",
+    "few_chunks",
+    "idle_gaps",
+]
+UP, DOWN = "Memcpy HtoD (Pinned -> Device)", "Memcpy DtoH (Device -> Pinned)"
+
+
+def test_intervals_agree_with_counting_every_instant():
+    chance = random.Random(1)
+    window = Intervals.covering([0], [100])
+    for _ in range(300):
+        starts = np.array([chance.randrange(80) for _ in range(chance.randrange(8))], np.int64)
+        ends = starts + [chance.randrange(20) for _ in starts]
+        busy = {
+            instant
+            for start, end in zip(starts, ends, strict=True)
+            for instant in range(start, end)
+        }
+        intervals = Intervals.covering(starts, ends)
+        assert intervals.total == len(busy)
+        assert intervals.gaps_within(window).total == 100 - len(busy)
+        assert intervals.covered(np.array([30]), np.array([60])) == len(busy & set(range(30, 60)))
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_a_planted_cause_is_ranked_first(cause):
+    result = as_json("trace", FIXTURES / f"{cause}.sqlite")
+    first = result["findings"][0]
+    assert first["cause"] == cause
+    assert 0 < first["cost_us"] <= result["devices"][0]["span_us"]
+    assert first["ranges"] == ["pipeline"]
+    assert first["advice"]
+    if cause == "blocking_call":
+        assert "cudaFree x15" in first["evidence"]
+
+
+def test_a_healthy_pipeline_gets_no_finding_and_is_told_its_limit():
+    result = as_json("trace", FIXTURES / "healthy.sqlite")
+    assert (result["findings"], result["devices"][0]["limit"]) == ([], "h2d")
+    assert "limited by its uploads" in streamlap("trace", FIXTURES / "healthy.sqlite")
+
+
+def pipeline(start, chunks, first_call):
+    """Equal stages of 100 µs, issued at once and then waited for."""
+    events = []
+    for chunk in range(chunks):
+        for stage, (category, name) in enumerate(
+            (("gpu_memcpy", UP), ("kernel", "k"), ("gpu_memcpy", DOWN))
+        ):
+            call = first_call + 3 * chunk + stage
+            events.append(
+                host_event(
+                    "cudaLaunchKernel" if stage == 1 else "cudaMemcpyAsync",
+                    start + call - first_call,
+                    1,
+                    call,
+                )
+            )
+            events.append(
+                gpu_event(
+                    category, name, start + 5 + 100 * (chunk + stage), 100, 20 + chunk % 4, call
+                )
+            )
+    return [
+        *events,
+        host_event(
+            "cudaDeviceSynchronize", start + 3 * chunks, 100 * (chunks + 2) + 8 - 3 * chunks
+        ),
+    ]
+
+
+@pytest.mark.parametrize(("chunks", "causes"), [(16, []), (3, ["few_chunks", "blocking_call"])])
+def test_a_wait_that_ends_a_long_pipeline_is_no_fault(tmp_path, chunks, causes):
+    events = [
+        event
+        for turn in range(5)
+        for event in pipeline(turn * (100 * (chunks + 2) + 10), chunks, 100 * turn)
+    ]
+    assert [
+        finding["cause"]
+        for finding in as_json("trace", write_trace(tmp_path / "t.json", events))["findings"]
+    ] == causes
+
+
+def test_figures_are_exact_for_each_device_at_a_late_clock(tmp_path):
+    events = [
+        gpu_event("gpu_memcpy", UP, "T0.001", 10),
+        gpu_event("kernel", "k", "T4.002", 8, 14),
+        gpu_event("gpu_memcpy", DOWN, "T9.001", 4, 15),
+        gpu_event("gpu_memset", "Memset", "T9.001", 6),
+        gpu_event("gpu_user_annotation", "not work", "T0.001", 99),
+        gpu_event("kernel", "k", "T0.001", 3, device=1),
+    ]
+    path = write_trace(tmp_path / "t.json", events)
+    plain = (
+        path.read_text()
+        .replace('"T', "171286740234000")
+        .replace('001",', "001,")
+        .replace('002",', "002,")
+    )
+    path.write_bytes(gzip.compress(plain.encode()))
+    first, second = as_json("trace", path)["devices"]
+    expected = {
+        "span_us": 15,
+        "busy_us": 15,
+        "h2d_busy_us": 10,
+        "kernel_busy_us": 8,
+        "d2h_busy_us": 4,
+        "copy_compute_us": 8,
+        "overlap": 0.75,
+        "perfect_overlap_us": 10,
+    }
+    assert {key: first[key] for key in expected} == expected
+    assert (second["device"], second["busy_us"], second["overlap"]) == (1, 3, None)
+
+
+def test_a_range_follows_its_launches_to_work_that_runs_after_it(tmp_path):
+    events = [
+        host_event("early", 0, 10, category="user_annotation"),
+        host_event("late", 20, 500, category="user_annotation"),
+        host_event("cudaLaunchKernel", 2, 1, 1),
+        gpu_event("kernel", "k", 100, 7, correlation=1),
+        host_event("cudaLaunchKernel", 3, 1, 2, thread=2),
+        gpu_event("kernel", "k", 110, 50, correlation=2),
+        host_event("cudaLaunchKernel", 22, 1, 3),
+        gpu_event("kernel", "k", 200, 11, correlation=3),
+    ]
+    path = write_trace(tmp_path / "t.json", events)
+    assert as_json("trace", path, "--range", "ear")["devices"][0]["busy_us"] == 7
+    assert {
+        row["range"]: row["busy_us"] for row in as_json("trace", path, "--by-range")["devices"]
+    } == {"early": 7, "late": 11}
+    assert "commonest are: early, late" in streamlap("trace", path, "--range", "absent", status=2)
+
+
+def test_a_profile_of_the_suite_gives_a_row_a_case_for_one_iteration():
+    rows = as_json("trace", FIXTURES / "suite.sqlite", "--by-range")["devices"]
+    assert [row["range"].split("/")[3:5] for row in rows] == [
+        ["depth", "pinned"],
+        ["graph", "pinned"],
+        ["depth", "staged"],
+    ]
+    # Each uploads the same 32 MiB, the last from several threads.
+    assert [row["h2d_busy_us"] for row in rows] == pytest.approx(
+        [rows[0]["h2d_busy_us"]] * 3, rel=0.15
+    )
+    assert {row["iterations"] for row in rows} == {3}
+
+
+def test_the_csv_report_is_read_and_says_what_it_cannot_show(tmp_path):
+    original = FIXTURES / "pageable_copy.csv"
+    result = as_json("trace", original)
+    assert result["findings"][0]["cause"] == "pageable_copy"
+    assert any("cannot show synchronous_copy" in note for note in result["notes"])
+    # It has the warm-up too, so twice the kernels of the cut-down export.
+    export = as_json("trace", FIXTURES / "pageable_copy.sqlite")
+    assert result["devices"][0]["kernel_busy_us"] == pytest.approx(
+        2 * export["devices"][0]["kernel_busy_us"], rel=0.01
+    )
+    (tmp_path / "saved.csv").write_text(
+        "\ufeffProcessing...\n" + original.read_text().replace(",", ";").replace("\n", "\r\n")
+    )
+    assert as_json("trace", tmp_path / "saved.csv") == result
+
+
+def altered_export(path, script):
+    shutil.copy(FIXTURES / "healthy.sqlite", path)
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(script)
+    return path
+
+
+def test_absent_tables_and_columns_are_borne_and_the_file_is_left_alone(tmp_path):
+    script = (
+        "DROP TABLE NVTX_EVENTS; DROP TABLE CUPTI_ACTIVITY_KIND_RUNTIME; ALTER TABLE "
+        "CUPTI_ACTIVITY_KIND_MEMCPY DROP COLUMN srcKind"
+    )
+    path = altered_export(tmp_path / "odd? #name.sqlite", script)
+    before = path.read_bytes()
+    assert (
+        as_json("trace", path)["devices"]
+        == as_json("trace", FIXTURES / "healthy.sqlite")["devices"]
+    )
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        ((FIXTURES / "healthy.sqlite").read_bytes()[:20000], "cut off"),
+        ((FIXTURES / "healthy.sqlite").read_bytes()[:16384], "cut off"),
+        ((FIXTURES / "pageable_copy.csv").read_bytes()[:1000], "cut off"),
+        (b'{"traceEvents": [{"ph": "X", ', "cut off"),
+        (gzip.compress(b'{"traceEvents": []}')[:-9], "cut off"),
+        (b'{"traceEvents": [{"ph": "X", "cat": "cpu_op", "ts": 1, "dur": 1}]}', "no GPU work"),
+        (
+            b'{"traceEvents": [{"ph": "X", "cat": "kernel", "ts": "soon", "dur": 1}]}',
+            "damaged event",
+        ),
+        (b'{"benchmarks": []}', "not a Chrome trace"),
+        (b"name,real_time\n", "not a profile"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_profile_is_refused_with_its_cause(tmp_path, content, cause):
+    (tmp_path / "profile").write_bytes(content)
+    assert cause in streamlap("trace", tmp_path / "profile", status=2)
+
+
+def test_another_database_and_an_export_without_gpu_work_are_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "other.db")) as database:
+        database.execute("CREATE TABLE notes (body)")
+    assert "not an Nsight Systems export" in streamlap("trace", tmp_path / "other.db", status=2)
+    idle = altered_export(
+        tmp_path / "idle.sqlite",
+        "DROP TABLE CUPTI_ACTIVITY_KIND_KERNEL; DROP TABLE CUPTI_ACTIVITY_KIND_MEMCPY",
+    )
+    assert "no GPU work" in streamlap("trace", idle, status=2)
+
+
+def test_limits_hold_also_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(read, "LARGEST_JSON", 1000)
+    monkeypatch.setattr(profile, "MOST_OPERATIONS", 10)
+    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b" " * 2000))
+    assert "unpacks to more than" in streamlap("trace", tmp_path / "bomb.gz", status=2)
+    assert "limit of 10 GPU operations" in streamlap("trace", FIXTURES / "healthy.sqlite", status=2)
+
+
+def test_the_plot_marks_findings_and_stays_small_with_many_operations(tmp_path):
+    events = [gpu_event("kernel", "k", 10 * index, 2, stream=index % 20) for index in range(20_000)]
+    streamlap("trace", write_trace(tmp_path / "t.json", events), "--plot", tmp_path / "plot.svg")
+    picture = (tmp_path / "plot.svg").read_text()
+    assert "small_chunks" in picture
+    assert "8 more" in picture
+    assert len(picture) < 500_000
+    assert "cannot write" in streamlap(
+        "trace", tmp_path / "t.json", "--plot", tmp_path / "no" / "plot.png", status=2
+    )
