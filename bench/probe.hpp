@@ -26,7 +26,7 @@ void add_readings(Suite& suite, const CaseId& id, int iterations,
 
 template <class Rig>
 void add_probe(Suite& suite, const CaseId& id, int iterations, const Probe<Rig>& probe,
-               auto... rig_arguments) {
+               const auto&... rig_arguments) {
   add_readings(suite, id, iterations, [=] {
     return [probe, rig = std::make_shared<Rig>(rig_arguments...)] { return probe(*rig); };
   });

@@ -39,7 +39,7 @@ __device__ inline std::byte* dynamic_shared() {
 template <class Storage, Declaration declaration>
 __device__ Storage& shared_storage() {
   if constexpr (declaration == Declaration::static_shared) {
-    __shared__ Storage storage;
+    __shared__ Storage storage;  // NOLINT(*-c-style-cast): there is none
     return storage;
   } else {
     return *reinterpret_cast<Storage*>(dynamic_shared());

@@ -33,13 +33,14 @@ demo_or_fail() {
 }
 
 run_bench() {
-  local given=$# runs=1 flags=() own_output=false own_timelines=false measures=true
+  local given=$# runs=1 flags=() own_output=false own_timelines=false measures=true announce=1
   while (($#)); do
     case $1 in
       --runs) runs=${2:-} && shift $(($# > 1)) ;;
       --runs=*) runs=${1#*=} ;;
       *) flags+=("$1") ;;&
       --benchmark_out | --benchmark_out=* | --benchmark_out_format*) own_output=true ;;
+      --benchmark_format*) announce=2 ;; # standard output is then the results
       --timeline* | --no-trace) own_timelines=true ;;
       -h | --help | --benchmark_list_tests* | --calibrate* | --check-races*) measures=false ;;
     esac
@@ -67,7 +68,7 @@ run_bench() {
     exit $status
   done
   say "the results are in $folder, and the report is:"
-  "$venv/bin/streamlap" report "$folder" -o "$folder" >&2
+  "$venv/bin/streamlap" report "$folder" -o "$folder" >&$announce
   exit $status
 }
 

@@ -35,12 +35,16 @@ ensure_programs() {
 }
 
 ensure_chromium() {
-  has chromium || apt_install chromium || say "There is no chromium, so the report's browser test is skipped."
+  has chromium && return
+  # Ubuntu's package of that name only installs a snap.
+  grep -qs '^ID=debian' /etc/os-release && apt_install chromium && return
+  say "There is no chromium, so the report's browser test is skipped."
 }
 
 ensure_venv() {
   [[ -e $venv/ready ]] && return
   ensure_programs python3
+  python3 -c 'import tomllib' 2>/dev/null || fail 1 "this needs Python 3.11 or later as python3"
   say "creating the Python environment $venv"
   python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || true
   python3 -m venv --without-pip "$venv"

@@ -103,9 +103,9 @@ void PixelLoss<T>::compute_reference(const HostArrays& inputs) const {
     std::vector<double> row(batch.pixels);
     for (std::size_t channel = 0; backward() && channel < batch.channels; ++channel) {
       reference.gradient(channel, row);
-      T* to = &expected_gradient_[((sample * batch.channels) + channel) * batch.pixels];
+      std::size_t next = ((sample * batch.channels) + channel) * batch.pixels;
       for (const double value : row) {
-        *to++ = static_cast<T>(value);
+        expected_gradient_[next++] = static_cast<T>(value);
         largest[sample] = std::max(largest[sample], std::abs(value));
       }
     }

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int side = 32;
 using Grid = TileGrid<side, side>;
-const dim3 block(side, side);
+constexpr dim3 block(side, side);
 
 __host__ __device__ constexpr int tile_side(int radius) { return side + (2 * radius); }
 

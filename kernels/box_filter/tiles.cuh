@@ -9,7 +9,7 @@
 namespace streamlap::kernels::box {
 
 __device__ inline std::int64_t clamp(std::int64_t value, std::int64_t low, std::int64_t high) {
-  return value < low ? low : (value > high ? high : value);
+  return min(max(value, low), high);
 }
 
 __device__ inline const std::uint8_t* clamped_row(const BoxBand& band, std::int64_t y) {

@@ -47,10 +47,11 @@ __global__ void __launch_bounds__(block_cells)
   double ez = exists ? run.fields[cell] : 0;
   double hy = exists ? run.fields[cells + cell] : 0;
   double left_hy = interior ? run.fields[cells + cell - 1] : 0;
-  if (own < run.steps) source[own] = run.source[own];
+  const int steps = static_cast<int>(run.steps);
+  if (own < steps) source[own] = run.source[own];
   __syncthreads();
 
-  for (int step = 0; step < static_cast<int>(run.steps); ++step) {
+  for (int step = 0; step < steps; ++step) {
     ez = interior ? ez + (courant * (hy - left_hy)) : 0;
     if (interior && cell == cells / 2) ez += source[step];
     double* neighbours = exchange[step % 2];

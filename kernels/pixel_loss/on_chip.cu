@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
   const auto grid = cooperative_groups::this_grid();
   auto arrival = grid.barrier_arrive();
   if (team_index() == 0) prefetch_tile(batch, layout.tiles, blockIdx.x);
-  grid.barrier_wait(std::move(arrival));
+  grid.barrier_wait(std::move(arrival));  // NOLINT(*-move-const-arg): it takes an rvalue
 
 #pragma unroll 1
   for (unsigned turn = team_index(); (turn * gridDim.x) + blockIdx.x < items;

@@ -191,6 +191,12 @@ __device__ ByClass<T> gradient_offsets(ByClass<T> mean, ByClass<T> weights, ByCl
           pull};
 }
 
+// So that the gradient does not push prefetched features out of L2.
+__device__ inline void store_streaming(void* to, uint4 bits) {
+  asm volatile("st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits.x), "r"(bits.y),
+               "r"(bits.z), "r"(bits.w));
+}
+
 template <class T, bool whole_packs>
 __device__ void write_gradient(const LossBatch<T>& batch, auto features, const Row<T>* table,
                                const ByClass<T>* offsets, const OwnPixels<T, whole_packs>& pixels) {
@@ -215,9 +221,7 @@ __device__ void write_gradient(const LossBatch<T>& batch, auto features, const R
       pack.values[i] = scales[i] * value;
       if (!whole_packs && i < pixels.count) to[i] = pack.values[i];
     }
-    // Streamed, so that it does not push prefetched features out of L2.
-    if constexpr (whole_packs)
-      __stcs(reinterpret_cast<float4*>(to), *reinterpret_cast<float4*>(&pack));
+    if constexpr (whole_packs) store_streaming(to, *reinterpret_cast<const uint4*>(&pack));
   }
 }
 

@@ -31,7 +31,7 @@ struct Sample {
 };
 
 __global__ void count_positives(const std::uint8_t* mask, std::size_t pixels, double* count) {
-  const int in_block = __syncthreads_count(grid_thread() < pixels && mask[grid_thread()] != 0);
+  const int in_block = __syncthreads_count(grid_thread() < pixels ? mask[grid_thread()] : 0);
   if (threadIdx.x == 0) atomicAdd(count, in_block);
 }
 

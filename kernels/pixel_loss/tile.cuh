@@ -63,9 +63,8 @@ struct OwnPixels {
       : sample(sample_index) {
     const std::size_t wanted = ((std::size_t{tile} * team_threads) + team_rank()) * size;
     first = wanted < batch.pixels ? wanted : 0;
-    count = wanted >= batch.pixels
-                ? 0
-                : (whole_packs ? size : min(batch.pixels - wanted, std::size_t{size}));
+    const int if_any = whole_packs ? size : min(batch.pixels - wanted, std::size_t{size});
+    count = wanted < batch.pixels ? if_any : 0;
   }
 
   __device__ int within(int i) const { return whole_packs || i < count ? i : 0; }

@@ -24,6 +24,8 @@ if(STREAMLAP_CUDA)
     tune/calibrate.cpp tune/probes.cu tune/sample_pipelines.cpp tune/tune.cpp)
   target_link_libraries(streamlap_core
     PUBLIC streamlap_plan CUDA::cudart_static ${CMAKE_DL_LIBS})
+  # Not cuda_std_20, which a user's CMake 3.25 would refuse.
+  target_compile_options(streamlap_core INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
 endif()
 
 if(NOT STREAMLAP_HARNESS)

@@ -43,7 +43,7 @@ TEST_F(GpuKernels, VectorSumOfArraysThatAreAlignedDifferently) {
   synchronize_stream(nullptr);
   EXPECT_NO_THROW(
       expect_values("c", sums, [](std::size_t index) { return (2 * index) + size + 1; }));
-  EXPECT_EQ(sums.data()[-1], (2 * size) + 2);
+  EXPECT_EQ(std::span(memory)[(2 * size) + 2], (2 * size) + 2);
 }
 
 TEST_F(GpuKernels, VectorSumOnEverySchedule) {

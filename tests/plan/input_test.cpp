@@ -54,7 +54,7 @@ TEST(Profile, ABrokenOneNamesItsFault) {
   expect_refusal(parse_profile, "[]", "'schema' is missing");
   expect_refusal(parse_profile, with("\"schema\": 1", "\"schema\": 2"), "schema 2");
   expect_refusal(parse_profile, with("\"h2d_gbps\": 1.0", "\"h2d_gbps\": 0"), "'h2d_gbps' is 0");
-  expect_refusal(parse_profile, with("\"copy_us\": 0.0", "\"copy_us\": \"2\""),
+  expect_refusal(parse_profile, with("\"copy_us\": 0.0", R"("copy_us": "2")"),
                  "'copy_us' is not a number");
   expect_refusal(read_profile, "/no/such/profile.json", "No such file");
 }

@@ -30,7 +30,7 @@ class CaseFixture : public benchmark::Fixture {
 
 void register_case(Session& session, const Case& benchmark, const Options& options) {
   const auto fixture = std::make_shared<CaseFixture>(session, benchmark);
-  auto* registered = benchmark::RegisterBenchmark(  // NOLINT(*NewDeleteLeaks): the registry owns it
+  auto* registered = benchmark::RegisterBenchmark(
       benchmark.id.name().c_str(), [fixture](benchmark::State& state) { fixture->Run(state); });
   registered->UseManualTime();
   if (options.style.time_unit.empty()) registered->Unit(benchmark::kMicrosecond);

@@ -76,9 +76,8 @@ class PipelineMeasurement : public Measurement {
     figures.set_serial(plan_.spec.schedule == Schedule::serial ? mean : serial_, mean);
     figures.bytes_per_second = per_second(bytes_up(plan_.shape) + bytes_down(plan_.shape), mean);
     figures.items_per_second = per_second(case_->problem->size, mean);
-    if (busy_)
-      figures.limit =
-          limit_of(*busy_, mean, !starts_pinned(plan_.spec.memory) || plan_.shape.waits_on_host);
+    const bool host_dominates = !starts_pinned(plan_.spec.memory) || plan_.shape.waits_on_host;
+    if (busy_) figures.limit = limit_of(*busy_, mean, host_dominates);
     remember_if_best(figures.efficiency.value_or(0));
     return figures;
   }

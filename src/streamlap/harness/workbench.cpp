@@ -99,7 +99,8 @@ std::size_t Workbench::device_memory_limit() const {
   return options_.device_memory != 0 ? options_.device_memory : free_device_bytes() / 8 * 7;
 }
 
-std::vector<Trace> Workbench::trace(std::size_t passes, const std::function<void()>& work) try {
+std::vector<Trace> Workbench::trace(std::size_t passes, const std::function<void()>& work) const
+    try {
   if (!options_.trace) throw TracingUnavailable("--no-trace was given");
   if (const auto profiler = attached_profiler(std::getenv))
     throw TracingUnavailable(*profiler + " holds CUPTI");

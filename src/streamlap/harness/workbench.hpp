@@ -37,7 +37,7 @@ class Workbench : public Machine {
   [[nodiscard]] std::size_t device_memory_limit() const;
 
   // As `trace_passes`. Where that cannot be done, it warns once and returns none.
-  std::vector<Trace> trace(std::size_t passes, const std::function<void()>& work);
+  std::vector<Trace> trace(std::size_t passes, const std::function<void()>& work) const;
 
  private:
   Options options_;

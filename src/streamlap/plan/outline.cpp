@@ -109,7 +109,8 @@ Plan outline_plan(const Shape& shape, const PlanSpec& spec) {
 
   Plan plan = divide(shape, settled);
   const bool fits = spec.device_memory == 0 || Layout(plan).arena_bytes() <= spec.device_memory;
-  return fits ? plan : divide_within_limit(shape, settled);
+  if (fits) return plan;
+  return divide_within_limit(shape, settled);
 }
 
 }  // namespace streamlap

@@ -28,10 +28,11 @@ class Simulation {
   }
 
   double run() {
-    for (double next = start_what_is_ready(); next != never; next = start_what_is_ready()) {
+    while (true) {
+      const double next = start_what_is_ready();
+      if (next == never) return now_;
       advance_to(next);
     }
-    return now_;
   }
 
  private:

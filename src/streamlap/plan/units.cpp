@@ -25,8 +25,8 @@ constexpr double longest_us = 1e12;
 double parse_quantity(std::string_view text, const Units& units, std::string_view examples,
                       double largest) {
   double number = 0;
-  const char* end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(text.data(), end, number);
+  const char* end = std::to_address(text.end());
+  const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, number);
   if (error != std::errc{} || !std::isfinite(number)) refuse(text, "is not a number");
   if (number < 0) refuse(text, "is negative");
 
