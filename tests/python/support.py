@@ -13,7 +13,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 RECORDED = Path(__file__).parents[2] / "results" / "h100"
 ROW = {
     "name": "pipeline/sum",
-    "iterations": 10,
+    "iterations": 100,
     "real_time": 10_000.5,
     "time_unit": "us",
     "error_occurred": "false",

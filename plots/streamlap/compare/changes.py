@@ -11,7 +11,8 @@ from streamlap.compare.side import Side
 # The noise between processes that is assumed until runs show it. docs/regressions.md has the
 # method.
 _STEADY_NOISE = 0.015
-_HOST_NOISE = 0.12
+_HOST_NOISE = 0.2
+_ONE_ITERATION_NOISE = 0.09  # of a link-bound row
 _TIMER_NOISE_US = 0.3
 _STEADY_OVERLAP_NOISE = 0.02
 _LOOSE_OVERLAP_NOISE = 0.12
@@ -63,7 +64,13 @@ def measure_changes(base: Side, new: Side) -> Changes:
             link_bound[side.processes.index].to_numpy(), side.processes["time"]
         )
 
-    least = pd.Series(np.where(on_host, _HOST_NOISE, _STEADY_NOISE), described.index)
+    # What a kind of row may do gives way quickly to what this row is seen to do.
+    unseen = (described["runs"] + new.benchmarks["runs"] - 2).clip(lower=1) ** -1.5
+    few_iterations = (
+        (_ONE_ITERATION_NOISE / described["iterations"] ** 0.5).where(link_bound).fillna(0)
+    )
+    feared = few_iterations.mask(on_host, _HOST_NOISE).clip(lower=_STEADY_NOISE)
+    least = _STEADY_NOISE + unseen * (feared - _STEADY_NOISE)
     time_noise = assumed("ratio", least).where(link_bound, assumed("time", least))
     kernel_noise = assumed(
         "kernel", _STEADY_NOISE + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)

@@ -17,7 +17,8 @@ class Side:
     # A row a process: medians of the logarithms of `time`, `floor`, their `ratio` and `kernel`;
     # `overlap`.
     processes: pd.DataFrame
-    # A row a benchmark: its worst status, what describes it, and the scatter of its repetitions.
+    # A row a benchmark: its worst status, what describes it, its runs, the iterations in each, and
+    # the scatter of its repetitions.
     benchmarks: pd.DataFrame
 
     def typical(self, figure: str) -> "pd.Series[float]":
@@ -43,5 +44,10 @@ def summarise(rows: pd.DataFrame, keys: "pd.Index[str]") -> Side:
         ~worst.index.duplicated(keep="last"),
         ["name", "status", "error_message", "skipped", "family", "memory", "limit"],
     ]
-    benchmarks = described.join(scatter.add_suffix("_scatter")).reindex(range(len(keys)))
-    return Side(by_process.median().droplevel(1), benchmarks)
+    processes = by_process.median().droplevel(1)
+    runs = processes.groupby(level=0).size()
+    iterations = measured["iterations"].groupby(level=0).sum(min_count=1) / runs
+    benchmarks = described.join(scatter.add_suffix("_scatter")).assign(
+        runs=runs, iterations=iterations
+    )
+    return Side(processes, benchmarks.reindex(range(len(keys))))

@@ -18,7 +18,15 @@ TEXT = (
     "warnings",
     *RUN,
 )
-NUMBERS = ("real_time", "link_floor_us", "kernel_alone_us", "efficiency", "overlap", "schema")
+NUMBERS = (
+    "iterations",
+    "real_time",
+    "link_floor_us",
+    "kernel_alone_us",
+    "efficiency",
+    "overlap",
+    "schema",
+)
 
 # Only the report needs these, and leaving them out keeps a large comparison small.
 DETAIL_TEXT = ("workload", "variant", "dtype", "schedule", "label")

@@ -16,6 +16,8 @@
 namespace streamlap {
 namespace {
 
+constexpr const char* usual_min_time = "0.05s";
+
 class CaseFixture : public benchmark::Fixture {
  public:
   CaseFixture(Session& session, const Case& benchmark) : session_(&session), case_(&benchmark) {}
@@ -36,6 +38,8 @@ void register_case(Session& session, const Case& benchmark, const Options& optio
   if (options.style.time_unit.empty()) registered->Unit(benchmark::kMicrosecond);
   if (benchmark.iterations) {
     registered->Iterations(*benchmark.iterations);
+  } else if (benchmark.default_seconds && options.min_time.empty()) {
+    registered->MinTime(*benchmark.default_seconds);
   } else if (!min_time_takes_units && options.min_time.ends_with('x')) {
     registered->Iterations(std::stoi(options.min_time));
   }
@@ -70,7 +74,7 @@ void write_to_standard_output(const std::string& text) {
 
 void configure_google_benchmark(const Options& options, const char* program) {
   std::vector<std::string> flags = options.benchmark_flags;
-  std::string min_time = options.min_time;
+  std::string min_time = options.min_time.empty() ? usual_min_time : options.min_time;
   if (min_time.ends_with('s') || (!min_time_takes_units && min_time.ends_with('x')))
     min_time.pop_back();
   if (min_time_takes_units && !min_time.ends_with('x')) min_time += 's';

@@ -50,6 +50,8 @@ struct Case {
   std::function<std::unique_ptr<Measurement>()> set_up;
   // For a case whose reading says nothing of how long it takes, which a minimum time cannot pace.
   std::optional<int> iterations;
+  // In place of the usual default, when `--benchmark_min_time` is not given.
+  std::optional<double> default_seconds;
   // Pipelines only: runs and verifies.
   std::function<void(RacePass)> rerun;
 };

@@ -92,7 +92,7 @@ void add_benchmark_flags(CLI::App& app, Options& options, std::string& colour) {
   add("format", options.display_format, "Of standard output")->check(formats);
   add("out", options.out, "Also write the results to this file");
   add("out_format", options.out_format, "Default: csv for a .csv file, else json")->check(formats);
-  add("min_time", options.min_time, "For each case: seconds (default 0.05s) or iterations (10x)");
+  add("min_time", options.min_time, "For each case: seconds (0.5s) or iterations (10x)");
   add("time_unit", options.style.time_unit, "Of the console and JSON")
       ->check(CLI::IsMember({"ns", "us", "ms", "s"}));
   add("color", colour, "auto, true or false");
@@ -129,7 +129,8 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
     throw UsageError(error.what());
   }
 
-  if (!std::regex_match(options.min_time,
+  if (!options.min_time.empty() &&
+      !std::regex_match(options.min_time,
                         std::regex(R"([1-9]\d{0,8}x|(\d+\.?\d*|\.\d+)(e-?\d)?s?)"))) {
     throw UsageError(
         fmt::format("--benchmark_min_time: '{}' is neither seconds (0.5s) nor iterations (10x)",

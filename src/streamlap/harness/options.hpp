@@ -29,7 +29,7 @@ struct Options {
   std::string display_format = "console";
   std::filesystem::path out;
   std::string out_format;
-  std::string min_time = "0.05s";
+  std::string min_time;  // empty for the default
   ConsoleStyle style;
   std::vector<std::string> benchmark_flags;  // the rest, for Google Benchmark
 };

@@ -10,6 +10,10 @@
 namespace streamlap {
 namespace {
 
+// The usual time holds only four such iterations, too few for a link that wavers.
+constexpr std::size_t long_traffic = 512 * mebi;
+constexpr double seconds_for_long_traffic = 0.1;
+
 // One NVTX range from a case's set-up to its last repetition.
 class InNamedRange : public Measurement {
  public:
@@ -63,9 +67,13 @@ void Suite::add_tuned_pipeline(const SharedProblem& problem, Memory memory) {
 
 void Suite::add(const PipelineCase& pipeline) {
   const auto kept = std::make_shared<const PipelineCase>(pipeline);
+  const Shape shape = pipeline.problem->make()->shape();
+  const bool is_long =
+      starts_pinned(pipeline.memory) && bytes_up(shape) + bytes_down(shape) >= long_traffic;
   add(Case{
       .id = pipeline.id,
       .set_up = [kept, bench = bench_] { return measure_pipeline(*kept, *bench); },
+      .default_seconds = is_long ? std::optional(seconds_for_long_traffic) : std::nullopt,
       .rerun = [kept, bench = bench_](RacePass pass) { rerun_pipeline(*kept, *bench, pass); }});
 }
 
