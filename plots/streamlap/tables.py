@@ -30,6 +30,7 @@ class Table:
         kept = {position: name for position, name in enumerate(self.names) if wanted(name)}
         if len(set(kept.values())) < len(kept):
             raise InputError("has two columns of the same name")
+        header = None  # its first cell, which also marks where files were joined
         with self.path.open(encoding="utf-8-sig") as file:
             for _ in range(self.header_line - 1):
                 file.readline()
@@ -49,15 +50,21 @@ class Table:
                     index_col=False,
                 ):
                     chunk.index += self.header_line
-                    rows = chunk.rename(columns=kept).fillna("")
-                    key = rows.iloc[:, 0]
-                    is_header = key.str.strip().str.lower() == rows.columns[0]
-                    yield rows[(rows != "").any(axis=1) & ~is_header]
+                    rows = chunk.rename(columns=kept)
+                    cells = rows.to_numpy()
+                    header = header or cells[0, 0]
+                    yield rows[cells.astype(bool).any(axis=1) & (cells[:, 0] != header)]
             except pd.errors.ParserError as error:
                 raise InputError(f"is cut off or damaged: {error}") from None
         self._require_whole_last_row()
 
     def numbers(self, cells: "pd.Series[str]") -> "pd.Series[float]":
+        try:
+            return cells.where(cells != "").astype(float)
+        except ValueError:
+            return self._respelt_numbers(cells)
+
+    def _respelt_numbers(self, cells: "pd.Series[str]") -> "pd.Series[float]":
         values = pd.to_numeric(cells, errors="coerce").astype(float)
         odd = cells[values.isna() & (cells != "")].str.strip()
         odd = odd[~odd.str.lower().isin(_NO_VALUE)]

@@ -15,7 +15,7 @@ _HOST_NOISE = 0.2
 _ONE_ITERATION_NOISE = 0.09  # of a link-bound row
 _TIMER_NOISE_US = 0.3
 _STEADY_OVERLAP_NOISE = 0.02
-_LOOSE_OVERLAP_NOISE = 0.12
+_LOOSE_OVERLAP_NOISE = 0.16
 
 _ORDINARY_MEMORY = ("pageable", "registered", "staged")
 _LATENCY_FAMILIES = ("timing", "sync", "concurrency")

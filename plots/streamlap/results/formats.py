@@ -1,6 +1,5 @@
 """A file's rows, under the CSV's column names. Text is categorical and numbers are floats."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from streamlap.json_files import parse_json
 from streamlap.results.columns import RUN, wanted
 from streamlap.tables import find_table
 
-_FORMULA_GUARD = re.compile(r"^'(?=[=+\-@\t\r])")
+_GUARDED_FORMULAS = tuple(f"'{start}" for start in "=+-@\t\r")
 
 
 class NotResultsError(InputError):
@@ -32,12 +31,19 @@ def join(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return joined
 
 
+def categorical(texts: list[str], positions: Any) -> pd.Categorical:
+    """`texts[positions]`. Unlike pandas' own constructor, it does not sort a million names."""
+    codes, distinct = pd.factorize(pd.Index(texts, dtype=object))
+    return pd.Categorical.from_codes(codes[positions], distinct)
+
+
+def _unguarded(text: str) -> str:
+    return text[1:] if text.startswith(_GUARDED_FORMULAS) else text
+
+
 def _text(cells: "pd.Series[Any]") -> "pd.Series[Any]":
-    codes, texts = pd.factorize(cells)
-    clean_codes, clean = pd.factorize(
-        pd.Index([_FORMULA_GUARD.sub("", text.strip()) for text in texts], dtype=object)
-    )
-    return pd.Series(pd.Categorical.from_codes(clean_codes[codes], clean), index=cells.index)
+    codes, texts = pd.factorize(cells.to_numpy())
+    return pd.Series(categorical([_unguarded(text.strip()) for text in texts], codes), cells.index)
 
 
 def read_csv(path: Path, detailed: bool) -> pd.DataFrame:

@@ -57,4 +57,4 @@ def load(paths: Iterable[Path], detailed: bool = False) -> pd.DataFrame:
             seen.update(rows["run"].unique())
         if not found:
             raise InputError(f"{given}: has no .csv or .json results")
-    return join(frames)
+    return frames[0] if len(frames) == 1 else join(frames)

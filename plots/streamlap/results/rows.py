@@ -1,12 +1,11 @@
 """From a file's rows to one row a repetition, in µs, each with its status."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from streamlap.errors import InputError
 from streamlap.results.columns import MICROSECONDS_IN, SCHEMA, wanted
+from streamlap.results.formats import categorical
 from streamlap.results.names import matching_keys, split_aggregate
 
 MEASURED, SKIPPED, FAILED = range(3)
@@ -39,27 +38,26 @@ def _truth(rows: pd.DataFrame, column: str) -> "pd.Series[bool]":
     return words.isin([word for word, value in _TRUTH.items() if value])
 
 
-def _categorical(values: Any) -> pd.Categorical:
-    return pd.Categorical(pd.Index(values, dtype=object))
-
-
 def _without_aggregates(rows: pd.DataFrame) -> pd.DataFrame:
     """Where a benchmark has no repetitions, its median stands in, or else its mean."""
-    groups = rows.groupby(["name", "aggregate_name"], observed=True, sort=False).ngroup().to_numpy()
-    firsts = rows.iloc[np.unique(groups, return_index=True)[1]]
-    names = set(firsts["name"])
-    split = [
-        split_aggregate(*pair, names)
-        for pair in zip(firsts["name"], firsts["aggregate_name"], strict=True)
-    ]
+    codes = [rows[column].cat.codes for column in ("name", "aggregate_name")]
+    groups = rows.groupby(codes, sort=False).ngroup().to_numpy()
+    firsts = (
+        rows[["name", "aggregate_name"]]
+        .iloc[np.unique(groups, return_index=True)[1]]
+        .to_numpy()
+        .tolist()
+    )
+    names = {name for name, _ in firsts}
+    split = [split_aggregate(name, declared, names) for name, declared in firsts]
     keys = matching_keys({name for name, _ in split})
     preference = {"": 0, "median": 1, "mean": 2}
     rows = rows.assign(
-        name=_categorical([name for name, _ in split])[groups],
-        key=_categorical([keys[name] for name, _ in split])[groups],
+        name=categorical([name for name, _ in split], groups),
+        key=categorical([keys[name] for name, _ in split], groups),
         rank=np.array([preference.get(statistic, np.nan) for _, statistic in split])[groups],
     )
-    return rows[rows["rank"] == rows.groupby("key", observed=True)["rank"].transform("min")]
+    return rows[rows["rank"] == rows["rank"].groupby(rows["key"].cat.codes).transform("min")]
 
 
 def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Engines and streams over time."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -35,13 +36,19 @@ class Lanes:
         self._axes, self._start, self._end = axes, start, max(end, start + 1)
         self._unit, self._nanoseconds = ("ms", 1e6) if end - start >= 1e6 else ("µs", 1e3)
         self._labels: list[str] = []
+        self._shaded = False
 
     def add(self, label: str, *layers: tuple[Intervals, str]) -> None:
         row = len(self._labels)
         self._labels.append(label)
-        for intervals, colour in layers:
-            if len(intervals.starts) > _MOST_BARS:
-                self._shade(row, intervals, colour)
+        layers = tuple(layer for layer in layers if len(layer[0].starts))
+        dense = sum(len(intervals.starts) for intervals, _ in layers) > _MOST_BARS
+        self._shaded |= dense
+        # Shades would blend into each other, so each gets a band of the lane.
+        bands = pairwise(np.linspace(row - 0.4, row + 0.4, len(layers) + 1))
+        for (intervals, colour), band in zip(layers, bands, strict=True):
+            if dense:
+                self._shade(band, intervals, colour)
             else:
                 bars = (
                     np.column_stack([intervals.starts - self._start, intervals.lengths])
@@ -51,7 +58,11 @@ class Lanes:
                     list(bars), (row - 0.4, 0.8), facecolor=colour, edgecolor=colour, linewidth=0.15
                 )
         self._axes.set_yticks(range(len(self._labels)), self._labels)
-        self._axes.set(xlim=(0, self._width), ylim=(row + 0.5, -0.5), xlabel=f"time ({self._unit})")
+        self._axes.set(
+            xlim=(0, self._width),
+            ylim=(row + 0.5, -0.5),
+            xlabel=f"time ({self._unit})" + ("; darker is busier" if self._shaded else ""),
+        )
 
     def add_engines(self, operations: pd.DataFrame) -> None:
         for kind, (label, colour) in _ENGINES.items():
@@ -77,7 +88,7 @@ class Lanes:
     def _width(self) -> float:
         return (self._end - self._start) / self._nanoseconds
 
-    def _shade(self, row: int, intervals: Intervals, colour: str) -> None:
+    def _shade(self, band: tuple[float, float], intervals: Intervals, colour: str) -> None:
         """Too many to draw, so each column is as dark as it is busy."""
         edges = self._start + np.linspace(0, self._end - self._start, _COLUMNS + 1).astype(np.int64)
         share = intervals.covered(edges[:-1], edges[1:]) / np.diff(edges).clip(min=1)
@@ -91,7 +102,7 @@ class Lanes:
             pixels[np.newaxis],
             aspect="auto",
             interpolation="nearest",
-            extent=(0, self._width, row + 0.4, row - 0.4),
+            extent=(0, self._width, band[1], band[0]),
         )
 
 
