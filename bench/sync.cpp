@@ -2,7 +2,7 @@
 #include <atomic>
 #include <semaphore>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "bench/families.hpp"
 #include "bench/probe.hpp"

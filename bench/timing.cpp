@@ -2,7 +2,7 @@
 #include <array>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "bench/families.hpp"
 #include "bench/probe.hpp"

@@ -15,6 +15,12 @@ inline constexpr std::size_t vector_bytes = 16;
 
 enum class Declaration : std::uint8_t { static_shared, dynamic_shared };
 
+// CUDA 12.8 has no cuda::round_up.
+template <class T>
+__host__ __device__ constexpr T round_up(T value, T multiple) {
+  return cuda::ceil_div(value, multiple) * multiple;
+}
+
 // One block a piece of work, up to the grid's limit. Past it, kernels stride.
 inline unsigned blocks_for(std::size_t pieces) {
   return static_cast<unsigned>(std::min<std::size_t>(pieces, INT32_MAX));

@@ -88,7 +88,7 @@ ensure_cmake() {
 
 ensure_libraries() {
   local pair missing=()
-  for pair in benchmark/benchmark.h:libbenchmark-dev fmt/core.h:libfmt-dev CLI/CLI.hpp:libcli11-dev \
+  for pair in benchmark/benchmark.h:libbenchmark-dev fmt/format.h:libfmt-dev CLI/CLI.hpp:libcli11-dev \
     nlohmann/json.hpp:nlohmann-json3-dev gtest/gtest.h:libgtest-dev gmock/gmock.h:libgmock-dev; do
     echo "#if !__has_include(<${pair%:*}>)"$'\n#error\n#endif' | g++ -E -x c++ - &>/dev/null || missing+=("${pair#*:}")
   done

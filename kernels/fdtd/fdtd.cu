@@ -91,7 +91,7 @@ void fdtd_multistep(const FdtdSteps& run, double* spare_fields, cudaStream_t str
   for (std::size_t done = 0; done < run.steps; done += most_steps) {
     const FdtdSteps part{run.cells, std::min(most_steps, run.steps - done), current,
                          run.source + done, run.snapshots + (done * run.cells)};
-    const std::size_t halo = one_block ? 0 : cuda::round_up(part.steps, cells_a_line);
+    const std::size_t halo = one_block ? 0 : round_up(part.steps, cells_a_line);
     const unsigned blocks = blocks_for(cuda::ceil_div(run.cells, block_cells - (2 * halo)));
     advance_fields<<<blocks, block_cells, 0, stream>>>(part, next, static_cast<int>(halo));
     check_launch("advance_fields");

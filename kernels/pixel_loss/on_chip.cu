@@ -33,8 +33,7 @@ struct SharedLayout {
   explicit SharedLayout(std::size_t channels)
       : tables(sizeof(TeamSums<T>)),
         offsets(tables + (team_warps * (channels + 1) * sizeof(Row<T>))),
-        tile(cuda::round_up(offsets + (team_warps * channels * sizeof(ByClass<T>)),
-                            std::size_t{header})),
+        tile(round_up(offsets + (team_warps * channels * sizeof(ByClass<T>)), std::size_t{header})),
         team_bytes(tile + (channels * team_threads * sizeof(Pack<T>))) {}
 };
 

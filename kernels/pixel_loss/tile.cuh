@@ -36,11 +36,11 @@ struct BoardLayout {
 
   BoardLayout(std::size_t channels, std::size_t pixels)
       : tiles(cuda::ceil_div(pixels, std::size_t{team_threads} * Pack<T>::size)),
-        pitch(cuda::round_up(channels + 1, std::size_t{line_entries})) {}
+        pitch(round_up(channels + 1, std::size_t{line_entries})) {}
 
   __host__ __device__ unsigned losses() const { return tiles * pitch; }
   __host__ __device__ unsigned active_sums() const {
-    return losses() + cuda::round_up(tiles * team_warps, unsigned{line_entries});
+    return losses() + round_up(tiles * team_warps, unsigned{line_entries});
   }
   __host__ __device__ unsigned entries(bool backward) const {
     return active_sums() + (backward ? tiles * pitch : 0);

@@ -20,8 +20,7 @@ struct Workspace {
       : layout(channels, pixels),
         table_start(layout.entries(true) * sizeof(ByClass<T>)),
         offsets_start(table_start + ((channels + 1) * sizeof(Row<T>))),
-        sample_bytes(
-            cuda::round_up(offsets_start + (channels * sizeof(ByClass<T>)), std::size_t{128})),
+        sample_bytes(round_up(offsets_start + (channels * sizeof(ByClass<T>)), std::size_t{128})),
         scratch(memory) {}
 
   template <class Entry>

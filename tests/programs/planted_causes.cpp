@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include <nvtx3/nvtx3.hpp>
+#include <nvtx3/nvToolsExt.h>
 
 #include "streamlap/cuda/buffer.hpp"
 #include "streamlap/cuda/device.hpp"
@@ -36,13 +36,14 @@ class Pipeline {
   void run(const char* range_name) {
     std::vector<DeviceBuffer<std::byte>> temporaries;
     while (cause_ == "blocking_call" && temporaries.size() < chunks_) temporaries.emplace_back(256);
-    const nvtx3::scoped_range whole(range_name);
+    nvtxRangePushA(range_name);
     for (std::size_t chunk = 0; chunk < chunks_; ++chunk) {
       issue(chunk);
       if (!temporaries.empty()) temporaries.pop_back();
       if (cause_ == "idle_gaps") std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     synchronize_device();
+    nvtxRangePop();
   }
 
  private:

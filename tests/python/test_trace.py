@@ -6,21 +6,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from record_profiles import CAUSES
 from support import FIXTURES, as_json, gpu_event, host_event, streamlap, write_trace
 
 from streamlap.trace import profile, read
 from streamlap.trace.intervals import Intervals
 
-CAUSES = [
-    "single_stream",
-    "pageable_copy",
-    "synchronous_copy",
-    "null_stream",
-    "blocking_call",
-    "small_chunks",
-    "few_chunks",
-    "idle_gaps",
-]
 UP, DOWN = "Memcpy HtoD (Pinned -> Device)", "Memcpy DtoH (Device -> Pinned)"
 
 
@@ -41,7 +32,7 @@ def test_intervals_agree_with_counting_every_instant():
         assert intervals.covered(np.array([30]), np.array([60])) == len(busy & set(range(30, 60)))
 
 
-@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("cause", sorted(set(CAUSES) - {"healthy"}))
 def test_a_planted_cause_is_ranked_first(cause):
     result = as_json("trace", FIXTURES / f"{cause}.sqlite")
     first = result["findings"][0]

@@ -1,13 +1,33 @@
 #pragma once
 
-#include <nvtx3/nvtx3.hpp>
+#include <string>
+
+#include <nvtx3/nvToolsExt.h>
 
 namespace streamlap {
 
-struct NvtxDomain {
-  static constexpr const char* name = "streamlap";
-};
+// A range on the calling thread, in the domain "streamlap". It uses the C interface, since
+// toolkits have nvtx3.hpp only from 12.9.
+class NvtxRange {
+ public:
+  explicit NvtxRange(const char* name) {
+    nvtxEventAttributes_t attributes{};
+    attributes.version = NVTX_VERSION;
+    attributes.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+    attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
+    attributes.message.ascii = name;
+    nvtxDomainRangePushEx(domain(), &attributes);
+  }
+  explicit NvtxRange(const std::string& name) : NvtxRange(name.c_str()) {}
+  ~NvtxRange() { nvtxDomainRangePop(domain()); }
+  NvtxRange(const NvtxRange&) = delete;
+  NvtxRange& operator=(const NvtxRange&) = delete;
 
-using NvtxRange = nvtx3::scoped_range_in<NvtxDomain>;
+ private:
+  static nvtxDomainHandle_t domain() {
+    static auto* const handle = nvtxDomainCreateA("streamlap");
+    return handle;
+  }
+};
 
 }  // namespace streamlap

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/cuda/device.hpp"
 #include "streamlap/plan/errors.hpp"

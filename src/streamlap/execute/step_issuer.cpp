@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/cuda/batch_copy.hpp"
 #include "streamlap/execute/staging_copy.hpp"

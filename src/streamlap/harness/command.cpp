@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/harness/benchmark_run.hpp"
 #include "streamlap/harness/output_file.hpp"

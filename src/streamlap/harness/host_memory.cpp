@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/plan/errors.hpp"
 #include "streamlap/plan/units.hpp"

@@ -4,7 +4,7 @@
 #include <regex>
 
 #include <CLI/CLI.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "streamlap/plan/errors.hpp"

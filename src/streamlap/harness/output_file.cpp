@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <system_error>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "streamlap/plan/errors.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/cuda/device.hpp"
 #include "streamlap/cuda/nvtx.hpp"

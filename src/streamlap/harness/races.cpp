@@ -6,7 +6,7 @@
 #include <span>
 #include <system_error>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>

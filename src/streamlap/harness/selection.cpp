@@ -3,7 +3,7 @@
 #include <regex>
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/plan/errors.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/execute/parallel.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/cuda/device.hpp"
 #include "streamlap/cuda/nvtx.hpp"

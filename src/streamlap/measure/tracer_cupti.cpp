@@ -7,7 +7,7 @@
 
 #include <cupti.h>
 #include <cxxabi.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/cuda/device.hpp"
 #include "streamlap/measure/tracer.hpp"

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/plan/interval_map.hpp"
 

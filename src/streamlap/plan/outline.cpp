@@ -4,7 +4,7 @@
 #include <numeric>
 #include <stdexcept>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/plan/errors.hpp"
 #include "streamlap/plan/layout.hpp"

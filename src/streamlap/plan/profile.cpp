@@ -4,7 +4,7 @@
 #include <fstream>
 #include <string_view>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "streamlap/plan/errors.hpp"

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "streamlap/plan/errors.hpp"
 
