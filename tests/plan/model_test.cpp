@@ -117,6 +117,15 @@ TEST(Candidates, AreProvedRankedAndWithinTheLimit) {
   }
 }
 
+TEST(Candidates, APlanThatCopiesIsTriedHoweverGoodMappingLooks) {
+  MachineProfile profile = machine_with_overheads();
+  profile.duplex_h2d_gbps = profile.duplex_d2h_gbps = 25;
+  const Shape image{16384, {{"in", Role::in, 16384, 5}, {"out", Role::out, 16384}}};
+  const auto few = shortlist(rank_pinned_plans(image, {}, profile, Microseconds(200)));
+  EXPECT_EQ(few.front().plan.spec.schedule, Schedule::zero_copy);
+  EXPECT_NE(few.back().plan.spec.schedule, Schedule::zero_copy);
+}
+
 TEST(Candidates, TheSimplestWithinNoiseWins) {
   const std::vector<Candidate> candidates{{make_plan(two_to_one(), four_chunks), Microseconds(100)},
                                           {make_plan(two_to_one(), {}), Microseconds(101)}};

@@ -10,7 +10,7 @@ FALSE_ALARM_RATE = 0.02
 # How many processes' worth of belief the assumed noise carries, beside the noise that is seen.
 _ASSUMED_WEIGHT = 1
 # A noise estimate that may not fall below the assumed one has lighter tails than a bare sample's.
-_EXTRA_DEGREES = 8
+_EXTRA_DEGREES = 4
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,13 @@ std::vector<Candidate> rank_pinned_plans(const Shape& shape, const PlanSpec& lim
 std::vector<Candidate> shortlist(const std::vector<Candidate>& ranked) {
   std::vector<Candidate> few;
   std::map<Schedule, std::size_t> taken;
+  // The model cannot know that a kernel reads mapped memory many times over, so a mapped plan must
+  // never push out those that copy.
+  Microseconds best_copying = Microseconds::max();
   for (const Candidate& candidate : ranked) {
-    if (candidate.time > hopeless * ranked.front().time || few.size() == most_shortlisted) break;
+    if (candidate.plan.spec.schedule != Schedule::zero_copy)
+      best_copying = std::min(best_copying, candidate.time);
+    if (candidate.time / hopeless > best_copying || few.size() == most_shortlisted) break;
     if (++taken[candidate.plan.spec.schedule] <= shortlisted_of_a_kind) few.push_back(candidate);
   }
   return few;
