@@ -142,7 +142,7 @@ def hazards(cases: pd.DataFrame) -> Figure | None:
     axes.imshow(grid, cmap="cividis", vmin=1, vmax=2, aspect="auto")
     for (row, column), value in np.ndenumerate(grid.to_numpy()):
         if not np.isnan(value):
-            words = text.printable(labels[grid.index[row], grid.columns[column]])
+            words = text.printable(labels[grid.index[row], str(grid.columns[column])])
             axes.text(
                 column,
                 row,
