@@ -129,6 +129,7 @@ def test_a_folder_may_hold_other_json():
         ("run.csv", lambda text: text.replace("10000.5", '"10,000"'), "row 2: real_time '10,000'"),
         ("run.csv", lambda text: text.replace(",us,", ",weeks,"), "time_unit 'weeks'"),
         ("run.csv", lambda text: text.replace("pipeline/sum", "other"), "no benchmark in common"),
+        ("run.csv", lambda text: text + "Total" + "," * 13 + "2\n", "(Total) has no time_unit"),
         ("run.csv", lambda text: "a,b\n1,2\n", "no header"),
         ("run.csv", lambda text: text + "\udcff", "not UTF-8"),
         ("run.csv.partial", lambda text: text, "did not finish"),

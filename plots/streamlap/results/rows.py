@@ -64,10 +64,11 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
     if rows.empty:
         raise InputError("has no benchmark rows")
     if "schema" in rows:
-        if rows["schema"].max() > SCHEMA:
+        # A spreadsheet's row of totals has a sum there, and no unit.
+        schema = rows["schema"].where(rows.get("time_unit", rows["name"]) != "").max()
+        if schema > SCHEMA:
             raise InputError(
-                f"has schema {rows['schema'].max():g}, and this version reads up to "
-                f"{SCHEMA}; upgrade streamlap"
+                f"has schema {schema:g}, and this version reads up to {SCHEMA}; upgrade streamlap"
             )
         _refuse(rows, rows["schema"].isna(), "is cut off: it has no schema")
     floor_from_efficiency = "link_floor_us" not in rows
