@@ -45,7 +45,7 @@ __device__ inline std::byte* dynamic_shared() {
 template <class Storage, Declaration declaration>
 __device__ Storage& shared_storage() {
   if constexpr (declaration == Declaration::static_shared) {
-    __shared__ Storage storage;  // NOLINT(*-c-style-cast): there is none
+    __shared__ Storage storage;
     return storage;
   } else {
     return *reinterpret_cast<Storage*>(dynamic_shared());
@@ -53,8 +53,8 @@ __device__ Storage& shared_storage() {
 }
 
 template <class Storage, Declaration declaration>
-inline constexpr std::size_t dynamic_bytes =
-    declaration == Declaration::dynamic_shared ? sizeof(Storage) : 0;
+inline constexpr std::size_t dynamic_bytes =  // clang-tidy takes the template argument for a cast
+    declaration == Declaration::dynamic_shared ? sizeof(Storage) : 0;  // NOLINT(*-c-style-cast)
 
 // Past 48 KiB a kernel has to opt in. Asking for the card's limit, not for one launch's need, keeps
 // threads that launch different shapes from lowering each other's allowance.
