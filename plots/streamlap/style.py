@@ -1,12 +1,16 @@
 """One look for every figure. The colours are Okabe and Ito's, for colour-blind readers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, Literal
 
 import matplotlib
+import numpy as np
+import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import LogLocator, NullLocator
 
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, GREY = (
@@ -52,6 +56,26 @@ def logarithmic(axes: Axes, which: str) -> None:
     axis.set_major_locator(LogLocator(subs=(1, 3)))
     axis.set_major_formatter("{x:,g}")
     axis.set_minor_locator(NullLocator())
+
+
+def heat_map(
+    axes: Axes,
+    grid: pd.DataFrame,
+    scale: tuple[float, float],
+    light_above: float,
+    words: Callable[[Any, Any, float], str],
+    origin: Literal["upper", "lower"] = "upper",
+) -> AxesImage:
+    """Writes `words(row label, column label, value)` in each cell that has a value."""
+    image = axes.imshow(
+        grid, cmap="cividis", vmin=scale[0], vmax=scale[1], aspect="auto", origin=origin
+    )
+    for (row, column), value in np.ndenumerate(grid.to_numpy()):
+        if not np.isnan(value):
+            label = words(grid.index[row], grid.columns[column], value)
+            colour = "black" if value > light_above else "white"
+            axes.text(column, row, label, ha="center", va="center", color=colour)
+    return image
 
 
 def panels(count: int, across: int, height: float) -> tuple[Figure, list[Axes]]:

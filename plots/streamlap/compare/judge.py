@@ -11,7 +11,7 @@ import pandas as pd
 from streamlap.compare.changes import NEAR_THE_FLOOR, PAST_THE_FLOOR, Changes, measure_changes
 from streamlap.compare.side import Side, summarise
 from streamlap.errors import InputError
-from streamlap.results.rows import FAILED, MEASURED, SKIPPED
+from streamlap.results.rows import FAILED, MEASURED, SKIPPED, warnings_in
 
 DEFAULT_THRESHOLD = 0.03
 LOST_OVERLAP = 0.1
@@ -60,10 +60,7 @@ def _context_notes(base: pd.DataFrame, new: pd.DataFrame) -> Iterable[str]:
         before, after = (sorted(set(side[column].unique()) - {""}) for side in (base, new))
         if before and after and len({*before, *after}) > 1:
             yield f"The {what} differs: it was {', '.join(before)}, and is {', '.join(after)}."
-    before_warnings, after_warnings = (
-        {warning for cell in side["warnings"].unique() for warning in cell.split("; ") if warning}
-        for side in (base, new)
-    )
+    before_warnings, after_warnings = warnings_in(base), warnings_in(new)
     for warning in sorted(before_warnings ^ after_warnings):
         yield f"Only the {'new' if warning in after_warnings else 'base'} runs warn: {warning}."
 

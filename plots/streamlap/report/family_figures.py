@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -139,18 +138,13 @@ def hazards(cases: pd.DataFrame) -> Figure | None:
     grid = rows.pivot_table(index="workload", columns="variant", values="speedup", sort=False)
     labels = rows.groupby(["workload", "variant"])["label"].first().to_dict()
     figure, (axes,) = style.panels(1, 1, 0.8 + _BAR_INCHES * len(grid))
-    axes.imshow(grid, cmap="cividis", vmin=1, vmax=2, aspect="auto")
-    for (row, column), value in np.ndenumerate(grid.to_numpy()):
-        if not np.isnan(value):
-            words = text.printable(labels[grid.index[row], str(grid.columns[column])])
-            axes.text(
-                column,
-                row,
-                f"{value:.2f} {words}",
-                ha="center",
-                va="center",
-                color="black" if value > 1.5 else "white",
-            )
+    style.heat_map(
+        axes,
+        grid,
+        (1, 2),
+        1.5,
+        lambda call, streams, value: f"{value:.2f} {text.printable(labels[call, streams])}",
+    )
     axes.set_xticks(range(grid.shape[1]), grid.columns)
     axes.set_yticks(range(grid.shape[0]), grid.index)
     axes.set(xlabel="streams", ylabel="the call between two kernels")

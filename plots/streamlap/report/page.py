@@ -19,7 +19,7 @@ from streamlap.report.cases import latest_rows, summarise_cases
 from streamlap.report.findings import findings
 from streamlap.report.history import history
 from streamlap.results.load import load
-from streamlap.results.rows import FAILED, MEASURED
+from streamlap.results.rows import FAILED, MEASURED, warnings_in
 
 _MOST_TABLE_ROWS = 5000
 # As the binary names a case's timeline.
@@ -154,14 +154,7 @@ def _render(rows: pd.DataFrame, cases: pd.DataFrame, sections: list[Section], no
         run=rows.iloc[-1],
         runs=text.plural(rows["run"].nunique(), "run"),
         findings=findings(cases),
-        warnings=sorted(
-            {
-                warning
-                for cell in rows["warnings"].unique()
-                for warning in cell.split("; ")
-                if warning
-            }
-        ),
+        warnings=sorted(warnings_in(rows)),
         unmeasured=rows[rows["status"] != MEASURED]
         .assign(failed=lambda rows: rows["status"] == FAILED)
         .drop_duplicates("key")

@@ -16,15 +16,14 @@ from streamlap.trace.read import read_profile
 _MOST_PANELS = 12
 
 
-def _swept(cases: pd.DataFrame, column: str) -> list[pd.DataFrame]:
-    """The problems whose depth schedule ran with several values of `column`."""
+def _pinned_depth(problem: pd.DataFrame) -> pd.DataFrame:
+    return problem[(problem["schedule"] == "depth") & (problem["memory"] == "pinned")]
 
-    def textbook(problem: pd.DataFrame) -> pd.DataFrame:
-        return problem[(problem["schedule"] == "depth") & (problem["memory"] == "pinned")]
 
-    return [problem for problem in problems(cases) if textbook(problem)[column].nunique() > 1][
-        :_MOST_PANELS
-    ]
+def _swept(cases: pd.DataFrame) -> list[pd.DataFrame]:
+    """The problems whose depth schedule ran with several stream counts."""
+    swept = [each for each in problems(cases) if _pinned_depth(each)["streams"].nunique() > 1]
+    return swept[:_MOST_PANELS]
 
 
 def _doubling_axis(axes: Axes, values: "pd.Series[float]", label: str, form: str = "{:g}") -> None:
@@ -35,7 +34,7 @@ def _doubling_axis(axes: Axes, values: "pd.Series[float]", label: str, form: str
 
 
 def time_against_streams(cases: pd.DataFrame) -> Figure | None:
-    swept = _swept(cases, "streams")
+    swept = _swept(cases)
     if not swept:
         return None
     figure, panels = style.panels(len(swept), 2, 2.8)
@@ -73,26 +72,17 @@ def time_against_streams(cases: pd.DataFrame) -> Figure | None:
 
 
 def streams_by_chunks(cases: pd.DataFrame) -> Figure | None:
-    swept = _swept(cases, "streams")
+    swept = _swept(cases)
     if not swept:
         return None
     figure, panels = style.panels(len(swept), 2, 2.6)
     for axes, problem in zip(panels, swept, strict=True):
-        depth = problem[(problem["schedule"] == "depth") & (problem["memory"] == "pinned")]
-        grid = depth.pivot_table(
+        grid = _pinned_depth(problem).pivot_table(
             index="streams", columns="chunks", values="efficiency", dropna=False
         )
-        image = axes.imshow(grid, cmap="cividis", vmin=0, vmax=1, aspect="auto", origin="lower")
-        for (row, column), value in np.ndenumerate(grid.to_numpy()):
-            if not np.isnan(value):
-                axes.text(
-                    column,
-                    row,
-                    f"{value:.2f}",
-                    ha="center",
-                    va="center",
-                    color="black" if value > 0.55 else "white",
-                )
+        image = style.heat_map(
+            axes, grid, (0, 1), 0.55, lambda _, __, value: f"{value:.2f}", "lower"
+        )
         axes.set_xticks(range(grid.shape[1]), [f"{value:g}" for value in grid.columns])
         axes.set_yticks(range(grid.shape[0]), [f"{value:g}" for value in grid.index])
         axes.set(title=title_of(problem), xlabel="chunks", ylabel="streams")

@@ -118,3 +118,9 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
             "aggregate_name",
         ]
     )
+
+
+def warnings_in(rows: pd.DataFrame) -> set[str]:
+    return {
+        warning for cell in rows["warnings"].unique() for warning in cell.split("; ") if warning
+    }
