@@ -60,7 +60,6 @@ template <class T>
 __device__ ByClass<T> collect(const ByClass<T>* entries, unsigned first, unsigned step,
                               unsigned end) {
   constexpr int in_flight = 8;
-  constexpr unsigned pause_ns = 40;  // polling flat out takes L2 bandwidth from the loads
   ByClass<T> total{};
 #pragma unroll 1
   for (; first < end; first += in_flight * step) {
@@ -77,7 +76,6 @@ __device__ ByClass<T> collect(const ByClass<T>* entries, unsigned first, unsigne
         peek(batch[i], entries + first + (i * step));
         waiting = true;
       }
-      if (waiting) __nanosleep(pause_ns);
     }
 #pragma unroll
     for (int i = 1; i < in_flight; ++i) batch[0] += batch[i];

@@ -13,6 +13,9 @@ namespace {
 
 constexpr int least_teams = 2;
 constexpr int most_teams = 3;
+// This count gets a kernel of its own, whose loops unroll fully.
+constexpr int usual_channels = 16;
+constexpr int any_channels = 0;
 
 template <class T>
 struct TeamSums {
@@ -58,10 +61,13 @@ __device__ void empty_boards(ByClass<T>* boards, std::size_t entries) {
   }
 }
 
-template <class T, bool backward, bool whole_packs>
+template <class T, bool backward, bool whole_packs, int known_channels>
 __global__ void __launch_bounds__(most_teams* team_threads, 1)
     on_chip_loss(LossBatch<T> batch, BoardLayout<T> layout, SharedLayout<T> shared,
                  ByClass<T>* boards) {
+  // Waiting warps take issue slots from working ones, and a turn with the gradient is twice as long.
+  constexpr unsigned queue_pause_ns = backward ? 200 : 100;
+  if constexpr (known_channels != any_channels) batch.channels = known_channels;
   const int channels = static_cast<int>(batch.channels);
   const unsigned entries = layout.entries(backward);
   const auto items = static_cast<unsigned>(batch.samples * layout.tiles);
@@ -93,7 +99,7 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
     OwnPixels<T, whole_packs> pixels(batch, item / layout.tiles, tile);
     ByClass<T>* board = boards + (pixels.sample * entries);
 
-    queue.wait_for_turn(turn);
+    queue.wait_for_turn(turn, queue_pause_ns);
     const T pivot = pivot_of(batch, pixels.sample, min(lane(), channels - 1));
     start_loading(batch, pixels, packs);
 
@@ -137,12 +143,20 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
   }
 }
 
-template <class T>
+template <class T, bool backward>
 auto* kernel_for(const LossBatch<T>& batch) {
-  if (batch.gradient != nullptr) {
-    return in_whole_packs(batch) ? on_chip_loss<T, true, true> : on_chip_loss<T, true, false>;
-  }
-  return in_whole_packs(batch) ? on_chip_loss<T, false, true> : on_chip_loss<T, false, false>;
+  if (!in_whole_packs(batch)) return on_chip_loss<T, backward, false, any_channels>;
+  return batch.channels == usual_channels ? on_chip_loss<T, backward, true, usual_channels>
+                                          : on_chip_loss<T, backward, true, any_channels>;
+}
+
+// A sample that straddles two turns holds its first tiles for longer. With the gradient's second
+// exchange, that costs more than leaving a few multiprocessors idle.
+unsigned grid_blocks(unsigned tiles, std::size_t samples, bool backward) {
+  const unsigned multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount);
+  const unsigned spare = multiprocessors % tiles;
+  const unsigned idle = backward && spare <= multiprocessors / 32 ? spare : 0;
+  return std::min<std::size_t>(multiprocessors - idle, samples * tiles);
 }
 
 }  // namespace
@@ -159,15 +173,15 @@ void loss_fused(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stre
   const unsigned room =
       device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - SharedLayout<T>::header;
   const unsigned teams = std::min<unsigned>(most_teams, room / shared.team_bytes);
-  const unsigned blocks = std::min<std::size_t>(device_attribute(cudaDevAttrMultiProcessorCount),
-                                                batch.samples * layout.tiles);
+  const bool backward = batch.gradient != nullptr;
+  const unsigned blocks = grid_blocks(layout.tiles, batch.samples, backward);
   // Tiles wait for each other, so all of a sample's must be resident at once.
   if (teams < least_teams || layout.tiles > teams * blocks ||
       device_attribute(cudaDevAttrCooperativeLaunch) == 0) {
     return loss_two_pass_static(batch, scratch, stream);
   }
 
-  auto* kernel = kernel_for(batch);
+  auto* kernel = backward ? kernel_for<T, true>(batch) : kernel_for<T, false>(batch);
   allow_all_shared_memory(kernel);
   cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
   const cudaLaunchConfig_t config{

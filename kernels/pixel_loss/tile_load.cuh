@@ -45,22 +45,22 @@ __device__ inline void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// Brings this warp's part of a tile into L2, which keeps DRAM busy while shared memory is full.
+// Brings a tile into L2, which keeps DRAM busy while shared memory is full. A warp takes whole
+// channels and not its own pixels, since DRAM serves one long run faster than many short ones.
 template <class T>
 __device__ void prefetch_tile(const LossBatch<T>& batch, unsigned tiles, unsigned item) {
-  constexpr int lines = warp_size * vector_bytes / 128;
+  static_assert(team_threads * vector_bytes == warp_size * 128, "a lane takes one cache line");
   const std::size_t sample = item / tiles;
-  const unsigned pack = ((item % tiles) * team_threads) + (team_warp() * warp_size) +
-                        ((lane() % lines) * (warp_size / lines));
-  const unsigned pixel = pack * Pack<T>::size;
+  const unsigned pixel = (((item % tiles) * team_threads) + (lane() * team_warps)) * Pack<T>::size;
   if (sample >= batch.samples || pixel >= batch.pixels) return;
   const T* features = batch.features + (sample * batch.channels * batch.pixels) + pixel;
 #pragma unroll 1
-  for (int channel = lane() / lines; channel < static_cast<int>(batch.channels);
-       channel += warp_size / lines) {
+  for (int channel = team_warp(); channel < static_cast<int>(batch.channels);
+       channel += team_warps) {
     prefetch_line(features + (channel * batch.pixels));
   }
-  if (lane() == 0) prefetch_line(batch.mask + (sample * batch.pixels) + pixel);
+  if (lane() == team_warp() * (warp_size / team_warps))
+    prefetch_line(batch.mask + (sample * batch.pixels) + pixel);
 }
 
 // Lets a block's warps load in the order of their tiles, a few at a time. Left alone, all teams
@@ -71,9 +71,8 @@ class LoadQueue {
 
   __device__ void reset() { *landed_ = 0; }
 
-  __device__ void wait_for_turn(unsigned turn) {
+  __device__ void wait_for_turn(unsigned turn, unsigned pause_ns) {
     constexpr int warps_loading = 4;
-    constexpr unsigned pause_ns = 40;
     const int needed = static_cast<int>(turn * team_warps) + team_warp() - warps_loading;
     while (lane() == 0 && atomicMax(landed_, 0) <= needed) __nanosleep(pause_ns);
     __syncwarp();
