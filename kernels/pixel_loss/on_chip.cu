@@ -65,7 +65,8 @@ template <class T, bool backward, bool whole_packs, int known_channels>
 __global__ void __launch_bounds__(most_teams* team_threads, 1)
     on_chip_loss(LossBatch<T> batch, BoardLayout<T> layout, SharedLayout<T> shared,
                  ByClass<T>* boards) {
-  // Waiting warps take issue slots from working ones, and a turn with the gradient is twice as long.
+  // Waiting warps take issue slots from working ones, and a turn with the gradient is twice as
+  // long.
   constexpr unsigned queue_pause_ns = backward ? 200 : 100;
   if constexpr (known_channels != any_channels) batch.channels = known_channels;
   const int channels = static_cast<int>(batch.channels);

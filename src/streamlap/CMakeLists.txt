@@ -20,7 +20,8 @@ target_link_libraries(streamlap_plan PUBLIC Threads::Threads)
 if(STREAMLAP_CUDA)
   streamlap_library(core
     cuda/graph.cpp cuda/spin.cu cuda/stream.cpp
-    execute/executor.cpp execute/resident.cpp execute/resources.cpp execute/step_issuer.cpp
+    execute/device_memory.cpp execute/executor.cpp execute/resident.cpp execute/resources.cpp
+    execute/step_issuer.cpp
     tune/calibrate.cpp tune/probes.cu tune/sample_pipelines.cpp tune/tune.cpp)
   target_link_libraries(streamlap_core
     PUBLIC streamlap_plan CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -6,8 +6,7 @@
 #include <fmt/format.h>
 
 #include "streamlap/cuda/device.hpp"
-#include "streamlap/plan/errors.hpp"
-#include "streamlap/plan/units.hpp"
+#include "streamlap/execute/device_memory.hpp"
 
 namespace streamlap {
 namespace {
@@ -17,14 +16,6 @@ std::string stream_name(const Plan& plan, std::size_t stream) {
   if (!uses_engines(plan.spec.schedule)) return fmt::format("stream {}", stream);
   if (local >= 2) return fmt::format("compute {}", local - 2);
   return local == 0 ? "upload" : "download";
-}
-
-DeviceBuffer<std::byte> allocate_arena(std::size_t bytes) try {
-  return DeviceBuffer<std::byte>(bytes);
-} catch (const CudaError& error) {
-  if (error.status() != cudaErrorMemoryAllocation) throw;
-  throw Unsupported(fmt::format("needs {} of device memory, and {} is free", format_bytes(bytes),
-                                format_bytes(free_device_bytes())));
 }
 
 }  // namespace

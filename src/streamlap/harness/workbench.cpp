@@ -96,7 +96,7 @@ std::span<std::byte> Workbench::pinned_memory(std::size_t bytes) {
 }
 
 std::size_t Workbench::device_memory_limit() const {
-  return options_.device_memory != 0 ? options_.device_memory : free_device_bytes() / 8 * 7;
+  return device_memory_or_most(options_.device_memory);
 }
 
 std::vector<Trace> Workbench::trace(std::size_t passes, const std::function<void()>& work) const
@@ -110,13 +110,6 @@ std::vector<Trace> Workbench::trace(std::size_t passes, const std::function<void
   warn(fmt::format("the busy, overlap, limit and kernel resource cells stay empty: {}",
                    reason.what()));
   return {};
-}
-
-void require_device_memory(std::size_t bytes) {
-  if (const std::size_t free = free_device_bytes(); bytes > free) {
-    throw Unsupported(fmt::format("needs {} of device memory, and {} is free", format_bytes(bytes),
-                                  format_bytes(free)));
-  }
 }
 
 }  // namespace streamlap

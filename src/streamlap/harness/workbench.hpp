@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "streamlap/execute/device_memory.hpp"
 #include "streamlap/harness/machine.hpp"
 #include "streamlap/harness/options.hpp"
 #include "streamlap/harness/problem.hpp"
@@ -48,8 +49,5 @@ class Workbench : public Machine {
   std::shared_ptr<const ProblemSpec> live_spec_;
   std::optional<Problem> problem_;
 };
-
-// Throws `Unsupported`, with both sizes.
-void require_device_memory(std::size_t bytes);
 
 }  // namespace streamlap

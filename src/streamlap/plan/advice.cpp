@@ -5,7 +5,6 @@
 #include "streamlap/plan/candidates.hpp"
 #include "streamlap/plan/errors.hpp"
 #include "streamlap/plan/limit.hpp"
-#include "streamlap/plan/simulation.hpp"
 
 namespace streamlap {
 namespace {
@@ -28,11 +27,9 @@ Shape shape_of(const Traffic& traffic) {
 }  // namespace
 
 Advice advise(const Traffic& traffic, const MachineProfile& profile) {
-  const auto copy_time = [](std::size_t bytes, double gbps) {
-    return Microseconds(static_cast<double>(bytes) / (gbps * bytes_per_us_in_gbps));
-  };
-  const BusyTimes busy{copy_time(traffic.bytes_up, profile.h2d_gbps), traffic.kernel,
-                       copy_time(traffic.bytes_down, profile.d2h_gbps)};
+  const BusyTimes busy{Microseconds(transfer_us(traffic.bytes_up, profile.h2d_gbps)),
+                       traffic.kernel,
+                       Microseconds(transfer_us(traffic.bytes_down, profile.d2h_gbps))};
   if (traffic.bytes_up + traffic.bytes_down == 0) {
     if (traffic.kernel.count() == 0)
       throw UsageError("there is no work: all three amounts are zero");

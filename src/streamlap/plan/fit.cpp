@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::array costs{&MachineProfile::copy_call_us, &MachineProfile::launch_call_us,
                            &MachineProfile::event_call_us, &MachineProfile::copy_us,
-
                            &MachineProfile::round_trip_us};
 constexpr std::array steps_us{1.0, 0.5, 0.25, 0.125, 0.0625};
 constexpr int most_sweeps = 8;

@@ -8,10 +8,6 @@
 namespace streamlap {
 namespace {
 
-double transfer_us(std::size_t bytes, double gbps) {
-  return static_cast<double>(bytes) / (gbps * bytes_per_us_in_gbps);
-}
-
 // Turns steps into operations, following the host's clock as it issues them.
 class Issuer {
  public:

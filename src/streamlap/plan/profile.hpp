@@ -1,11 +1,18 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <string>
 
 namespace streamlap {
 
-// What the model knows of a machine. 1 GB/s is 1,000 bytes a microsecond.
+inline constexpr double bytes_per_us_in_gbps = 1e3;
+
+inline double transfer_us(std::size_t bytes, double gbps) {
+  return static_cast<double>(bytes) / (gbps * bytes_per_us_in_gbps);
+}
+
+// What the model knows of a machine.
 struct MachineProfile {
   std::string gpu;
   int copy_engines = 0;

@@ -9,8 +9,6 @@
 // Times are in microseconds.
 namespace streamlap {
 
-inline constexpr double bytes_per_us_in_gbps = 1e3;
-
 enum class Engine : std::uint8_t { h2d, d2h, kernel };
 
 struct Dependency {

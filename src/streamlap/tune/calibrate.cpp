@@ -8,7 +8,6 @@
 #include "streamlap/cuda/nvtx.hpp"
 #include "streamlap/cuda/spin.hpp"
 #include "streamlap/cuda/stream.hpp"
-#include "streamlap/plan/simulation.hpp"
 #include "streamlap/plan/units.hpp"
 #include "streamlap/tune/probes.hpp"
 #include "streamlap/tune/sample_pipelines.hpp"
@@ -25,10 +24,6 @@ constexpr Microseconds head_start{500};
 
 double gbps(std::size_t bytes, Microseconds time) {
   return static_cast<double>(bytes) / time.count() / bytes_per_us_in_gbps;
-}
-
-double transfer_us(std::size_t bytes, double rate) {
-  return static_cast<double>(bytes) / rate / bytes_per_us_in_gbps;
 }
 
 double beyond(double measured, double explained) { return std::max(0.0, measured - explained); }

@@ -5,6 +5,7 @@
 
 #include "streamlap/cuda/device.hpp"
 #include "streamlap/cuda/nvtx.hpp"
+#include "streamlap/execute/device_memory.hpp"
 #include "streamlap/execute/parallel.hpp"
 #include "streamlap/execute/resident.hpp"
 #include "streamlap/plan/candidates.hpp"
@@ -80,8 +81,7 @@ Plan tune_in_place(Workload& workload, const HostArrays& arrays, Memory memory,
   const NvtxRange range("tuning");
   const DeviceScope scope(options.devices.empty() ? current_device() : options.devices.front());
   const PlanSpec limits{.devices = std::max<std::size_t>(1, options.devices.size()),
-                        .device_memory = options.device_memory != 0 ? options.device_memory
-                                                                    : free_device_bytes() / 8 * 7};
+                        .device_memory = device_memory_or_most(options.device_memory)};
   std::vector<Candidate> candidates =
       starts_pinned(memory) ? pinned_candidates(workload, arrays, limits, options)
                             : ordinary_candidates(workload.shape(), arrays, memory, limits);
