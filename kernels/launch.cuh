@@ -11,6 +11,7 @@
 namespace streamlap::kernels {
 
 inline constexpr int warp_size = 32;
+inline constexpr unsigned whole_warp = 0xFFFFFFFFU;
 inline constexpr std::size_t vector_bytes = 16;
 
 enum class Declaration : std::uint8_t { static_shared, dynamic_shared };

@@ -31,12 +31,26 @@ struct Tile {
   uint4 cells[tile_rows][tile_cells];
 };
 
-// Sixteen pixels at any address, from the five aligned words that hold them.
-__device__ uint4 load_shifted(const std::uint8_t* pixels) {
-  const unsigned skew = reinterpret_cast<std::uintptr_t>(pixels) % 4;
-  const auto* words = reinterpret_cast<const std::uint32_t*>(pixels - skew);
-  const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * skew); };
+// The sixteen bytes from `offset` on, of two cells that lie side by side.
+__device__ uint4 straddling(uint4 left, uint4 right, unsigned offset) {
+  std::uint32_t words[] = {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w};
+  // By selection, since an index known only at run time would move the array to local memory.
+#pragma unroll
+  for (int i = 0; i < 6; ++i) words[i] = (offset & 8U) != 0 ? words[i + 2] : words[i];
+#pragma unroll
+  for (int i = 0; i < 5; ++i) words[i] = (offset & 4U) != 0 ? words[i + 1] : words[i];
+  const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * offset); };
   return {word(0), word(1), word(2), word(3)};
+}
+
+__device__ unsigned skew_of(const std::uint8_t* pixels) {
+  return reinterpret_cast<std::uintptr_t>(pixels) % cell;
+}
+
+// It reads up to a cell before and after the pixels.
+__device__ uint4 load_shifted(const std::uint8_t* pixels) {
+  const auto* cells = reinterpret_cast<const uint4*>(pixels - skew_of(pixels));
+  return straddling(__ldg(cells), __ldg(cells + 1), skew_of(pixels));
 }
 
 __device__ uint4 load_clamped(const std::uint8_t* row, std::int64_t x, std::int64_t width) {
@@ -44,7 +58,7 @@ __device__ uint4 load_clamped(const std::uint8_t* row, std::int64_t x, std::int6
     const std::uint32_t edge = 0x01010101U * row[x < 0 ? 0 : width - 1];
     return {edge, edge, edge, edge};
   }
-  if (x > 0 && x + cell + 4 <= width) return load_shifted(row + x);
+  if (x > 0 && x + (2 * cell) <= width) return load_shifted(row + x);
   std::uint32_t words[4] = {};
 #pragma unroll
   for (int i = 0; i < cell; ++i) {
@@ -74,6 +88,15 @@ __device__ void load_tile(Tile& tile, const BoxBand& band, const Grid& grid) {
     for (int row = 0; row < tile_rows; row += warps, from += warps * band.width) {
       if (row + warp < tile_rows)
         __pipeline_memcpy_async(&tile.cells[row + warp][lane() + 1], from, cell);
+    }
+  } else if (inside && x > 0 && x + (2 * cell) <= band.width) {
+    const std::uint8_t* from = band.input + (top * band.width) + x;
+    // Clamping, unlike a branch, lets the unrolled loads be in flight together.
+#pragma unroll 5
+    for (int step = 0; step < cuda::ceil_div(tile_rows, warps); ++step) {
+      const int row = min((step * warps) + warp, tile_rows - 1);
+      const uint4 pixels = load_shifted(from + (row * band.width));
+      if ((step * warps) + warp < tile_rows) tile.cells[row][lane() + 1] = pixels;
     }
   } else {
     for (int row = warp; row < tile_rows; row += warps) {
@@ -123,15 +146,31 @@ __device__ uint4 window_means(const std::uint32_t (&sums)[columns]) {
   return {top_bytes(0), top_bytes(4), top_bytes(8), top_bytes(12)};
 }
 
-__device__ void store_cell(std::uint8_t* to, uint4 pixels, int count) {
-  if (count == cell && vector_aligned(to)) {
-    *reinterpret_cast<uint4*>(to) = pixels;
-    return;
+// A warp's cells of one row; `remaining` counts the row's pixels from this thread's first. Off
+// alignment, a thread stores the aligned cell that begins among its left neighbour's pixels.
+__device__ void store_cells(std::uint8_t* to, uint4 pixels, int remaining) {
+  const int skew = static_cast<int>(skew_of(to));
+  int first_loose = 0;
+  int end_loose = remaining;
+  if (skew == 0) {
+    if (remaining >= cell) {
+      *reinterpret_cast<uint4*>(to) = pixels;
+      return;
+    }
+  } else {
+    const auto from_left = [](std::uint32_t word) { return __shfl_up_sync(whole_warp, word, 1); };
+    const uint4 left{from_left(pixels.x), from_left(pixels.y), from_left(pixels.z),
+                     from_left(pixels.w)};
+    if (lane() > 0 && remaining >= cell) {
+      *reinterpret_cast<uint4*>(to - skew) = straddling(left, pixels, cell - skew);
+      first_loose = cell - skew;
+    }
+    if (lane() + 1 < warp_size && remaining >= 2 * cell) end_loose = cell - skew;
   }
   const std::uint32_t words[] = {pixels.x, pixels.y, pixels.z, pixels.w};
 #pragma unroll
   for (int i = 0; i < cell; ++i) {
-    if (i < count) to[i] = words[i / 4] >> (8 * (i % 4));
+    if (i >= first_loose && i < end_loose) to[i] = words[i / 4] >> (8 * (i % 4));
   }
 }
 
@@ -144,9 +183,9 @@ __global__ void __launch_bounds__(threads) box_sliding(BoxBand band) {
   const int first_row = (threadIdx.x / warp_size) * strip_rows;
   const std::int64_t x = grid.left + (lane() * cell);
   const std::int64_t y = grid.top + first_row;
-  const int count = static_cast<int>(clamp(band.width - x, 0, cell));
+  const int remaining = static_cast<int>(clamp(band.width - x, 0, 2 * cell));
   const int rows = static_cast<int>(clamp(band.rows - y, 0, strip_rows));
-  if (count == 0 || rows == 0) return;
+  if (rows == 0) return;
 
   const auto own = [&](int row) { return &tile.cells[first_row + row][lane() + 1]; };
   std::uint32_t sums[columns] = {};
@@ -158,7 +197,7 @@ __global__ void __launch_bounds__(threads) box_sliding(BoxBand band) {
     add_row<+1>(sums, own(row + window - 1));
     const uint4 means = window_means(sums);
     add_row<-1>(sums, own(row));
-    store_cell(to, means, count);
+    store_cells(to, means, remaining);
   }
 }
 

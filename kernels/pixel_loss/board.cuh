@@ -9,10 +9,9 @@
 namespace streamlap::kernels::loss {
 
 inline constexpr std::uint32_t empty_word = 0xFFFFFFFFU;
-inline constexpr unsigned whole_warp = 0xFFFFFFFFU;
 
 template <class T>
-struct alignas(2 * sizeof(T)) ByClass {
+struct alignas(8) ByClass {
   T negative;
   T positive;
 

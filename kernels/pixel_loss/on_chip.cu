@@ -29,14 +29,13 @@ template <class T>
 struct SharedLayout {
   static constexpr unsigned header = 128;
   unsigned tables;
-  unsigned offsets;
   unsigned tile;
   unsigned team_bytes;
 
   explicit SharedLayout(std::size_t channels)
       : tables(sizeof(TeamSums<T>)),
-        offsets(tables + (team_warps * (channels + 1) * sizeof(Row<T>))),
-        tile(round_up(offsets + (team_warps * channels * sizeof(ByClass<T>)), std::size_t{header})),
+        tile(
+            round_up(tables + (team_warps * (channels + 1) * sizeof(Row<T>)), std::size_t{header})),
         team_bytes(tile + (channels * team_threads * sizeof(Pack<T>))) {}
 };
 
@@ -79,8 +78,6 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
   auto& sums = *reinterpret_cast<TeamSums<T>*>(team_base);
   auto* table =
       reinterpret_cast<Row<T>*>(team_base + shared.tables) + (team_warp() * (channels + 1));
-  auto* offsets =
-      reinterpret_cast<ByClass<T>*>(team_base + shared.offsets) + (team_warp() * channels);
   auto* packs = reinterpret_cast<Pack<T>*>(team_base + shared.tile) + team_rank();
   const auto features = [packs](int channel) { return packs[channel * team_threads]; };
   const auto pivot_at = [table](int channel) { return table[channel].pivot; };
@@ -131,6 +128,7 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
       const ByClass<T> active = exchange(board + layout.active_sums());
       const ByClass<T> offset =
           gradient_offsets(mean, weights, active, from_lane(active, channels), too_close);
+      ByClass<T>* offsets = sums.own_tile[team_warp()];  // free until the next tile
       if (lane() < channels) offsets[lane()] = offset;
       __syncwarp();
       write_gradient(batch, features, table, offsets, pixels);

@@ -9,9 +9,10 @@
 // offset would use up the digits of the sums and of the means.
 namespace streamlap::kernels::loss {
 
-// A sample's table has a row for each channel, then one whose `mean` is 1 / the class's size.
+// A sample's table has a row for each channel, then one whose `mean` is 1 / the class's size. A row
+// of floats is padded to one load; padding a row of doubles would cost the chip a tile.
 template <class T>
-struct alignas(4 * sizeof(T)) Row {
+struct alignas(sizeof(T) == 4 ? vector_bytes : sizeof(T)) Row {
   ByClass<T> mean;
   T pivot;
 };

@@ -62,6 +62,15 @@ TEST_F(GpuKernels, BoxFilterAtAnyWidthAndHeight) {
   }
 }
 
+// Rows of an odd width begin at every alignment. A warp covers 512 pixels, and a thread 16.
+TEST_F(GpuKernels, TunedBoxFilterOffAlignment) {
+  for (const std::size_t width : {15, 17, 31, 33, 47, 511, 513, 527, 529, 543, 545}) {
+    SCOPED_TRACE(width);
+    expect_right(BoxFilter(box_fastest, {width, 17}));
+  }
+  expect_right(BoxFilter(box_fastest, {1555, 140}));
+}
+
 TEST_F(GpuKernels, BoxFilterAtAnyRadiusThatFits) {
   for (const int radius : {0, 1, 16, 100}) {
     expect_right(BoxFilter(box_any_radius, {35, 3}, radius));
