@@ -53,6 +53,11 @@ TEST(Model, DirectionsSlowEachOtherOnlyWhileBothRun) {
   EXPECT_NEAR(predicted(four_chunks, profile, 0), 900 + (3 * 50), 1e-6);
 }
 
+TEST(Model, ACopyEngineStaysWithAStreamThatHasMore) {
+  // The first stream's downloads are hidden. Taking the streams in turn would give 1,100 us.
+  EXPECT_NEAR(predicted({Schedule::breadth, Memory::pinned, 2, 8}, ideal_machine(), 0), 1000, 1e-6);
+}
+
 TEST(Model, SlowCallsBoundManyChunksUnlessReplayed) {
   MachineProfile profile = ideal_machine();
   profile.copy_call_us = 50;

@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <utility>
 
 namespace streamlap {
 namespace {
@@ -70,6 +71,16 @@ class Simulation {
     return now_ + (running.bytes_left / bytes_per_us(running));
   }
 
+  [[nodiscard]] bool continues_a_run(std::size_t index) const {
+    const Operation& next = operation(index);
+    return next.engine != Engine::kernel &&
+           std::ranges::any_of(next.after, [&](const Dependency& earlier) {
+             const Operation& last = operation(earlier.operation);
+             return last.stream == next.stream && last.engine == next.engine &&
+                    ends_[earlier.operation] == now_;
+           });
+  }
+
   // Returns the time at which something next starts or ends.
   double start_what_is_ready() {
     std::vector<std::size_t> heads;
@@ -77,7 +88,8 @@ class Simulation {
     for (const auto& [stream, queue] : queues_) {
       if (!queue.empty()) heads.push_back(queue.front());
     }
-    std::ranges::sort(heads);
+    std::ranges::sort(heads, {},
+                      [&](std::size_t index) { return std::pair(!continues_a_run(index), index); });
     double next = never;
     for (const std::size_t index : heads) {
       const double ready = ready_at(index);

@@ -26,8 +26,8 @@ struct Operation {
 };
 
 // When the last operation ends. Each stream keeps its order, each engine takes one operation at a
-// time, the first issued of those that are ready, and the two directions slow each other while both
-// move bytes.
+// time, and the two directions slow each other while both move bytes. A copy engine stays with its
+// stream while that has another copy ready; otherwise the first issued of the ready ones starts.
 double simulate(const std::vector<Operation>& operations, const MachineProfile& profile);
 
 }  // namespace streamlap
