@@ -66,6 +66,15 @@ def test_an_old_failure_is_no_regression_and_its_repair_is_no_speed_up(base, tmp
     assert "PASS: 1 new" in streamlap("compare", broken, base)
 
 
+@pytest.mark.parametrize("kind", [{"limit": "launch", "link_floor_us": 50}, {"schedule": "auto"}])
+@pytest.mark.parametrize(("runs", "verdict"), [((1, 1), "inconclusive"), ((5, 3), "regression")])
+def test_rows_that_differ_between_processes_need_several_runs(tmp_path, kind, runs, verdict):
+    before = write_runs(tmp_path / "base", runs[0], **kind)
+    after = write_runs(tmp_path / "new", runs[1], **kind, real_time=1.12 * TIME)
+    (row,) = as_json("compare", before, after, status=None)["benchmarks"]
+    assert row["verdict"] == verdict
+
+
 def test_one_run_a_side_is_cautious_and_says_what_would_help(tmp_path):
     sides = (
         write_runs(tmp_path / "base", 1, 0),

@@ -12,6 +12,8 @@ from streamlap.compare.side import Side
 # method.
 _STEADY_NOISE = 0.015
 _HOST_NOISE = 0.2
+_LAUNCH_NOISE = 0.08
+_TUNED_NOISE = 0.04  # each process may choose another plan
 _ONE_ITERATION_NOISE = 0.09  # of a link-bound row
 _TIMER_NOISE_US = 0.3
 _STEADY_OVERLAP_NOISE = 0.02
@@ -53,6 +55,9 @@ def measure_changes(base: Side, new: Side) -> Changes:
     on_host = described["memory"].isin(_ORDINARY_MEMORY) | described["family"].isin(
         _LATENCY_FAMILIES
     )
+    # A long serial case says `launch` too, only because its stages run in turn.
+    mostly_kernel = base.typical("kernel") > base.typical("time") + np.log(0.5)
+    launch_bound = (described["limit"] == "launch") & ~(link_bound | mostly_kernel)
 
     def assumed(figure: str, least: "float | pd.Series[float]") -> "pd.Series[float]":
         """Processes differ at least as much as repetitions do."""
@@ -69,7 +74,12 @@ def measure_changes(base: Side, new: Side) -> Changes:
     few_iterations = (
         (_ONE_ITERATION_NOISE / described["iterations"] ** 0.5).where(link_bound).fillna(0)
     )
-    feared = few_iterations.mask(on_host, _HOST_NOISE).clip(lower=_STEADY_NOISE)
+    feared = (
+        few_iterations.clip(lower=_TUNED_NOISE * (described["schedule"] == "auto"))
+        .mask(launch_bound, _LAUNCH_NOISE)
+        .mask(on_host, _HOST_NOISE)
+        .clip(lower=_STEADY_NOISE)
+    )
     least = _STEADY_NOISE + unseen * (feared - _STEADY_NOISE)
     time_noise = assumed("ratio", least).where(link_bound, assumed("time", least))
     kernel_noise = assumed(

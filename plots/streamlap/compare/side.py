@@ -42,7 +42,7 @@ def summarise(rows: pd.DataFrame, keys: "pd.Index[str]") -> Side:
     worst = rows.sort_values("status", kind="stable")
     described = worst.loc[
         ~worst.index.duplicated(keep="last"),
-        ["name", "status", "error_message", "skipped", "family", "memory", "limit"],
+        ["name", "status", "error_message", "skipped", "family", "schedule", "memory", "limit"],
     ]
     processes = by_process.median().droplevel(1)
     runs = processes.groupby(level=0).size()

@@ -13,6 +13,7 @@ TEXT = (
     "verified",
     "aggregate_name",
     "family",
+    "schedule",
     "memory",
     "limit",
     "warnings",
@@ -29,7 +30,7 @@ NUMBERS = (
 )
 
 # Only the report needs these, and leaving them out keeps a large comparison small.
-DETAIL_TEXT = ("workload", "variant", "dtype", "schedule", "label")
+DETAIL_TEXT = ("workload", "variant", "dtype", "label")
 DETAIL_NUMBERS = (
     "size",
     "streams",
