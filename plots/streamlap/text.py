@@ -1,7 +1,8 @@
 """Numbers and tables as people read them."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MARKUP = re.compile(r"[^\w\s/.,%+;'-]|_")
@@ -21,6 +22,11 @@ def count(number: float) -> str:
     return f"{number:.0f}"
 
 
+def cell(value: float, show: Callable[[float], str]) -> str:
+    """Empty for what was not measured."""
+    return "" if math.isnan(value) else show(value)
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -37,12 +43,12 @@ def markdown(text: str) -> str:
 
 def columns(rows: Sequence[Sequence[str]], alignment: str) -> list[str]:
     """`alignment` has a < or a > for each column."""
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
         "  ".join(
-            f"{cell:{side}{width}}"
-            for cell, side, width in zip(row, alignment, widths, strict=True)
+            f"{words:{side}{width}}"
+            for words, side, width in zip(row, alignment, widths, strict=True)
         ).rstrip()
         for row in cells
     ]

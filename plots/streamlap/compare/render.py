@@ -1,8 +1,6 @@
 """A comparison for a terminal, a pull request or a program."""
 
 import json
-import math
-from collections.abc import Callable
 
 import pandas as pd
 
@@ -25,19 +23,15 @@ _JSON_KEYS = [
 ]
 
 
-def _cell(value: float, show: Callable[[float], str]) -> str:
-    return "" if math.isnan(value) else show(value)
-
-
 def _shown(benchmarks: pd.DataFrame) -> list[tuple[str, ...]]:
     if len(benchmarks) > _MOST_ROWS_WITH_UNCHANGED:
         benchmarks = benchmarks[benchmarks["verdict"] != "unchanged"].head(_MOST_ROWS)
     return [
         (
             row["verdict"],
-            _cell(row["change"], "{:+.1%}".format),
-            _cell(row["base_us"], text.duration),
-            _cell(row["new_us"], text.duration),
+            text.cell(row["change"], "{:+.1%}".format),
+            text.cell(row["base_us"], text.duration),
+            text.cell(row["new_us"], text.duration),
             row["name"],
             row["reason"],
         )

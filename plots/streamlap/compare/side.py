@@ -1,6 +1,7 @@
 """One side of a comparison, reduced to a value for each benchmark and process."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,11 @@ class Side:
     benchmarks: pd.DataFrame
 
     def typical(self, figure: str) -> "pd.Series[float]":
-        return self.processes[figure].groupby(level=0).mean().reindex(self.benchmarks.index)
+        return self._means[figure]
+
+    @cached_property
+    def _means(self) -> pd.DataFrame:
+        return self.processes.groupby(level=0).mean().reindex(self.benchmarks.index)
 
 
 def summarise(rows: pd.DataFrame, keys: "pd.Index[str]") -> Side:

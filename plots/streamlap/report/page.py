@@ -2,10 +2,10 @@
 
 import base64
 import io
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -145,10 +145,8 @@ def _render(rows: pd.DataFrame, cases: pd.DataFrame, sections: list[Section], no
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["duration"] = lambda value: (
-        "" if math.isnan(value) else text.duration(value)
-    )
-    environment.filters["ratio"] = lambda value: "" if math.isnan(value) else f"{value:.2f}"
+    environment.filters["duration"] = partial(text.cell, show=text.duration)
+    environment.filters["ratio"] = partial(text.cell, show="{:.2f}".format)
     return environment.get_template("report.html").render(
         note=note,
         run=rows.iloc[-1],

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamlap.categories import categorical
 from streamlap.errors import InputError
 from streamlap.json_files import parse_json
 from streamlap.results.columns import RUN, wanted
@@ -29,12 +30,6 @@ def join(frames: list[pd.DataFrame]) -> pd.DataFrame:
         ]
         joined[column] = pd.api.types.union_categoricals(parts)
     return joined
-
-
-def categorical(texts: list[str], positions: Any) -> pd.Categorical:
-    """`texts[positions]`. Unlike pandas' own constructor, it does not sort a million names."""
-    codes, distinct = pd.factorize(pd.Index(texts, dtype=object))
-    return pd.Categorical.from_codes(codes[positions], distinct)
 
 
 def _unguarded(text: str) -> str:

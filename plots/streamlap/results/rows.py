@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from streamlap.categories import categorical
 from streamlap.errors import InputError
 from streamlap.results.columns import MICROSECONDS_IN, SCHEMA, wanted
-from streamlap.results.formats import categorical
 from streamlap.results.names import matching_keys, split_aggregate
 
 MEASURED, SKIPPED, FAILED = range(3)

@@ -138,12 +138,12 @@ def find_causes(
     if activity.engines[activity.busiest].total == 0:
         return []
     gaps = Gaps(activity, calls)
+    pageable = activity.operations[activity.operations["pageable"]]
     findings = []
     for cause, charge in gaps.charges().items():
         cost = int(charge.sum())
         evidence = [_gap_evidence(activity, gaps.where, charge)] if cost else []
         where = Intervals(gaps.where.starts[charge > 0], gaps.where.ends[charge > 0])
-        pageable = activity.operations[activity.operations["pageable"]]
         if cause == "pageable_copy" and not pageable.empty:
             # Such a copy is slow in itself, so on the busiest engine its own time is at stake too.
             own = Intervals.of(pageable[pageable["kind"] == activity.busiest])

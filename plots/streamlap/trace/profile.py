@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from streamlap.categories import categorical
 from streamlap.errors import InputError
 
 MOST_OPERATIONS = 3_000_000
@@ -67,10 +68,8 @@ def table(values: Any, columns: tuple[str, ...]) -> pd.DataFrame:
 
 def named(rows: pd.DataFrame, names: dict[int, str]) -> pd.DataFrame:
     codes, numbers = pd.factorize(rows["name"])
-    merged, texts = pd.factorize(
-        pd.Index([names.get(number, "unnamed") for number in numbers], dtype=object)
-    )
-    return rows.assign(name=pd.Categorical.from_codes(merged[codes], texts))
+    texts = [names.get(number, "unnamed") for number in numbers]
+    return rows.assign(name=categorical(texts, codes))
 
 
 def assemble(
