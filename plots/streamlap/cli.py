@@ -3,14 +3,16 @@
 import typer
 
 from streamlap.commands import compare, report, trace
+from streamlap.commands.common import Commands, as_command
 
 app = typer.Typer(
+    cls=Commands,
     help="Compare, report and explain CUDA stream overlap measurements.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(compare.compare)
-app.command()(report.report)
-app.command()(trace.trace)
+app.command()(as_command(compare.compare))
+app.command()(as_command(report.report))
+app.command()(as_command(trace.trace))

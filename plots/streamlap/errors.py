@@ -35,5 +35,5 @@ def require_size(size: int, limit: int) -> None:
 def compile_pattern(flag: str, pattern: str | None) -> re.Pattern[str] | None:
     try:
         return None if pattern is None else re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise InputError(f"{flag}: '{pattern}' is not a regular expression: {error}") from None

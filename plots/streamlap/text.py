@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _MARKUP = re.compile(r"[^\w\s/.,%+;'-]|_")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from streamlap.cli import app
+from streamlap.commands.common import Status
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RECORDED = Path(__file__).parents[2] / "results" / "h100"
@@ -31,6 +32,7 @@ ROW = {
 
 def streamlap(*arguments, status=0):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code != Status.BUG, result.output
     assert status is None or result.exit_code == status, result.output
     return result.output
 
