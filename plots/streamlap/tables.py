@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,18 @@ _ROWS_AT_ONCE = 100_000
 _NO_VALUE = ("", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "null")
 
 
+def _repeats(header: Any, rows: pd.DataFrame) -> Any:
+    """Which rows are the header. One cell cannot tell, as a row may be called `name`."""
+    cells = rows.to_numpy()
+    is_header: Any = np.zeros(len(cells), bool)
+    # The first cell may carry the byte-order mark of a file that was appended.
+    for row in np.flatnonzero(cells[:, min(1, len(header) - 1)] == header[:2][-1]).tolist():
+        is_header[row] = cells[row, 0].strip('\ufeff"') == header[0]
+        if is_header[row] and not ((cells[row] == header) | (cells[row] == ""))[1:].all():
+            raise InputError(f"row {rows.index[row]} begins another file, with other columns")
+    return is_header
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path
@@ -25,12 +38,15 @@ class Table:
     header_line: int
     names: list[str]
 
-    def chunks(self, wanted: Callable[[str], bool]) -> Iterator[pd.DataFrame]:
-        """The wanted columns as text, indexed by row as a spreadsheet numbers them."""
+    def chunks(self, wanted: Callable[[str], bool], part: str = "") -> Iterator[pd.DataFrame]:
+        """The wanted columns as text, indexed by row as a spreadsheet numbers them.
+
+        If `part` is given, a column of that name counts, from 0, the files that were joined.
+        """
         kept = {position: name for position, name in enumerate(self.names) if wanted(name)}
         if len(set(kept.values())) < len(kept):
             raise InputError("has two columns of the same name")
-        header = None  # its first cell, which also marks where files were joined
+        headers = 0
         with self.path.open(encoding="utf-8-sig") as file:
             for _ in range(self.header_line - 1):
                 file.readline()
@@ -52,8 +68,13 @@ class Table:
                     chunk.index += self.header_line
                     rows = chunk.rename(columns=kept)
                     cells = rows.to_numpy()
-                    header = header or cells[0, 0]
-                    yield rows[cells.astype(bool).any(axis=1) & (cells[:, 0] != header)]
+                    if not headers:
+                        header = cells[0]
+                    is_header = _repeats(header, rows)
+                    if part:
+                        rows[part] = headers - 1 + is_header.cumsum()
+                    headers += is_header.sum()
+                    yield rows[cells.astype(bool).any(axis=1) & ~is_header]
             except pd.errors.ParserError as error:
                 raise InputError(f"is cut off or damaged: {error}") from None
         self._require_whole_last_row()

@@ -9,6 +9,7 @@ _MARKUP = re.compile(r"[^\w\s/.,%+;'-]|_")
 
 
 def duration(microseconds: float) -> str:
+    microseconds = float(f"{microseconds:.4g}")
     for unit, size in (("s", 1e6), ("ms", 1e3), ("µs", 1)):
         if abs(microseconds) >= size:
             return f"{microseconds / size:.4g} {unit}"

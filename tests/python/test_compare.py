@@ -32,7 +32,7 @@ def base(tmp_path):
         ({"overlap": 0.4}, "regression", "lost overlap", 1),
         (FAILS, "error", "wrong result", 1),
         ({"verified": "false"}, "error", "not verified", 1),
-        ({"skipped": "needs 1 TiB", "real_time": ""}, "skipped", "needs 1 TiB", 0),
+        ({"skipped": "needs 1 TiB", "real_time": ""}, "skipped", "needs 1 TiB", 2),
     ],
 )
 def test_verdicts(base, tmp_path, changes, verdict, reason, status):
@@ -60,10 +60,11 @@ def test_missing_and_new_benchmarks(base, tmp_path):
     streamlap("compare", more, base, "--filter", "sum$")
 
 
-def test_an_old_failure_is_no_regression_and_its_repair_is_no_speed_up(base, tmp_path):
-    broken = write_runs(tmp_path / "broken", 1, **FAILS)
+def test_an_old_failure_is_no_regression_and_its_repair_is_no_speed_up(tmp_path):
+    broken = write_runs(tmp_path / "broken", 1, others=[{"name": "other"}], **FAILS)
+    mended = write_runs(tmp_path / "mended", 1, others=[{"name": "other"}])
     assert "PASS: 1 error" in streamlap("compare", broken, broken)
-    assert "PASS: 1 new" in streamlap("compare", broken, base)
+    assert "PASS: 1 new" in streamlap("compare", broken, mended)
 
 
 @pytest.mark.parametrize("kind", [{"limit": "launch", "link_floor_us": 50}, {"schedule": "auto"}])

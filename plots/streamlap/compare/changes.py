@@ -28,8 +28,10 @@ PAST_THE_FLOOR = 1.05
 
 @dataclass(frozen=True)
 class Changes:
-    """All but `overlap` are differences of logarithms."""
+    """The changes, but for `overlap`, are differences of logarithms."""
 
+    base_us: "pd.Series[float]"
+    base_kernel_us: "pd.Series[float]"
     raw_time: "pd.Series[float]"
     floor: "pd.Series[float]"
     link_bound: "pd.Series[bool]"
@@ -72,7 +74,9 @@ def measure_changes(base: Side, new: Side) -> Changes:
     # What a kind of row may do gives way quickly to what this row is seen to do.
     unseen = (described["runs"] + new.benchmarks["runs"] - 2).clip(lower=1) ** -1.5
     few_iterations = (
-        (_ONE_ITERATION_NOISE / described["iterations"] ** 0.5).where(link_bound).fillna(0)
+        (_ONE_ITERATION_NOISE / described["iterations"].clip(lower=1) ** 0.5)
+        .where(link_bound)
+        .fillna(0)
     )
     feared = (
         few_iterations.clip(lower=_TUNED_NOISE * (described["schedule"] == "auto"))
@@ -94,6 +98,8 @@ def measure_changes(base: Side, new: Side) -> Changes:
         np.where(loose_overlap, _LOOSE_OVERLAP_NOISE, _STEADY_OVERLAP_NOISE), described.index
     )
     return Changes(
+        base_us=base.typical("time").apply(np.exp),
+        base_kernel_us=base.typical("kernel").apply(np.exp),
         raw_time=new.typical("time") - base.typical("time"),
         floor=new.typical("floor") - base.typical("floor"),
         link_bound=link_bound,

@@ -1,7 +1,6 @@
 """A verdict for each benchmark."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from streamlap.compare.changes import NEAR_THE_FLOOR, PAST_THE_FLOOR, Changes, measure_changes
+from streamlap.compare.context import context_notes, latest_of_each
 from streamlap.compare.side import Side, summarise
 from streamlap.errors import InputError
-from streamlap.results.rows import FAILED, MEASURED, SKIPPED, warnings_in
+from streamlap.results.namesakes import align
+from streamlap.results.rows import FAILED, MEASURED, SKIPPED
 
 DEFAULT_THRESHOLD = 0.03
 LOST_OVERLAP = 0.1
@@ -34,6 +35,7 @@ class Policy:
     strict: bool = False
     allow_missing: bool = False
     pattern: re.Pattern[str] | None = None
+    min_change_us: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,22 @@ class Comparison:
     base_runs: int
     new_runs: int
     threshold: float
+    compared: bool = True  # whether any row was measured well enough on both sides to fail
+
+    @property
+    def rows_fail(self) -> bool:
+        return bool(self.benchmarks["fails"].any())
 
     @property
     def failed(self) -> bool:
-        return bool(self.benchmarks["fails"].any())
+        return self.rows_fail or not self.compared
+
+
+def worst_first(benchmarks: pd.DataFrame) -> pd.DataFrame:
+    rank = benchmarks["verdict"].map({verdict: rank for rank, verdict in enumerate(VERDICTS)})
+    return benchmarks.iloc[
+        np.lexsort((-benchmarks["change"].fillna(0), rank, ~benchmarks["fails"]))
+    ]
 
 
 def _selected(rows: pd.DataFrame, pattern: re.Pattern[str] | None) -> pd.DataFrame:
@@ -55,21 +69,11 @@ def _selected(rows: pd.DataFrame, pattern: re.Pattern[str] | None) -> pd.DataFra
     return rows[rows["name"].isin([name for name in rows["name"].unique() if pattern.search(name)])]
 
 
-def _context_notes(base: pd.DataFrame, new: pd.DataFrame) -> Iterable[str]:
-    for column, what in (("gpu", "GPU"), ("driver", "driver"), ("cuda", "CUDA toolkit")):
-        before, after = (sorted(set(side[column].unique()) - {""}) for side in (base, new))
-        if before and after and len({*before, *after}) > 1:
-            yield f"The {what} differs: it was {', '.join(before)}, and is {', '.join(after)}."
-    before_warnings, after_warnings = warnings_in(base), warnings_in(new)
-    for warning in sorted(before_warnings ^ after_warnings):
-        yield f"Only the {'new' if warning in after_warnings else 'base'} runs warn: {warning}."
-
-
-def _measured_verdicts(changes: Changes, threshold: float) -> pd.DataFrame:
+def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     """For benchmarks that both sides measured. Later findings override earlier ones."""
     time, kernel, overlap = changes.time, changes.kernel, changes.overlap
     tests = sum(int(figure.size.count()) for figure in (time, kernel, overlap))
-    limit = np.log1p(threshold)
+    limit = np.log1p(policy.threshold)
     result = pd.DataFrame(
         {"verdict": "unchanged", "reason": ""}, index=time.size.index, dtype=object
     )
@@ -97,7 +101,16 @@ def _measured_verdicts(changes: Changes, threshold: float) -> pd.DataFrame:
     # A row that stands off its floor follows it only in part, so its own time has to agree.
     share = changes.floor_share.where(changes.link_bound)
     least_raw = np.select([share > PAST_THE_FLOOR, share < NEAR_THE_FLOOR], [limit / 2, 0], -np.inf)
-    slower, faster = changes.raw_time > least_raw, -changes.raw_time > least_raw
+    matters = (changes.base_us * time_change).abs() >= policy.min_change_us
+    kernel_matters = changes.base_kernel_us * kernel_change >= policy.min_change_us
+    slower = matters & (changes.raw_time > least_raw)
+    faster = matters & (-changes.raw_time > least_raw)
+    mark(
+        ~matters & (time.size.abs() > limit),
+        "unchanged",
+        "{:+.1%} is under --min-change",
+        time_change,
+    )
     mark(
         faster & (time.size < -beyond), "improvement", "time {:+.1%}{}", time_change, against_floor
     )
@@ -110,7 +123,7 @@ def _measured_verdicts(changes: Changes, threshold: float) -> pd.DataFrame:
         overlap.runs_to_resolve(tests),
     )
     mark(
-        kernel.size > limit,
+        kernel_matters & (kernel.size > limit),
         "inconclusive",
         f"kernel {{:+.1%}} {doubt}",
         kernel_change,
@@ -131,7 +144,7 @@ def _measured_verdicts(changes: Changes, threshold: float) -> pd.DataFrame:
         overlap.size,
     )
     mark(
-        kernel.size > kernel.margin(tests).clip(lower=limit),
+        kernel_matters & (kernel.size > kernel.margin(tests).clip(lower=limit)),
         "regression",
         "kernel_alone_us {:+.1%}",
         kernel_change,
@@ -141,7 +154,7 @@ def _measured_verdicts(changes: Changes, threshold: float) -> pd.DataFrame:
 
 def _verdicts(base: Side, new: Side, policy: Policy) -> pd.DataFrame:
     changes = measure_changes(base, new)
-    result = _measured_verdicts(changes, policy.threshold)
+    result = _measured_verdicts(changes, policy)
     before, after = base.benchmarks["status"], new.benchmarks["status"]
     message, skip_reason = (
         new.benchmarks[column].astype(object).fillna("") for column in ("error_message", "skipped")
@@ -166,7 +179,7 @@ def _verdicts(base: Side, new: Side, policy: Policy) -> pd.DataFrame:
     return result.assign(
         name=new.benchmarks["name"].astype(object).fillna(base.benchmarks["name"].astype(object)),
         change=changes.raw_time.apply(np.expm1),
-        base_us=base.typical("time").apply(np.exp),
+        base_us=changes.base_us,
         new_us=new.typical("time").apply(np.exp),
         fails=(verdict_of == "regression")
         | newly_fails
@@ -177,7 +190,8 @@ def _verdicts(base: Side, new: Side, policy: Policy) -> pd.DataFrame:
 
 def compare(base: pd.DataFrame, new: pd.DataFrame, policy: Policy) -> Comparison:
     """`base` and `new` are as `results.load` gives them. The result is indexed by matching key."""
-    base, new = _selected(base, policy.pattern), _selected(new, policy.pattern)
+    base, new, notes = latest_of_each(base, new)
+    base, new = (_selected(side, policy.pattern) for side in align(base, new))
     base_keys, new_keys = (
         pd.Index(np.asarray(side["key"].unique()), dtype=object) for side in (base, new)
     )
@@ -188,10 +202,7 @@ def compare(base: pd.DataFrame, new: pd.DataFrame, policy: Policy) -> Comparison
         )
 
     result = _verdicts(summarise(base, keys), summarise(new, keys), policy).set_axis(keys)
-    rank = result["verdict"].map({verdict: rank for rank, verdict in enumerate(VERDICTS)})
-    result = result.iloc[np.lexsort((-result["change"].fillna(0), rank, ~result["fails"]))]
-
-    notes = list(_context_notes(base, new))
+    notes += context_notes(base, new)
     if drifted := int(result["reason"].str.startswith("the machine changed").sum()):
         notes.append(
             f"The machine changed: in {drifted} of the rows, time and link floor moved together."
@@ -203,4 +214,5 @@ def compare(base: pd.DataFrame, new: pd.DataFrame, policy: Policy) -> Comparison
             f"{result['detectable_change'].median():.0%} to fail. More runs (five against "
             "three) resolve smaller changes."
         )
-    return Comparison(result, notes, base_runs, new_runs, policy.threshold)
+    compared = bool(result["change"].notna().any())
+    return Comparison(worst_first(result), notes, base_runs, new_runs, policy.threshold, compared)

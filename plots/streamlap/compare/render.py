@@ -44,7 +44,8 @@ def _outcome(comparison: Comparison, shown: int) -> str:
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if verdict in counts)
     hidden = len(comparison.benchmarks) - shown
     return (
-        f"{'FAIL' if comparison.failed else 'PASS'}: {tally}. "
+        f"{'FAIL' if comparison.failed else 'PASS'}: "
+        f"{'' if comparison.compared else 'nothing was compared: '}{tally}. "
         f"{text.plural(comparison.base_runs, 'base run')} against "
         f"{comparison.new_runs} new, threshold {comparison.threshold * 100:g}%."
         + (

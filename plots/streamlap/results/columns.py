@@ -2,8 +2,10 @@
 
 SCHEMA = 1
 MICROSECONDS_IN = {"ns": 1e-3, "us": 1.0, "µs": 1.0, "ms": 1e3, "s": 1e6}
+# No clock gives a time outside these, and ratios of such times could overflow.
+SHORTEST_US, LONGEST_US = 1e-18, 1e18
 
-RUN = ("run_id", "started", "gpu", "driver", "cuda", "commit")
+RUN = ("run_id", "started", "host", "gpu", "driver", "cuda", "commit")
 TEXT = (
     "name",
     "time_unit",
@@ -17,6 +19,7 @@ TEXT = (
     "memory",
     "limit",
     "warnings",
+    "context",  # the rest of what JSON says of the machine, as a JSON object
     *RUN,
 )
 NUMBERS = (

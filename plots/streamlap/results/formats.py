@@ -1,5 +1,6 @@
 """A file's rows, under the CSV's column names. Text is categorical and numbers are floats."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,12 @@ from streamlap.categories import categorical
 from streamlap.errors import InputError
 from streamlap.json_files import parse_json
 from streamlap.results.columns import RUN, wanted
+from streamlap.results.context import settings
+from streamlap.results.nvbench import as_google_benchmark, is_nvbench
 from streamlap.tables import find_table
 
+_PART = "part"
+_NUMBERING = ("family_index", "per_family_instance_index", "repetition_index")
 _GUARDED_FORMULAS = tuple(f"'{start}" for start in "=+-@\t\r")
 
 
@@ -32,13 +37,15 @@ def join(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return joined
 
 
-def _unguarded(text: str) -> str:
+def _cleaned(text: str) -> str:
+    # JSON can spell half of a surrogate pair, which no output could hold.
+    text = text.strip().encode(errors="backslashreplace").decode()
     return text[1:] if text.startswith(_GUARDED_FORMULAS) else text
 
 
 def _text(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     codes, texts = pd.factorize(cells.to_numpy())
-    return pd.Series(categorical([_unguarded(text.strip()) for text in texts], codes), cells.index)
+    return pd.Series(categorical(list(map(_cleaned, texts)), codes), cells.index)
 
 
 def read_csv(path: Path, detailed: bool) -> pd.DataFrame:
@@ -49,46 +56,74 @@ def read_csv(path: Path, detailed: bool) -> pd.DataFrame:
             "holds no results"
         )
     text, numbers = wanted(detailed)
+    text = tuple(name for name in text if name != "context")
     chunks = [
         pd.DataFrame(
             {
                 name: _text(chunk[name]) if name in text else table.numbers(chunk[name])
-                for name in chunk.columns
+                for name in chunk.columns.drop(_PART)
             }
-        ).assign(row=chunk.index)
-        for chunk in table.chunks(lambda name: name in text + numbers)
+        ).assign(row=chunk.index, part=chunk[_PART])
+        for chunk in table.chunks(lambda name: name in text + numbers, _PART)
     ]
     return join(chunks)
 
 
+def _numbers(cells: "pd.Series[Any]") -> "pd.Series[float]":
+    try:
+        return cells.astype(float)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"has a '{cells.name}' that is not a number, or is too large") from None
+
+
+def _instances(entries: pd.DataFrame, names: "pd.Series[Any]") -> "pd.Series[int] | None":
+    """Numbers that differ between two benchmarks of one name, if the file's version has any."""
+    family, instance, repetition = (_numbers(entries[key]).fillna(-1) for key in _NUMBERING)
+    if (family >= 0).any():
+        return family.groupby([family, instance]).ngroup()
+    return (
+        family.groupby([names.cat.codes, repetition]).cumcount() if repetition.max() >= 0 else None
+    )
+
+
+def _run_columns(context: Any) -> dict[str, str]:
+    if not isinstance(context, dict):
+        return {}
+    rest = settings(context)
+    columns = {key: rest.pop(key, str(context.get(key, ""))) for key in RUN}
+    return columns | {"started": str(context.get("date", "")), "context": json.dumps(rest)}
+
+
 def read_json(path: Path, detailed: bool) -> pd.DataFrame:
     text, numbers = wanted(detailed)
-    keys = (*text, *numbers, "skip_message", "run_type")
+    keys = (*text, *numbers, *_NUMBERING, "skip_message", "run_type")
+
+    def shrunk(entry: Any, sign: str) -> Any:
+        is_entry = isinstance(entry, dict) and "name" in entry and sign in entry
+        return tuple(map(entry.get, keys)) if is_entry else entry
+
     # An entry shrinks to a tuple as it is parsed, which a million of them need.
     document = parse_json(
-        path.read_text(encoding="utf-8-sig"),
-        object_hook=lambda entry: tuple(map(entry.get, keys)) if "name" in entry else entry,
+        path.read_text(encoding="utf-8-sig"), object_hook=lambda entry: shrunk(entry, "real_time")
     )
     if not isinstance(document, dict) or not isinstance(document.get("benchmarks"), list):
         raise NotResultsError("has no list of 'benchmarks', so it holds no results")
-    if not all(isinstance(entry, tuple) for entry in document["benchmarks"]):
+    if is_nvbench(document):
+        document = as_google_benchmark(document)
+    tuples = [shrunk(entry, "name") for entry in document["benchmarks"]]
+    if not all(isinstance(entry, tuple) for entry in tuples):
         raise InputError("has a benchmark without a name")
-    entries = pd.DataFrame(document["benchmarks"], columns=keys, dtype=object)
+    entries = pd.DataFrame(tuples, columns=keys, dtype=object)
     entries["skipped"] = entries["skip_message"]
     entries["aggregate_name"] = entries["aggregate_name"].mask(
         entries["run_type"] == "iteration", "none"
     )
-    context = document.get("context")
-    if isinstance(context, dict):
-        entries = entries.assign(
-            **{key: str(context.get("date" if key == "started" else key, "")) for key in RUN}
-        )
+    entries = entries.assign(**{"context": ""} | _run_columns(document.get("context")))
 
-    rows = pd.DataFrame({name: _text(entries[name].fillna("").astype(str)) for name in text})
+    rows = pd.DataFrame({name: _text(entries[name].fillna("").map(str)) for name in text})
     for name in numbers:
         if entries[name].notna().any():
-            try:
-                rows[name] = entries[name].astype(float)
-            except (TypeError, ValueError):
-                raise InputError(f"has a '{name}' that is not a number") from None
-    return rows.assign(row=rows.index + 1)
+            rows[name] = _numbers(entries[name])
+    if (instances := _instances(entries, rows["name"])) is not None:
+        rows["instance"] = instances
+    return rows.assign(row=rows.index + 1, part=0)

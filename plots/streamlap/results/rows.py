@@ -5,8 +5,9 @@ import pandas as pd
 
 from streamlap.categories import categorical
 from streamlap.errors import InputError
-from streamlap.results.columns import MICROSECONDS_IN, SCHEMA, wanted
+from streamlap.results.columns import LONGEST_US, MICROSECONDS_IN, SCHEMA, SHORTEST_US, wanted
 from streamlap.results.names import matching_keys, split_aggregate
+from streamlap.results.namesakes import tell_apart
 
 MEASURED, SKIPPED, FAILED = range(3)
 _TRUTH = {
@@ -38,25 +39,28 @@ def _truth(rows: pd.DataFrame, column: str) -> "pd.Series[bool]":
     return words.isin([word for word, value in _TRUTH.items() if value])
 
 
-def _without_aggregates(rows: pd.DataFrame) -> pd.DataFrame:
+def _without_aggregates(rows: pd.DataFrame, stock: bool) -> pd.DataFrame:
     """Where a benchmark has no repetitions, its median stands in, or else its mean."""
     codes = [rows[column].cat.codes for column in ("name", "aggregate_name")]
     groups = rows.groupby(codes, sort=False).ngroup().to_numpy()
     firsts = (
-        rows[["name", "aggregate_name"]]
+        rows[["name", "aggregate_name", "iterations"]]
         .iloc[np.unique(groups, return_index=True)[1]]
         .to_numpy()
         .tolist()
     )
-    names = {name for name, _ in firsts}
-    split = [split_aggregate(name, declared, names) for name, declared in firsts]
+    iterations = {name: count for name, _, count in firsts}
+    split = [split_aggregate(name, declared, iterations) for name, declared, _ in firsts]
     keys = matching_keys({name for name, _ in split})
-    preference = {"": 0, "median": 1, "mean": 2}
+    statistic = pd.Series(categorical([statistic for _, statistic in split], groups), rows.index)
     rows = rows.assign(
         name=categorical([name for name, _ in split], groups),
         key=categorical([keys[name] for name, _ in split], groups),
-        rank=np.array([preference.get(statistic, np.nan) for _, statistic in split])[groups],
+        rank=statistic.map({"": 0, "median": 1, "mean": 2}).astype(float),
+        position=0,
     )
+    if stock:
+        rows = tell_apart(rows, statistic)
     return rows[rows["rank"] == rows["rank"].groupby(rows["key"].cat.codes).transform("min")]
 
 
@@ -71,6 +75,7 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
                 f"has schema {schema:g}, and this version reads up to {SCHEMA}; upgrade streamlap"
             )
         _refuse(rows, rows["schema"].isna(), "is cut off: it has no schema")
+    stock = "schema" not in rows
     floor_from_efficiency = "link_floor_us" not in rows
     text, numbers = wanted(detailed)
     blank = pd.Categorical.from_codes(np.zeros(len(rows), np.int8), pd.Index([""], dtype=object))
@@ -78,7 +83,9 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
         **{name: blank if name in text else np.nan for name in text + numbers if name not in rows}
     )
     _refuse(rows, rows["name"] == "", "has no name")
-    rows = _without_aggregates(rows)
+    rows = _without_aggregates(rows, stock)
+    if rows.empty:
+        raise InputError("has no benchmark rows, only statistics that are not times")
 
     # Google Benchmark 1.7 can skip only by failing, and its later CSV gives a skip only a message.
     errored = _truth(rows, "error_occurred")
@@ -98,15 +105,20 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
     _refuse(rows, ran & (rows["real_time"] < 0), "has a negative time")
 
     time = rows["real_time"] * unit
-    measured = ran & np.isfinite(time) & (time > 0)
+    measured = ran & (rows["real_time"] > 0)
+    _refuse(
+        rows,
+        measured & ~time.between(SHORTEST_US, LONGEST_US),
+        "has the impossible time {real_time:g} {time_unit}",
+    )
     rows = rows.assign(
         real_time=time, status=np.select([failed, measured], [FAILED, MEASURED], SKIPPED)
     )
     if floor_from_efficiency:
         rows["link_floor_us"] = time * rows["efficiency"]
-    rows[list(numbers)] = (
-        rows[list(numbers)].where(measured, np.nan, axis=0).replace([np.inf, -np.inf], np.nan)
-    )
+    values = rows[list(numbers)]
+    plausible = (values == 0) | ((values.abs() >= SHORTEST_US) & (values.abs() <= LONGEST_US))
+    rows[list(numbers)] = values.where(plausible).where(measured, np.nan, axis=0)
     return rows.drop(
         columns=[
             "row",
@@ -116,7 +128,9 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
             "error_occurred",
             "verified",
             "aggregate_name",
-        ]
+            "instance",
+        ],
+        errors="ignore",
     )
 
 
