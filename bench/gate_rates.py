@@ -1,4 +1,8 @@
-"""Measures how often `streamlap compare` is wrong, on recorded runs of one unchanged binary."""
+"""Measures how often `streamlap compare` is wrong, on recorded runs of one unchanged binary.
+
+A false-alarm rate counts only if the runs were recorded after the constants in
+plots/streamlap/compare were last changed.
+"""
 
 import argparse
 import random

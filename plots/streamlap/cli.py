@@ -2,7 +2,7 @@
 
 import typer
 
-from streamlap.commands import compare, report, trace
+from streamlap.commands import compare, report, trace, versus
 from streamlap.commands.common import Commands, as_command
 
 app = typer.Typer(
@@ -14,5 +14,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(as_command(compare.compare))
+app.command()(as_command(versus.versus))
 app.command()(as_command(report.report))
 app.command()(as_command(trace.trace))

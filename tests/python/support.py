@@ -30,15 +30,19 @@ ROW = {
 }
 
 
-def streamlap(*arguments, status=0):
+def _invoke(arguments, status):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code != Status.BUG, result.output
     assert status is None or result.exit_code == status, result.output
-    return result.output
+    return result
+
+
+def streamlap(*arguments, status=0):
+    return _invoke(arguments, status).output
 
 
 def as_json(*arguments, status=0):
-    return json.loads(streamlap(*arguments, "--format", "json", status=status))
+    return json.loads(_invoke([*arguments, "--format", "json"], status).stdout)
 
 
 def write_rows(path, rows):

@@ -45,7 +45,8 @@ class Comparison:
     base_runs: int
     new_runs: int
     threshold: float
-    compared: bool = True  # whether any row was measured well enough on both sides to fail
+    compared: bool = True  # whether both sides measured any one row
+    interrupted: bool = False
 
     @property
     def rows_fail(self) -> bool:
@@ -53,7 +54,7 @@ class Comparison:
 
     @property
     def failed(self) -> bool:
-        return self.rows_fail or not self.compared
+        return self.rows_fail or self.interrupted or not self.compared
 
 
 def worst_first(benchmarks: pd.DataFrame) -> pd.DataFrame:

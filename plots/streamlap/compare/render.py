@@ -1,6 +1,8 @@
 """A comparison for a terminal, a pull request or a program."""
 
 import json
+import math
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -9,7 +11,7 @@ from streamlap.compare.judge import VERDICTS, Comparison
 
 _MOST_ROWS = 200
 _MOST_ROWS_WITH_UNCHANGED = 40
-_HEADER = ("verdict", "change", "base", "new", "benchmark", "why")
+_WORDS = ("verdict", "benchmark", "why")
 _JSON_KEYS = [
     "name",
     "verdict",
@@ -21,30 +23,39 @@ _JSON_KEYS = [
     "reason",
     "fails",
 ]
+_VERSUS_KEYS = ["change_low", "change_high", "pairs", "cause"]
 
 
-def _shown(benchmarks: pd.DataFrame) -> list[tuple[str, ...]]:
+def _table(benchmarks: pd.DataFrame) -> list[list[str]]:
+    """The header, then the rows that are shown."""
     if len(benchmarks) > _MOST_ROWS_WITH_UNCHANGED:
         benchmarks = benchmarks[benchmarks["verdict"] != "unchanged"].head(_MOST_ROWS)
-    return [
-        (
-            row["verdict"],
-            text.cell(row["change"], "{:+.1%}".format),
-            text.cell(row["base_us"], text.duration),
-            text.cell(row["new_us"], text.duration),
-            row["name"],
-            row["reason"],
-        )
-        for row in benchmarks.to_dict("records")
-    ]
+    cells: dict[str, Iterable[str]] = {
+        "verdict": benchmarks["verdict"],
+        "change": [text.cell(change, "{:+.1%}".format) for change in benchmarks["change"]],
+    }
+    if "change_low" in benchmarks:
+        cells["interval"] = [
+            "" if math.isnan(low + high) else f"{low:+.1%} to {high:+.1%}"
+            for low, high in benchmarks[["change_low", "change_high"]].to_numpy()
+        ]
+    for side in ("base", "new"):
+        cells[side] = [text.cell(time, text.duration) for time in benchmarks[f"{side}_us"]]
+    cells |= {"benchmark": benchmarks["name"], "why": benchmarks["reason"]}
+    return [list(cells), *map(list, zip(*cells.values(), strict=True))]
+
+
+def _alignment(header: list[str]) -> str:
+    return "".join("<" if title in _WORDS else ">" for title in header)
 
 
 def _outcome(comparison: Comparison, shown: int) -> str:
     counts = comparison.benchmarks["verdict"].value_counts()
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if verdict in counts)
     hidden = len(comparison.benchmarks) - shown
+    outcome = "INTERRUPTED" if comparison.interrupted else "FAIL" if comparison.failed else "PASS"
     return (
-        f"{'FAIL' if comparison.failed else 'PASS'}: "
+        f"{outcome}: "
         f"{'' if comparison.compared else 'nothing was compared: '}{tally}. "
         f"{text.plural(comparison.base_runs, 'base run')} against "
         f"{comparison.new_runs} new, threshold {comparison.threshold * 100:g}%."
@@ -57,20 +68,20 @@ def _outcome(comparison: Comparison, shown: int) -> str:
 
 
 def as_table(comparison: Comparison) -> str:
-    rows = _shown(comparison.benchmarks)
-    table = [*text.columns([_HEADER, *rows], "<>>><<"), ""] if rows else []
+    header, *rows = _table(comparison.benchmarks)
+    table = [*text.columns([header, *rows], _alignment(header)), ""] if rows else []
     return "\n".join(
         [*table, *map(text.printable, comparison.notes), _outcome(comparison, len(rows))]
     )
 
 
 def as_markdown(comparison: Comparison) -> str:
-    rows = _shown(comparison.benchmarks)
+    header, *rows = _table(comparison.benchmarks)
     lines = [f"**{_outcome(comparison, len(rows))}**", ""]
     if rows:
         cells = [
-            _HEADER,
-            ("---", "--:", "--:", "--:", "---", "---"),
+            header,
+            ["---" if side == "<" else "--:" for side in _alignment(header)],
             *(map(text.markdown, row) for row in rows),
         ]
         lines += [*(f"| {' | '.join(row)} |" for row in cells), ""]
@@ -88,5 +99,7 @@ def as_json(comparison: Comparison) -> str:
         }
     )
     # pandas writes the rows, since it is quick on a million and turns NaN into null.
-    rows = comparison.benchmarks[_JSON_KEYS].to_json(orient="records", double_precision=12)
+    rows = comparison.benchmarks.filter(_JSON_KEYS + _VERSUS_KEYS).to_json(
+        orient="records", double_precision=12
+    )
     return f'{head[:-1]}, "benchmarks": {rows}}}'

@@ -1,0 +1,1 @@
+"""Comparing two programs by running both, in pairs of processes."""

@@ -1,0 +1,172 @@
+"""A row's verdict from its pairs, and whether more pairs could change it."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+from streamlap.compare.judge import LOST_OVERLAP, Policy
+from streamlap.text import plural
+from streamlap.versus.causes import cause_of
+from streamlap.versus.estimate import Estimate, estimate
+from streamlap.versus.samples import SIDES, Pair, Reading
+
+FALSE_ALARM_RATE = 0.02  # a bound for a whole comparison, which its rows share evenly
+_TIME_SHARE, _FIGURE_SHARE = 0.8, 0.1  # of a row's part: its time; its kernel; its overlap
+_INTERVAL_RISK = 0.025  # at each end of a row's own interval
+_TIMER_NOISE_US = 0.3
+FEWEST_PAIRS = 8  # below which even a large change may not be told from noise
+_GLARING = math.log(1.25)
+_MEMORY = re.compile(r"\bmemory\b|bad_alloc", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Changes are relative, and NaN where they are unknown."""
+
+    verdict: str
+    reason: str = ""
+    fails: bool = False
+    decided: bool = True
+    cause: str = ""
+    pairs: int = 0
+    base_us: float = math.nan
+    new_us: float = math.nan
+    change: float = math.nan
+    change_low: float = math.nan
+    change_high: float = math.nan
+    detectable_change: float = math.nan
+
+
+def _relative(logarithm: float) -> float:
+    return math.expm1(logarithm) if abs(logarithm) < math.log(1e100) else math.nan
+
+
+def _typical(readings: Sequence[Reading | None]) -> float:
+    times = [reading.time_us for reading in readings if reading and reading.time_us > 0]
+    return median(times) if times else math.nan
+
+
+def _why_not_measured(last: Pair, measured_before: bool, policy: Policy) -> Verdict:
+    base, new = last.base, last.new
+    errors = {side: r.error for side, r in zip(SIDES, (base, new), strict=True) if r and r.error}
+    # One side can lack the memory that the other holds. Nothing then shows that the new is sound.
+    lacking = {
+        side: reading.skipped
+        for side, reading, other in zip(SIDES, (base, new), (new, base), strict=True)
+        if reading
+        and other
+        and not other.skipped
+        and _MEMORY.search(reading.skipped or reading.error)
+    }
+    if causes := lacking | errors:
+        reason = "; ".join(f"{side}: {causes[side]}" for side in SIDES if side in causes)
+        always_failed = "base" in errors and not measured_before
+        only_base = "new" not in causes
+        fails = not always_failed or (only_base and (policy.strict or bool(lacking)))
+        return Verdict("error", reason, fails)
+    if new is None:
+        return Verdict("missing", fails=not policy.allow_missing)
+    base_measured = measured_before or (base is not None and base.time_us > 0)
+    if not new.time_us > 0:
+        return Verdict("skipped", new.skipped or "it has no time", policy.strict and base_measured)
+    return Verdict("new", "the base did not measure it" if base else "")
+
+
+def _estimate(pairs: Sequence[Pair], difference: Callable[[Pair], float], risk: float) -> Estimate:
+    orders: dict[bool, list[float]] = {True: [], False: []}
+    for pair in pairs:
+        if not math.isnan(value := difference(pair)):
+            orders[pair.first == "base"].append(value)
+    return estimate(orders[True], orders[False], risk)
+
+
+def _figures(pair: Pair, figure: str) -> tuple[float, float]:
+    before, after = (
+        reading.figures.get(figure, math.nan) if reading else math.nan
+        for reading in (pair.base, pair.new)
+    )
+    return before, after
+
+
+def _kernel_change(pair: Pair) -> float:
+    before, after = _figures(pair, "kernel_alone_us")
+    return math.log(after / before) if before > 0 and after > 0 else math.nan
+
+
+def _overlap_loss(pair: Pair) -> float:
+    before, after = _figures(pair, "overlap")
+    return before - after
+
+
+def _worse_figure(pairs: Sequence[Pair], policy: Policy, risk: float) -> Verdict | None:
+    """A slower kernel or lost overlap counts even where the link hides it from the time."""
+    kernel_us = _figures(pairs[0], "kernel_alone_us")[0]
+    if math.isnan(kernel_us) and math.isnan(_overlap_loss(pairs[0])):
+        return None
+    least_us = max(policy.min_change_us, _TIMER_NOISE_US)
+    kernel_limit = math.log1p(max(policy.threshold, least_us / kernel_us if kernel_us else 0))
+    kernel, loss = _estimate(pairs, _kernel_change, risk), _estimate(pairs, _overlap_loss, risk)
+    findings = [
+        Verdict("regression", words, cause=cause)
+        if found.size > found.margin(risk)
+        else Verdict("inconclusive", f"{words} could be noise")
+        for found, limit, cause, words in (
+            (kernel, kernel_limit, "kernel", f"kernel_alone_us {_relative(kernel.size):+.1%}"),
+            (loss, LOST_OVERLAP, "lost overlap", f"lost overlap: {-loss.size:+.2f}"),
+        )
+        if found.size > limit
+    ]
+    return max(findings, key=lambda finding: finding.verdict == "regression", default=None)
+
+
+def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: int) -> Verdict:
+    risk = FALSE_ALARM_RATE / rows
+    time = _estimate(pairs, lambda pair: pair.change, _TIME_SHARE * risk)
+    alarm, margin = time.margin(_TIME_SHARE * risk), time.margin(_INTERVAL_RISK)
+    limit = math.log1p(max(policy.threshold, policy.min_change_us / base_us))
+    words = f"time {_relative(time.size):+.1%}"
+    if time.size > max(limit, alarm):
+        cause, evidence = cause_of(pairs[0].name, pairs, base_us * _relative(time.size))
+        if cause:
+            words += f"; {cause}: {evidence}" if evidence else f"; {cause}"
+        # A change that is real but under the threshold gets the time to show that it is.
+        result = Verdict("regression", words, cause=cause, decided=time.size - margin > limit / 2)
+    elif worse := _worse_figure(pairs, policy, _FIGURE_SHARE * risk):
+        result = worse
+    elif -time.size > max(limit, alarm):
+        result = Verdict("improvement", words)
+    elif abs(time.size) + margin < limit:
+        result = Verdict("unchanged")
+    else:
+        result = Verdict("inconclusive", f"undecided after {plural(len(pairs), 'pair')}")
+    if result.verdict == "inconclusive":
+        result = replace(result, decided=False, fails=policy.strict)
+        # Else too short a budget would pass any slowdown at all.
+        if len(pairs) < FEWEST_PAIRS and all(pair.change > max(limit, _GLARING) for pair in pairs):
+            words = f"far slower in the {plural(len(pairs), 'pair')} that there was time for"
+            result = replace(result, reason=words, fails=True)
+    set_aside = f"{plural(time.outliers, 'outlying pair')} set aside" if time.outliers else ""
+    return replace(
+        result,
+        reason="; ".join(filter(None, (result.reason, set_aside))),
+        fails=result.fails or result.verdict == "regression",
+        change=_relative(time.size),
+        change_low=_relative(time.size - margin),
+        change_high=_relative(time.size + margin),
+        detectable_change=_relative(max(limit, alarm)),
+    )
+
+
+def judge(pairs: Sequence[Pair], policy: Policy, rows: int) -> Verdict:
+    """`pairs` are one row's, and at least one. `rows` is how many share the false alarms."""
+    whole = [pair for pair in pairs if not math.isnan(pair.change)]
+    base_us = _typical([pair.base for pair in pairs])
+    if len(whole) < len(pairs):
+        result = _why_not_measured(pairs[-1], bool(whole), policy)
+        new_us = _typical([pair.new for pair in pairs])
+    else:
+        result = _measured(whole, base_us, policy, rows)
+        new_us = base_us * (1 + result.change)
+    return replace(result, pairs=len(whole), base_us=base_us, new_us=new_us)

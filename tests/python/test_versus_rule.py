@@ -1,0 +1,163 @@
+"""The error rates of `versus`, on seeded simulations of its rounds, and its account of a change."""
+
+import math
+import random
+from statistics import fmean
+
+import pytest
+
+from streamlap.compare.judge import Policy
+from streamlap.versus.comparison import Judge
+from streamlap.versus.estimate import estimate
+from streamlap.versus.rounds import balanced_orders, run_rounds
+from streamlap.versus.samples import SIDES, Pair, Reading, Samples
+from streamlap.versus.verdict import judge
+
+POLICY = Policy(threshold=0.01)
+
+
+def simulate(chance, change, rows, rounds, bias=0.005, first_bias=0.15, outliers=0.03):
+    """A comparison on a machine that drifts, where the process that starts first is slower.
+
+    Each process has a bias of its own, and some are outliers. So are some of its turns.
+    """
+    names = [f"row{number}" for number in range(rows)]
+    samples = Samples("", dict.fromkeys(SIDES, names))
+    verdicts = Judge(samples, POLICY)
+    now, drift = 0, 0.0
+
+    def measure(wanted, first):
+        nonlocal now, drift
+        for name in wanted:
+            levels = {
+                side: chance.gauss(0, bias)
+                + first_bias * (side == first)
+                + math.log1p(change) * (side == "new")
+                + (chance.uniform(0.1, 0.6) if chance.random() < outliers else 0)
+                for side in SIDES
+            }
+            turns = {side: [] for side in SIDES}
+            for turn in range(6):
+                for side in SIDES[:: (-1) ** turn]:
+                    drift += 0.002 * chance.random() - 0.0009
+                    turns[side].append(math.exp(levels[side] + drift + (chance.random() < 0.01)))
+            now += 1
+            yield Pair(name, first, Reading(turns["base"]), Reading(turns["new"]), 1)
+
+    def settles(pair):
+        samples.pairs[pair.name].append(pair)
+        return verdicts.verdict(pair.name).decided
+
+    run_rounds(names, measure, settles, rows * rounds + 0.5, chance, lambda: now)
+    return [verdicts.verdict(name) for name in names]
+
+
+def share(verdict, chance, comparisons, *arguments, **options):
+    return fmean(
+        row.verdict == verdict
+        for _ in range(comparisons)
+        for row in simulate(chance, *arguments, **options)
+    )
+
+
+def test_unchanged_comparisons_seldom_fail():
+    # So much noise keeps every row undecided, and so at risk, for all of its looks.
+    chance = random.Random(1)
+    comparisons = [simulate(chance, 0, rows=3, rounds=16, bias=0.05) for _ in range(150)]
+    assert fmean(any(row.fails for row in rows) for rows in comparisons) <= 0.02
+
+
+@pytest.mark.parametrize(("change", "bias"), [(0.02, 0.005), (0.1, 0.025)])
+def test_a_slowdown_is_caught(change, bias):
+    assert share("regression", random.Random(2), 4, change, rows=30, rounds=20, bias=bias) >= 0.9
+
+
+def test_unchanged_rules_out_the_threshold():
+    assert share("unchanged", random.Random(3), 3, 0.01, rows=30, rounds=16) <= 0.025
+    assert share("unchanged", random.Random(3), 1, 0, rows=30, rounds=16, bias=0.002) >= 0.9
+
+
+def test_the_interval_holds_at_every_look_where_a_plain_one_would_not():
+    chance = random.Random(4)
+    ever_above = plainly_above = 0
+    for _ in range(200):
+        orders = [], []
+        looks = []
+        for pair in range(30):
+            orders[pair % 2].append(chance.gauss(0.1 * (-1) ** pair, 0.01))
+            looks.append(estimate(*orders, 0.05))
+        ever_above += any(look.size > look.margin(0.05) for look in looks)
+        plainly_above += any(look.size > 1.645 * look.error for look in looks)
+    assert ever_above / 200 <= 0.05 < plainly_above / 200
+
+
+def test_orders_are_balanced_and_not_fixed():
+    orders = balanced_orders(random.Random(5))
+    assert {(next(orders), next(orders)) for _ in range(20)} == {SIDES, SIDES[::-1]}
+
+
+PIPELINE = {
+    "kernel_alone_us": 300,
+    "h2d_busy_us": 900,
+    "kernel_busy_us": 300,
+    "d2h_busy_us": 400,
+    "overlap": 0.9,
+    "streams": 3,
+    "chunks": 8,
+}
+
+
+def pairs_of(base, new, count=12):
+    return [Pair("pipeline/sum", SIDES[number % 2], base, new) for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("time", "figures", "cause", "words"),
+    [
+        (1100, {"kernel_alone_us": 390}, "kernel", "kernel_alone_us +90 µs"),
+        (1100, {"h2d_busy_us": 990}, "link", "h2d_busy_us +90 µs"),
+        (1100, {"overlap": 0.5}, "lost overlap", "-0.40"),
+        (1040, {"overlap": 0.85}, "lost overlap", "-0.05"),
+        (1100, {"chunks": 2}, "another plan", "2 chunks in place of 3 streams, 8 chunks"),
+        (1100, {}, "host", "do not explain it"),
+        (1000, {"kernel_alone_us": 330}, "kernel", "kernel_alone_us +10.0%"),
+        (1000, {"overlap": 0.5}, "lost overlap", "lost overlap: -0.40"),
+    ],
+)
+def test_a_regression_says_where_the_time_went(time, figures, cause, words):
+    row = judge(
+        pairs_of(Reading([1000], PIPELINE), Reading([time], PIPELINE | figures)), POLICY, 30
+    )
+    assert (row.verdict, row.cause, row.fails) == ("regression", cause, True)
+    assert words in row.reason
+
+
+FINE, BROKEN = Reading([1000]), Reading(error="wrong")
+NO_ROOM, NO_CUPTI = Reading(skipped="needs 9 GiB of device memory"), Reading(skipped="no CUPTI")
+
+
+@pytest.mark.parametrize(
+    ("pairs", "verdict", "fails"),
+    [
+        (pairs_of(FINE, BROKEN, 1), "error", True),
+        (pairs_of(BROKEN, FINE, 1), "error", False),
+        (pairs_of(BROKEN, BROKEN, 1), "error", False),
+        (pairs_of(FINE, FINE, 2) + pairs_of(BROKEN, FINE, 1), "error", True),
+        (pairs_of(NO_ROOM, FINE, 1), "error", True),
+        (pairs_of(FINE, NO_ROOM, 1), "error", True),
+        (pairs_of(NO_ROOM, NO_ROOM, 1), "skipped", False),
+        (pairs_of(FINE, NO_CUPTI, 1), "skipped", False),
+        (pairs_of(NO_CUPTI, FINE, 1), "new", False),
+        (pairs_of(FINE, Reading([1050]), 3), "inconclusive", False),
+        (pairs_of(FINE, Reading([2000]), 3), "inconclusive", True),
+    ],
+)
+def test_rows_that_could_not_be_judged(pairs, verdict, fails):
+    row = judge(pairs, POLICY, 30)
+    assert (row.verdict, row.fails) == (verdict, fails)
+
+
+def test_min_change_raises_the_threshold_of_a_short_row():
+    pairs = pairs_of(Reading([0.0004]), Reading([0.00055]))
+    assert judge(pairs, POLICY, 1).verdict == "regression"
+    assert judge(pairs, Policy(min_change_us=0.001), 1).verdict == "unchanged"
