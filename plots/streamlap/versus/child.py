@@ -124,9 +124,9 @@ class Child:
     def last_words(self) -> str:
         self._errors.seek(max(0, os.fstat(self._errors.fileno()).st_size - _LAST_WORDS))
         lines = self._errors.read().decode(errors="replace").strip().splitlines()
-        # Google Benchmark describes the machine there, which explains no failure.
+        # Descriptions of the machine go there too, and explain no failure.
         return (
-            "" if not lines or lines[-1].startswith(("Load Average", "***")) else lines[-1].strip()
+            "" if not lines or lines[-1].startswith(("Load Average", "***", "warning: ")) else lines[-1].strip()
         )
 
     def ending(self) -> str:

@@ -48,7 +48,8 @@ def _reading(entries: list[Entry]) -> Reading:
     for entry in entries:
         message = str(entry.get("error_message", ""))
         if entry.get("skipped") or message.startswith("skipped: "):
-            return Reading(skipped=str(entry.get("skip_message") or message or "no reason given"))
+            reason = entry.get("skip_message") or message.removeprefix("skipped: ")
+            return Reading(skipped=str(reason or "no reason given"))
         if entry.get("error_occurred") or entry.get("verified") == 0:
             return Reading(error=message or "not verified")
     for statistic in (None, "median", "mean"):
