@@ -132,6 +132,13 @@ def test_a_regression_says_where_the_time_went(time, figures, cause, words):
     assert words in row.reason
 
 
+def test_a_figure_that_only_drifts_is_not_blamed():
+    base = Reading([1000], PIPELINE)
+    wavering = [Reading([1100], PIPELINE | {"h2d_busy_us": busy}) for busy in (990, 990, 800)]
+    pairs = [pair for new in wavering for pair in pairs_of(base, new, 4)]
+    assert judge(pairs, POLICY, 30).cause == "host"
+
+
 FINE, BROKEN = Reading([1000]), Reading(error="wrong")
 NO_ROOM, NO_CUPTI = Reading(skipped="needs 9 GiB of device memory"), Reading(skipped="no CUPTI")
 

@@ -10,6 +10,7 @@ from streamlap.text import duration
 from streamlap.versus.samples import Pair, Reading
 
 _LEAST_SHARE = 0.5  # of the added time, for a figure to explain it
+_LEAST_AGREEMENT = 0.85
 _KERNEL_FIGURES = ("kernel_alone_us", "kernel_busy_us")
 _LINK_FIGURES = ("h2d_busy_us", "d2h_busy_us", "link_floor_us")
 
@@ -17,12 +18,17 @@ Readings = Sequence[tuple[Reading, Reading]]
 
 
 def _growth(readings: Readings, figure: str) -> float:
+    """0 unless the pairs agree on its sign, as most figures are not taken in turns, and drift."""
     changes = [
         new.figures[figure] - base.figures[figure]
         for base, new in readings
         if figure in base.figures and figure in new.figures
     ]
-    return median(changes) if changes else -math.inf
+    if not changes:
+        return -math.inf
+    growth = median(changes)
+    agreeing = sum(change * growth > 0 for change in changes)
+    return growth if agreeing >= _LEAST_AGREEMENT * len(changes) else 0
 
 
 def _usual_plan(readings: Sequence[Reading]) -> str:
