@@ -27,7 +27,9 @@ include(cmake/Dependencies.cmake)
 # Designated initialisers leave out what has a default, which -Wextra would call missing.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
 
-add_subdirectory(src/streamlap)
+include(cmake/Headers.cmake)
+include(cmake/Precompiled.cmake)
+add_subdirectory(src)
 if(STREAMLAP_PROGRAMS AND STREAMLAP_HARNESS)
   add_subdirectory(tools)
   if(STREAMLAP_CUDA)

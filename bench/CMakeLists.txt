@@ -1,6 +1,7 @@
 add_library(streamlap_workloads STATIC
   workloads/box_filter.cpp workloads/fdtd.cpp workloads/pixel_loss.cpp workloads/vector_sum.cpp)
 target_link_libraries(streamlap_workloads PUBLIC streamlap_kernels streamlap::harness)
+streamlap_use_precompiled(streamlap_workloads)
 
 set(commit_header "${CMAKE_CURRENT_BINARY_DIR}/streamlap_commit.hpp")
 add_custom_target(streamlap_commit BYPRODUCTS "${commit_header}"
@@ -12,7 +13,8 @@ add_executable(streamlap-bench
   timing_mistakes.cpp)
 add_dependencies(streamlap-bench streamlap_commit)
 target_include_directories(streamlap-bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(streamlap-bench PRIVATE streamlap_workloads fmt::fmt)
+target_link_libraries(streamlap-bench PRIVATE streamlap_workloads)
+streamlap_use_precompiled(streamlap-bench)
 
 add_library(streamlap_peers MODULE peers/bridge.cpp)
 target_link_libraries(streamlap_peers PRIVATE streamlap_workloads)

@@ -4,9 +4,10 @@
 
 #include "bench/families.hpp"
 #include "bench/probe.hpp"
-#include "streamlap/cuda/device.hpp"
-#include "streamlap/cuda/spin.hpp"
-#include "streamlap/plan/errors.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/support/sampling.hpp"
+#include "streamlap/errors.hpp"
 
 namespace streamlap::bench {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "streamlap/harness/suite.hpp"
+#include "streamlap/suite.hpp"
 
 namespace streamlap::bench {
 

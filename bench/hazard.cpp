@@ -3,8 +3,9 @@
 #include "bench/default_stream_calls.hpp"
 #include "bench/families.hpp"
 #include "bench/probe.hpp"
-#include "streamlap/cuda/device.hpp"
-#include "streamlap/cuda/spin.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 
 namespace streamlap::bench {
 namespace {

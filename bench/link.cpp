@@ -2,10 +2,11 @@
 
 #include "bench/families.hpp"
 #include "kernels/noise.hpp"
-#include "streamlap/cuda/nvtx.hpp"
-#include "streamlap/execute/parallel.hpp"
-#include "streamlap/harness/host_memory.hpp"
-#include "streamlap/measure/link_floor.hpp"
+#include "streamlap/detail/cuda/nvtx.hpp"
+#include "streamlap/detail/measure/link_floor.hpp"
+#include "streamlap/detail/support/host.hpp"
+#include "streamlap/detail/support/parallel.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 
 namespace streamlap::bench {
 namespace {

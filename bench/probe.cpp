@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "streamlap/cuda/nvtx.hpp"
+#include "streamlap/detail/cuda/nvtx.hpp"
 
 namespace streamlap::bench {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "streamlap/harness/suite.hpp"
+#include "streamlap/suite.hpp"
 
 // The families that measure CUDA itself, and have no output to verify.
 namespace streamlap::bench {

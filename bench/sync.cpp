@@ -7,8 +7,9 @@
 #include "bench/families.hpp"
 #include "bench/probe.hpp"
 #include "kernels/progress.hpp"
-#include "streamlap/cuda/device.hpp"
-#include "streamlap/cuda/spin.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 
 namespace streamlap::bench {
 namespace {

@@ -3,8 +3,9 @@
 #include "bench/families.hpp"
 #include "bench/probe.hpp"
 #include "kernels/fdtd/fdtd.hpp"
-#include "streamlap/cuda/device.hpp"
-#include "streamlap/cuda/spin.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 
 // Each function takes the wrong reading or the right one, of the same work.
 namespace streamlap::bench {

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "bench/families.hpp"
-#include "streamlap/plan/units.hpp"
+#include "streamlap/units.hpp"
 
 namespace streamlap::bench {
 namespace {

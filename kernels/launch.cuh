@@ -6,7 +6,7 @@
 
 #include <cuda/cmath>
 
-#include "streamlap/cuda/device.hpp"
+#include "streamlap/detail/cuda/device.hpp"
 
 namespace streamlap::kernels {
 

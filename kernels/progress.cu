@@ -1,6 +1,6 @@
 #include "kernels/progress.hpp"
-#include "streamlap/cuda/clock.cuh"
-#include "streamlap/cuda/error.hpp"
+#include "streamlap/cuda.hpp"
+#include "streamlap/detail/cuda/clock.cuh"
 
 namespace streamlap::kernels {
 namespace {

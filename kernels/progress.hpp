@@ -2,7 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "streamlap/plan/time.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 
 namespace streamlap::kernels {
 

@@ -44,8 +44,8 @@ def main() -> None:
     ]
     if not wanted:
         # A build has one of the two tracers, and this one needs no flags of its own.
-        absent = ROOT / "src/streamlap/measure/tracer_absent.cpp"
-        entries.append({"file": str(absent), "command": f'-I"{ROOT}/src"'})
+        absent = ROOT / "src/measure/tracer_absent.cpp"
+        entries.append({"file": str(absent), "command": f'-I"{ROOT}/include" -I"{build}/include"'})
 
     def passes(entry: dict[str, str]) -> bool:
         command = [tidy, "--quiet", entry["file"], "--", *clang_flags(entry, build)]

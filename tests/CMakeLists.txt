@@ -5,14 +5,15 @@ function(streamlap_tests name)
   add_executable(${name} ${_SOURCES})
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE ${_LIBRARIES} GTest::gmock GTest::gtest_main)
+  streamlap_use_precompiled(${name})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
 streamlap_tests(streamlap-tests
   SOURCES
-    execute/host_side_test.cpp harness/harness_test.cpp kernels/reference_test.cpp
+    support/host_side_test.cpp runner/harness_test.cpp kernels/reference_test.cpp
     measure/distortions_test.cpp measure/intervals_test.cpp plan/checker_test.cpp
-    plan/input_test.cpp plan/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
+    plan/input_test.cpp model/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
   LIBRARIES streamlap::runner nlohmann_json::nlohmann_json)
 
 # The programs that tests/cli drives.

@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "streamlap/plan/advice.hpp"
-#include "streamlap/plan/errors.hpp"
-#include "streamlap/plan/units.hpp"
+#include "streamlap/detail/model/advice.hpp"
+#include "streamlap/errors.hpp"
+#include "streamlap/units.hpp"
 
 namespace {
 

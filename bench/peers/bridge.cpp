@@ -2,8 +2,8 @@
 #include <string>
 
 #include "bench/workloads/pixel_loss.hpp"
-#include "streamlap/cuda/device.hpp"
-#include "streamlap/measure/cold_timer.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/measure/cold_timer.hpp"
 
 // What the peer comparison loads through ctypes: the suite's own timer, inputs and loss kernels.
 // Each function returns null, or the text of its failure.

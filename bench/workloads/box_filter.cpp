@@ -4,8 +4,8 @@
 
 #include "kernels/box_filter/reference.hpp"
 #include "kernels/noise.hpp"
-#include "streamlap/execute/parallel.hpp"
-#include "streamlap/harness/host_memory.hpp"
+#include "streamlap/detail/support/host.hpp"
+#include "streamlap/detail/support/parallel.hpp"
 
 namespace streamlap::bench {
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "kernels/box_filter/box_filter.hpp"
-#include "streamlap/harness/verified_workload.hpp"
+#include "streamlap/verified_workload.hpp"
 
 namespace streamlap::bench {
 

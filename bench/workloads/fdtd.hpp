@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "streamlap/harness/verified_workload.hpp"
+#include "streamlap/verified_workload.hpp"
 
 namespace streamlap::bench {
 

@@ -5,8 +5,8 @@
 
 #include "kernels/pixel_loss/pixel_loss.hpp"
 #include "kernels/pixel_loss/reference.hpp"
-#include "streamlap/execute/parallel.hpp"
-#include "streamlap/harness/host_memory.hpp"
+#include "streamlap/detail/support/host.hpp"
+#include "streamlap/detail/support/parallel.hpp"
 
 namespace streamlap::bench {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/pixel_loss/inputs.hpp"
-#include "streamlap/harness/verified_workload.hpp"
+#include "streamlap/verified_workload.hpp"
 
 namespace streamlap::bench {
 

@@ -4,7 +4,7 @@
 
 #include "kernels/noise.hpp"
 #include "kernels/vector_sum/vector_sum.hpp"
-#include "streamlap/execute/parallel.hpp"
+#include "streamlap/detail/support/parallel.hpp"
 
 namespace streamlap::bench {
 

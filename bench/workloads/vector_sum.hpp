@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "streamlap/harness/verified_workload.hpp"
+#include "streamlap/verified_workload.hpp"
 
 namespace streamlap::bench {
 

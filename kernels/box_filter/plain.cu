@@ -1,6 +1,6 @@
 #include "kernels/box_filter/box_filter.hpp"
 #include "kernels/box_filter/tiles.cuh"
-#include "streamlap/plan/errors.hpp"
+#include "streamlap/errors.hpp"
 
 // The obvious kernels: a thread adds up its pixel's whole window.
 namespace streamlap::kernels {

@@ -2,7 +2,7 @@
 
 #include "kernels/fdtd/fdtd.hpp"
 #include "kernels/launch.cuh"
-#include "streamlap/cuda/buffer.hpp"
+#include "streamlap/cuda.hpp"
 
 namespace streamlap::kernels {
 namespace {

@@ -1,7 +1,6 @@
 #include "kernels/launch.cuh"
 #include "kernels/pixel_loss/pixel_loss.hpp"
-#include "streamlap/cuda/buffer.hpp"
-#include "streamlap/cuda/stream.hpp"
+#include "streamlap/cuda.hpp"
 
 // The layer as it is first written: a sample at a time, a kernel for each line of the formula, and
 // global atomics. Sums are in double, since their order is arbitrary.

@@ -7,7 +7,7 @@
 #include <thrust/reduce.h>
 
 #include "kernels/pixel_loss/pixel_loss.hpp"
-#include "streamlap/cuda/buffer.hpp"
+#include "streamlap/cuda.hpp"
 
 // The loss as two keyed reductions: by channel for the class sums, then by sample.
 namespace streamlap::kernels {

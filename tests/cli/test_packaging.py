@@ -54,7 +54,7 @@ def test_the_examples_build_against_the_installed_package(root, build, bench, tm
 
 def test_fetch_content_takes_a_local_git_url(root, tmp_path):
     origin = tmp_path / "origin"
-    for part in ("cmake", "src"):
+    for part in ("cmake", "include", "src"):
         shutil.copytree(root / part, origin / part)
     shutil.copy(root / "CMakeLists.txt", origin)
     for command in ("init -b main", "add .", "-c user.name=test -c user.email= commit -m test"):

@@ -1,8 +1,8 @@
 #include <numeric>
 
 #include "kernels/noise.hpp"
-#include "streamlap/cuda/buffer.hpp"
-#include "streamlap/plan/partition.hpp"
+#include "streamlap/cuda.hpp"
+#include "streamlap/spec.hpp"
 #include "tests/gpu/every_role.hpp"
 
 namespace streamlap::testing {

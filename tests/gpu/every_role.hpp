@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "streamlap/harness/verified_workload.hpp"
+#include "streamlap/verified_workload.hpp"
 
 namespace streamlap::testing {
 

@@ -1,11 +1,10 @@
-#include "streamlap/cuda/spin.hpp"
-#include "streamlap/harness/problem.hpp"
-#include "streamlap/measure/gate.hpp"
-#include "streamlap/tune/calibrate.hpp"
-#include "streamlap/tune/tune.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/measure/gate.hpp"
+#include "streamlap/detail/measure/problem.hpp"
+#include "streamlap/tune.hpp"
 #include "tests/gpu/every_role.hpp"
 #include "tests/gpu/gpu_test.hpp"
-#include "tests/plan/ideal_machine.hpp"
+#include "tests/model/ideal_machine.hpp"
 #include "tests/plan/random_plans.hpp"
 
 namespace streamlap::testing {

@@ -1,7 +1,7 @@
 #include "tests/gpu/gpu_test.hpp"
 
-#include "streamlap/harness/problem.hpp"
-#include "streamlap/plan/schedules.hpp"
+#include "streamlap/detail/measure/problem.hpp"
+#include "streamlap/plan.hpp"
 
 namespace streamlap::testing {
 

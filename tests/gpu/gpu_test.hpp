@@ -5,8 +5,8 @@
 
 #include <gmock/gmock.h>
 
-#include "streamlap/execute/executor.hpp"
-#include "streamlap/harness/verified_workload.hpp"
+#include "streamlap/executor.hpp"
+#include "streamlap/verified_workload.hpp"
 
 namespace streamlap::testing {
 

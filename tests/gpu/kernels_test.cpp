@@ -4,7 +4,7 @@
 #include "bench/workloads/fdtd.hpp"
 #include "bench/workloads/vector_sum.hpp"
 #include "kernels/vector_sum/vector_sum.hpp"
-#include "streamlap/plan/errors.hpp"
+#include "streamlap/errors.hpp"
 #include "tests/gpu/gpu_test.hpp"
 
 namespace streamlap::bench {

@@ -1,4 +1,4 @@
-#include "streamlap/measure/distortions.hpp"
+#include "streamlap/detail/measure/distortions.hpp"
 
 #include <gmock/gmock.h>
 

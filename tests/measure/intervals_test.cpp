@@ -1,4 +1,4 @@
-#include "streamlap/measure/intervals.hpp"
+#include "streamlap/detail/measure/intervals.hpp"
 
 #include <array>
 #include <random>
@@ -6,7 +6,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
-#include "streamlap/measure/timeline.hpp"
+#include "streamlap/detail/measure/timeline.hpp"
 
 namespace streamlap {
 namespace {

@@ -1,7 +1,6 @@
-#include "streamlap/plan/checker.hpp"
-
 #include <gmock/gmock.h>
 
+#include "streamlap/plan.hpp"
 #include "tests/plan/interpreter.hpp"
 #include "tests/plan/random_plans.hpp"
 

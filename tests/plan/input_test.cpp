@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "streamlap/plan/errors.hpp"
-#include "streamlap/plan/units.hpp"
-#include "tests/plan/ideal_machine.hpp"
+#include "streamlap/errors.hpp"
+#include "streamlap/units.hpp"
+#include "tests/model/ideal_machine.hpp"
 
 namespace streamlap {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "streamlap/plan/plan.hpp"
+#include "streamlap/plan.hpp"
 
 namespace streamlap::testing {
 

@@ -1,7 +1,6 @@
-#include "streamlap/plan/partition.hpp"
-
 #include <gmock/gmock.h>
 
+#include "streamlap/spec.hpp"
 #include "tests/plan/random_plans.hpp"
 
 namespace streamlap {

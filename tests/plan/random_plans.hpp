@@ -5,7 +5,7 @@
 #include <random>
 #include <string>
 
-#include "streamlap/plan/schedules.hpp"
+#include "streamlap/plan.hpp"
 
 namespace streamlap::testing {
 

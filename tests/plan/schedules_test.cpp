@@ -1,11 +1,9 @@
-#include "streamlap/plan/schedules.hpp"
-
 #include <gmock/gmock.h>
 
-#include "streamlap/plan/checker.hpp"
-#include "streamlap/plan/errors.hpp"
-#include "streamlap/plan/layout.hpp"
-#include "streamlap/plan/units.hpp"
+#include "streamlap/detail/plan/layout.hpp"
+#include "streamlap/errors.hpp"
+#include "streamlap/plan.hpp"
+#include "streamlap/units.hpp"
 #include "tests/plan/interpreter.hpp"
 #include "tests/plan/random_plans.hpp"
 

@@ -2,8 +2,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "streamlap/harness/command.hpp"
-#include "streamlap/plan/errors.hpp"
+#include "streamlap/detail/runner/command.hpp"
+#include "streamlap/errors.hpp"
 
 // The harness with scripted cases and no GPU, for the tests of the command line.
 namespace {

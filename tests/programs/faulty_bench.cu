@@ -2,8 +2,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "streamlap/harness/suite.hpp"
-#include "streamlap/plan/schedules.hpp"
+#include "streamlap/plan.hpp"
+#include "streamlap/suite.hpp"
 
 // A user's benchmark with faults planted in it, to show that each is caught.
 namespace {

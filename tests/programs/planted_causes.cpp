@@ -7,10 +7,9 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include "streamlap/cuda/buffer.hpp"
-#include "streamlap/cuda/device.hpp"
-#include "streamlap/cuda/spin.hpp"
-#include "streamlap/cuda/stream.hpp"
+#include "streamlap/cuda.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
 
 // A textbook pipeline with one of `streamlap trace`'s causes planted in it, or none.
 namespace {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace streamlap {
+
+struct ConsoleStyle {
+  std::string time_unit;  // empty for one that suits each row
+  bool colour = false;
+};
+
+// docs/usage.md describes the flags. An empty list leaves the choice to the suite.
+struct Options {
+  std::vector<int> devices{0};
+  std::vector<std::size_t> sizes;
+  std::vector<std::size_t> streams;
+  std::vector<std::size_t> chunks;
+  std::size_t device_memory = 0;
+  bool full_sweep = false;
+  bool trace = true;
+  bool check_races = false;
+  std::filesystem::path timeline_folder;
+  std::filesystem::path calibration_file;
+  std::string commit;
+
+  std::string filter;
+  bool list_only = false;
+  std::string display_format = "console";
+  std::filesystem::path out;
+  std::string out_format;
+  std::string min_time;  // empty for the default
+  ConsoleStyle style;
+  std::vector<std::string> benchmark_flags;  // the rest, for Google Benchmark
+};
+
+// Empty after printing the help. Throws `UsageError`.
+std::optional<Options> parse_options(int argc, const char* const* argv);
+
+}  // namespace streamlap

@@ -1,0 +1,63 @@
+# Each folder is one library, which uses only the folders before it. Users link the archives at the
+# end, which bundle them.
+set(header_folders "${PROJECT_SOURCE_DIR}/include" "${generated_headers}")
+
+function(streamlap_folder name)
+  add_library(streamlap_${name}_objects OBJECT ${ARGN})
+  target_include_directories(streamlap_${name}_objects PUBLIC ${header_folders})
+  streamlap_use_precompiled(streamlap_${name}_objects)
+  target_link_libraries(streamlap_${name}_objects PRIVATE nlohmann_json::nlohmann_json)
+  if(STREAMLAP_CUDA)
+    target_link_libraries(streamlap_${name}_objects PRIVATE CUDA::toolkit)
+  endif()
+endfunction()
+
+function(streamlap_archive name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "$<TARGET_OBJECTS:streamlap_\\1_objects>")
+  add_library(streamlap_${name} STATIC ${ARGN})
+  add_library(streamlap::${name} ALIAS streamlap_${name})
+  set_target_properties(streamlap_${name} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
+  target_compile_features(streamlap_${name} INTERFACE cxx_std_20)
+  target_include_directories(streamlap_${name} INTERFACE
+    "$<BUILD_INTERFACE:${header_folders}>" $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(streamlap_${name} PRIVATE fmt::fmt)
+endfunction()
+
+foreach(folder support plan model)
+  add_subdirectory(${folder})
+endforeach()
+streamlap_archive(plan support plan model)
+target_link_libraries(streamlap_plan PUBLIC Threads::Threads)
+
+if(STREAMLAP_CUDA)
+  foreach(folder cuda execute tune)
+    add_subdirectory(${folder})
+  endforeach()
+  streamlap_archive(core cuda execute tune)
+  target_link_libraries(streamlap_core PUBLIC streamlap_plan CUDA::cudart_static ${CMAKE_DL_LIBS})
+  # Not cuda_std_20, which a user's CMake 3.25 would refuse.
+  target_compile_options(streamlap_core INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+endif()
+
+if(NOT STREAMLAP_HARNESS)
+  return()
+endif()
+
+foreach(folder measure results runner)
+  add_subdirectory(${folder})
+endforeach()
+streamlap_archive(runner measure results runner)
+target_link_libraries(streamlap_runner PUBLIC streamlap_plan PRIVATE benchmark::benchmark)
+if(benchmark_VERSION AND benchmark_VERSION VERSION_LESS 1.8)
+  target_compile_definitions(streamlap_runner_objects PRIVATE STREAMLAP_BENCHMARK_1_7)
+endif()
+
+if(STREAMLAP_CUDA)
+  target_link_libraries(streamlap_runner PRIVATE streamlap_core)
+  if(STREAMLAP_CUPTI AND TARGET CUDA::cupti)
+    target_link_libraries(streamlap_runner PRIVATE CUDA::cupti)
+  endif()
+  add_subdirectory(suite)
+  streamlap_archive(harness suite)
+  target_link_libraries(streamlap_harness PUBLIC streamlap_core streamlap_runner)
+endif()

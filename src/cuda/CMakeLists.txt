@@ -1,0 +1,1 @@
+streamlap_folder(cuda device.cpp kernels.cu owners.cpp)

@@ -1,0 +1,14 @@
+streamlap_folder(measure case.cpp distortions.cpp intervals.cpp timeline.cpp verify.cpp)
+if(NOT STREAMLAP_CUDA)
+  return()
+endif()
+
+target_sources(streamlap_measure_objects PRIVATE
+  cold_timer.cu gate.cu kernel_measurement.cpp link_floor.cpp nvml.cpp occupancy.cpp
+  pipeline_case.cpp pipeline_measurement.cpp problem.cpp workbench.cpp)
+if(STREAMLAP_CUPTI AND TARGET CUDA::cupti)
+  target_sources(streamlap_measure_objects PRIVATE tracer_cupti.cpp)
+  target_link_libraries(streamlap_measure_objects PRIVATE CUDA::cupti)
+else()
+  target_sources(streamlap_measure_objects PRIVATE tracer_absent.cpp)
+endif()

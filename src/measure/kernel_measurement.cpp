@@ -1,0 +1,129 @@
+#include "streamlap/detail/measure/kernel_measurement.hpp"
+
+#include <algorithm>
+
+#include "streamlap/detail/cuda/nvtx.hpp"
+#include "streamlap/detail/execute/step_issuer.hpp"
+#include "streamlap/detail/measure/occupancy.hpp"
+#include "streamlap/plan.hpp"
+
+namespace streamlap {
+namespace {
+
+class KernelMeasurement : public Measurement {
+ public:
+  KernelMeasurement(const std::shared_ptr<const ProblemSpec>& spec, Workbench& bench)
+      : size_(spec->size),
+        timer_(&bench.cold_timer()),
+        plan_(make_plan(spec->make()->shape(), {})),
+        resources_(plan_, {}),
+        problem_(&bench.problem(spec)),
+        issuer_(problem_->workload(), plan_, resources_, problem_->arrays(Memory::pinned)),
+        changes_its_input_(has_role(plan_.shape, Role::in_out) ||
+                           has_role(plan_.shape, Role::carried)) {
+    const NvtxRange range("warm-up");
+    if (plan_.shape.waits_on_host) gate_.leave_open();
+    upload();
+    issue(StepKind::compute);
+    synchronize_stream(stream());
+    describe_longest_kernel(bench.trace(1, [&] { issue(StepKind::compute); }));
+  }
+
+  void prepare(bool last) override {
+    if (last) {
+      problem_->poison(Memory::pinned, resources_);
+      upload();
+    }
+    // The copy is sampled throughout, but is not allowed to take much longer than the kernels do.
+    if (floor_.empty() || owed_to_floor_ > Microseconds::zero()) {
+      const NvtxRange range("floor");
+      const Microseconds copy = timer_->time_reference_copy(stream());
+      floor_.add(copy * (static_cast<double>(traffic()) / ColdTimer::reference_traffic));
+      owed_to_floor_ -= copy / 2;
+    }
+  }
+
+  Microseconds iterate() override {
+    const Microseconds time = gate_.time(
+        stream(),
+        [&] {
+          const NvtxRange range("timed iteration");
+          issue(StepKind::compute);
+        },
+        [&] {
+          if (changes_its_input_) upload();
+          timer_->empty_cache(stream());
+        });
+    owed_to_floor_ += time;
+    return time;
+  }
+
+  Figures conclude(Microseconds mean) override {
+    const NvtxRange range("verification");
+    issue(StepKind::download);
+    synchronize_stream(stream());
+    problem_->workload().finish(issuer_.results());
+    problem_->verify(issuer_.results());
+
+    Figures figures = fixed_;
+    figures.verified = 1;
+    figures.set_floor(floor_.take(), mean);
+    figures.bytes_per_second = per_second(traffic(), mean);
+    figures.items_per_second = per_second(size_, mean);
+    if (gate_.stays_open())
+      figures.label = plan_.shape.waits_on_host ? "host waits: no gate" : "no gate";
+    return figures;
+  }
+
+ private:
+  [[nodiscard]] cudaStream_t stream() const { return resources_.streams.front().get(); }
+  [[nodiscard]] std::size_t traffic() const {
+    return bytes_up(plan_.shape) + bytes_down(plan_.shape);
+  }
+
+  void issue(StepKind kind) {
+    for (const Step& step : plan_.steps) {
+      if (step.kind == kind) issuer_.issue(step);
+    }
+  }
+
+  void upload() {
+    problem_->restore(Memory::pinned);
+    issue(StepKind::upload);
+    synchronize_stream(stream());
+  }
+
+  void describe_longest_kernel(const std::vector<Trace>& traces) {
+    if (traces.empty()) return;
+    const Activity longest = std::ranges::max(traces.front(), {}, [](const Activity& activity) {
+      return std::pair(activity.kind == ActivityKind::kernel, activity.length());
+    });
+    if (longest.kind != ActivityKind::kernel) return;
+    fixed_.kernel_busy_us = overlap_of(traces.front()).busy.kernel.count();
+    fixed_.registers = longest.resources.registers;
+    fixed_.shared_static_bytes = longest.resources.shared_static_bytes;
+    fixed_.shared_dynamic_bytes = longest.resources.shared_dynamic_bytes;
+    fixed_.occupancy = theoretical_occupancy(longest.resources);
+  }
+
+  std::size_t size_;
+  ColdTimer* timer_;
+  Plan plan_;
+  Resources resources_;
+  Problem* problem_;
+  StepIssuer issuer_;
+  bool changes_its_input_;
+  Gate gate_;
+  Figures fixed_;
+  RunningMean floor_;
+  Microseconds owed_to_floor_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Measurement> measure_kernel(const std::shared_ptr<const ProblemSpec>& spec,
+                                            Workbench& bench) {
+  return std::make_unique<KernelMeasurement>(spec, bench);
+}
+
+}  // namespace streamlap

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "streamlap/errors.hpp"
+
+namespace streamlap {
+
+struct RunInfo {
+  std::string run_id;
+  std::string started;
+  std::string host;
+  std::string gpu;
+  std::string driver;
+  std::string cuda;
+  std::string commit;
+};
+
+// All that running and reporting need to know of the GPU, so that they can be tested without one.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  // Fills in the GPU, driver and toolkit. Throws `NoGpu`, or `UsageError` for an unknown device.
+  virtual void open(RunInfo& run) = 0;
+  // What distorts a measurement taken now.
+  virtual std::vector<std::string> distortions() = 0;
+  // False once a fault has destroyed the context.
+  virtual bool usable() = 0;
+  virtual std::string calibration_json() = 0;
+};
+
+}  // namespace streamlap

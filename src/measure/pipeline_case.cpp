@@ -1,0 +1,66 @@
+#include "streamlap/detail/measure/pipeline_case.hpp"
+
+#include <algorithm>
+
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/tune.hpp"
+
+namespace streamlap {
+namespace {
+
+constexpr Microseconds delay_a_pass = std::chrono::milliseconds(20);
+constexpr Microseconds longest_delay = std::chrono::milliseconds(2);
+constexpr Microseconds shortest_delay{50};
+
+void run_and_verify(Problem& problem, Memory memory, Plan plan, ExecutorOptions options) {
+  Executor executor(problem.workload(), std::move(plan), std::move(options));
+  // The first run loads kernels and captures graphs, which serialises it.
+  executor.run(problem.arrays(memory));
+  problem.poison(memory, executor.resources());
+  problem.restore(memory);
+  executor.run(problem.arrays(memory));
+  problem.verify(executor.results());
+}
+
+// Holding back one kind of step lets any step that is not ordered after it overtake. The first is
+// held longest, so that a plan of many steps is tested in bounded time.
+auto delay_before(StepKind kind, const Plan& plan) {
+  const auto share = delay_a_pass / static_cast<double>(plan.chunks.size());
+  const Microseconds delay = std::clamp(share, shortest_delay, longest_delay);
+  return [kind, delay](const Step& step, cudaStream_t stream) {
+    if (step.kind == kind) spin(step.chunk == 0 ? longest_delay : delay, stream);
+  };
+}
+
+}  // namespace
+
+Plan PipelineCase::plan(Workbench& bench) const {
+  if (planner) {
+    Plan made = planner(problem->make()->shape());
+    require_device_memory(made.arena_bytes);
+    return made;
+  }
+  Problem& live = bench.problem(problem);
+  const Options& options = bench.options();
+  return tune_in_place(live.workload(), live.arrays(memory), memory,
+                       {bench.profile(), options.devices, options.device_memory});
+}
+
+void rerun_pipeline(const PipelineCase& pipeline, Workbench& bench, RacePass pass) {
+  Plan plan = pipeline.plan(bench);
+  Problem& problem = bench.problem(pipeline.problem);
+  const std::vector<int>& devices = bench.options().devices;
+  if (pass == RacePass::normal) return run_and_verify(problem, pipeline.memory, plan, {devices});
+  if (pass == RacePass::serialised) {
+    // The variable is only documented to block launches, so copies are waited for here.
+    plan.spec.replay = false;
+    return run_and_verify(problem, pipeline.memory, plan,
+                          {devices, [](const Step&, cudaStream_t) { synchronize_device(); }});
+  }
+  for (const StepKind kind : {StepKind::upload, StepKind::compute, StepKind::download}) {
+    run_and_verify(problem, pipeline.memory, plan, {devices, delay_before(kind, plan)});
+  }
+}
+
+}  // namespace streamlap

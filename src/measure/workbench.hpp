@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "streamlap/case.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/measure/cold_timer.hpp"
+#include "streamlap/detail/measure/intervals.hpp"
+#include "streamlap/detail/measure/machine.hpp"
+#include "streamlap/detail/measure/nvml.hpp"
+#include "streamlap/detail/measure/problem.hpp"
+#include "streamlap/options.hpp"
+#include "streamlap/profile.hpp"
+
+namespace streamlap {
+
+// The GPU, and what cases share because it is slow to set up. It uses CUDA only once opened.
+class Workbench : public Machine {
+ public:
+  explicit Workbench(Options options) : options_(std::move(options)) {}
+
+  void open(RunInfo& run) override;
+  std::vector<std::string> distortions() override;
+  bool usable() override;
+  std::string calibration_json() override;
+
+  [[nodiscard]] const Options& options() const { return options_; }
+  const MachineProfile& profile();
+  ColdTimer& cold_timer();
+
+  // One problem lives at a time, which bounds the host memory. Either call ends the one before.
+  Problem& problem(const std::shared_ptr<const ProblemSpec>& spec);
+  std::span<std::byte> pinned_memory(std::size_t bytes);
+
+  // `--device-memory`, or else most of what is free.
+  [[nodiscard]] std::size_t device_memory_limit() const;
+
+  // As `trace_passes`. Where that cannot be done, it warns once and returns none.
+  std::vector<Trace> trace(std::size_t passes, const std::function<void()>& work) const;
+
+ private:
+  Options options_;
+  std::optional<Nvml> nvml_;
+  std::optional<MachineProfile> profile_;
+  std::optional<ColdTimer> cold_timer_;
+  PinnedBuffer<std::byte> pinned_;
+  std::shared_ptr<const ProblemSpec> live_spec_;
+  std::optional<Problem> problem_;
+};
+
+}  // namespace streamlap

@@ -1,0 +1,1 @@
+streamlap_folder(model advice.cpp candidates.cpp fit.cpp model.cpp profile.cpp simulation.cpp)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "streamlap/profile.hpp"
+
+// Times are in microseconds.
+namespace streamlap {
+
+enum class Engine : std::uint8_t { h2d, d2h, kernel };
+
+struct Dependency {
+  std::size_t operation = 0;
+  double delay = 0;
+};
+
+struct Operation {
+  Engine engine = Engine::kernel;
+  std::size_t stream = 0;
+  double issued = 0;
+  double duration = 0;  // before any bytes move
+  double bytes = 0;
+  std::vector<Dependency> after;  // earlier operations only
+};
+
+// When the last operation ends. Each stream keeps its order, each engine takes one operation at a
+// time, and the two directions slow each other while both move bytes. A copy engine stays with its
+// stream while that has another copy ready; otherwise the first issued of the ready ones starts.
+double simulate(const std::vector<Operation>& operations, const MachineProfile& profile);
+
+}  // namespace streamlap

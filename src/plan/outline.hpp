@@ -1,0 +1,10 @@
+#pragma once
+
+#include "streamlap/plan.hpp"
+
+namespace streamlap {
+
+// A plan without its steps: the chunks, and the spec with every open choice settled.
+Plan outline_plan(const Shape& shape, const PlanSpec& spec);
+
+}  // namespace streamlap

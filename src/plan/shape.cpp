@@ -1,0 +1,52 @@
+#include "streamlap/shape.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include <fmt/format.h>
+
+namespace streamlap {
+namespace {
+
+// Far past any memory, and far enough from 2^64 that sums of sizes cannot wrap round.
+constexpr std::size_t largest_array_bytes = std::size_t{1} << 56U;
+
+std::size_t total_bytes(const Shape& shape, bool (*travels)(Role)) {
+  std::size_t total = 0;
+  for (const Array& array : shape.arrays) {
+    if (travels(array.role)) total += host_bytes(shape, array);
+  }
+  return total;
+}
+
+}  // namespace
+
+bool has_role(const Shape& shape, Role role) {
+  return std::ranges::find(shape.arrays, role, &Array::role) != shape.arrays.end();
+}
+
+std::size_t host_bytes(const Shape& shape, const Array& array, std::size_t chunks) {
+  if (stays_resident(array.role)) return array.bytes;
+  return array.bytes * (array.role == Role::partial ? chunks : shape.items);
+}
+
+std::size_t bytes_up(const Shape& shape) { return total_bytes(shape, goes_up); }
+std::size_t bytes_down(const Shape& shape) { return total_bytes(shape, comes_down); }
+
+void validate(const Shape& shape) {
+  if (shape.items == 0) throw std::invalid_argument("a workload needs at least one item");
+  if (shape.arrays.empty()) throw std::invalid_argument("a workload needs at least one array");
+  for (const Array& array : shape.arrays) {
+    const auto refuse = [&](const char* fault) {
+      throw std::invalid_argument(fmt::format("array '{}' {}", array.name, fault));
+    };
+    if (array.bytes == 0) refuse("has no bytes");
+    if (array.halo > 0 && array.role != Role::in)
+      refuse("has a halo, which only an input can have");
+    if (array.bytes > largest_array_bytes / (is_partitioned(array.role) ? shape.items : 1)) {
+      refuse("is larger than 64 PiB");
+    }
+  }
+}
+
+}  // namespace streamlap

@@ -1,0 +1,1 @@
+streamlap_folder(results console.cpp csv.cpp output_file.cpp)

@@ -1,0 +1,147 @@
+#include "streamlap/options.hpp"
+
+#include <algorithm>
+#include <regex>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "streamlap/errors.hpp"
+#include "streamlap/spec.hpp"
+#include "streamlap/units.hpp"
+
+namespace streamlap {
+namespace {
+
+constexpr int most_repetitions = 1'000'000;
+
+std::size_t count_for(const std::string& flag, const std::string& text, std::size_t most) try {
+  const std::size_t count = parse_count(text);
+  if (count > most) throw UsageError(fmt::format("'{}' is more than the limit of {}", text, most));
+  return count;
+} catch (const UsageError& error) {
+  throw UsageError(fmt::format("{}: {}", flag, error.what()));
+}
+
+void add_counts(CLI::App& app, const std::string& flag, std::vector<std::size_t>& counts,
+                std::size_t most, const char* help) {
+  const auto store = [&counts, flag, most](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) counts.push_back(count_for(flag, text, most));
+  };
+  app.add_option_function<std::vector<std::string>>(flag, store, help)
+      ->delimiter(',')
+      ->type_name("N,...");
+}
+
+void add_suite_flags(CLI::App& app, Options& options) {
+  auto* device =
+      app.add_option("--device", options.devices, "The GPU to measure (default 0)")->expected(1);
+  auto* devices =
+      app.add_option("--devices", options.devices, "Spread pipelines' chunks over these GPUs");
+  device->check(CLI::Range(0, 255))->excludes(devices->check(CLI::Range(0, 255))->delimiter(','));
+  add_counts(app, "--sizes", options.sizes, SIZE_MAX, "Elements, such as 4096,64Mi");
+  add_counts(app, "--streams", options.streams, most_streams, "Stream counts, 1 to 32");
+  add_counts(app, "--chunks", options.chunks, most_chunks, "Chunk counts (default: one a stream)");
+  app.add_option_function<std::string>(
+      "--device-memory",
+      [&options](std::string text) {
+        if (text.ends_with("iB")) text.pop_back();
+        options.device_memory = count_for("--device-memory", text, SIZE_MAX);
+      },
+      "Stream pipelines through this many bytes, such as 256Mi");
+  app.add_option_function<std::string>(
+         "--sweep", [&options](const std::string& sweep) { options.full_sweep = sweep == "full"; },
+         "How much of the grid to run")
+      ->check(CLI::IsMember({"default", "full"}));
+  auto* timeline = app.add_option("--timeline", options.timeline_folder,
+                                  "Write a Chrome trace for each pipeline here");
+  app.add_flag_callback(
+         "--no-trace", [&options] { options.trace = false; }, "Leave CUPTI alone")
+      ->excludes(timeline->type_name("DIR"));
+  auto* calibrate =
+      app.add_option("--calibrate", options.calibration_file, "Write a machine profile, and stop");
+  app.add_option_function<std::string>(
+         "--check-races",
+         [&options](const std::string& filter) {
+           options.check_races = true;
+           if (!filter.empty()) options.filter = filter;
+         },
+         "Look for races in the pipelines, in place of timing them")
+      ->expected(0, 1)
+      ->type_name("[FILTER]")
+      ->excludes(calibrate->type_name("FILE"));
+  app.add_option("--commit", options.commit, "What to put in the commit column")
+      ->envname("STREAMLAP_COMMIT");
+}
+
+// Those of Google Benchmark's flags that we act on, or that it would not check.
+void add_benchmark_flags(CLI::App& app, Options& options, std::string& colour) {
+  const auto add = [&](const std::string& name, auto& value, const char* help) {
+    std::string variable = "BENCHMARK_" + name;
+    std::ranges::transform(variable, variable.begin(),
+                           [](unsigned char c) { return std::toupper(c); });
+    return app.add_option("--benchmark_" + name, value, help)
+        ->envname(variable)
+        ->take_last()
+        ->group("Google Benchmark");
+  };
+  const CLI::IsMember formats({"console", "json", "csv"});
+  add("filter", options.filter, "Run the cases that match; -REGEX for those that do not")
+      ->expected(0, 1);
+  add("format", options.display_format, "Of standard output")->check(formats);
+  add("out", options.out, "Also write the results to this file");
+  add("out_format", options.out_format, "Default: csv for a .csv file, else json")->check(formats);
+  add("min_time", options.min_time, "For each case: seconds (0.5s) or iterations (10x)");
+  add("time_unit", options.style.time_unit, "Of the console and JSON")
+      ->check(CLI::IsMember({"ns", "us", "ms", "s"}));
+  add("color", colour, "auto, true or false");
+  app.add_option_function<int>(
+         "--benchmark_repetitions",
+         [&options](int count) {
+           options.benchmark_flags.push_back(fmt::format("--benchmark_repetitions={}", count));
+         },
+         "Of each case")
+      ->check(CLI::Range(1, most_repetitions))
+      ->take_last()
+      ->group("Google Benchmark");
+  app.add_flag("--benchmark_list_tests", options.list_only, "Print the cases' names; needs no GPU")
+      ->envname("BENCHMARK_LIST_TESTS")
+      ->group("Google Benchmark");
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(int argc, const char* const* argv) {
+  Options options;
+  std::string colour = "auto";
+  CLI::App app(
+      "Measures how CUDA streams overlap copies and kernels, against this machine's limit.");
+  app.footer("Every other --benchmark_* flag is Google Benchmark's own.")->allow_extras();
+  add_benchmark_flags(app, options, colour);
+  add_suite_flags(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    app.exit(help);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+
+  if (!options.min_time.empty() &&
+      !std::regex_match(options.min_time,
+                        std::regex(R"([1-9]\d{0,8}x|(\d+\.?\d*|\.\d+)(e-?\d)?s?)"))) {
+    throw UsageError(
+        fmt::format("--benchmark_min_time: '{}' is neither seconds (0.5s) nor iterations (10x)",
+                    options.min_time));
+  }
+  if (options.out_format.empty())
+    options.out_format = options.out.extension() == ".csv" ? "csv" : "json";
+  options.style.colour = colour == "auto" ? isatty(STDOUT_FILENO) != 0
+                                          : colour == "true" || colour == "yes" || colour == "1";
+  std::ranges::copy(app.remaining(), std::back_inserter(options.benchmark_flags));
+  return options;
+}
+
+}  // namespace streamlap

@@ -1,0 +1,106 @@
+#include "streamlap/detail/runner/races.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <span>
+#include <system_error>
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "streamlap/errors.hpp"
+
+namespace streamlap {
+namespace {
+
+enum class Result : std::uint8_t { not_run, right, wrong, skipped };
+
+struct Attempt {
+  Result result = Result::right;
+  std::string cause;
+};
+
+Attempt attempt(const Case& pipeline, RacePass pass, Machine& machine) try {
+  if (!machine.usable()) return {Result::not_run, "an earlier case destroyed the CUDA context"};
+  pipeline.rerun(pass);
+  return {};
+} catch (const Unsupported& reason) {
+  return {Result::skipped, reason.what()};
+} catch (const std::exception& error) {
+  return {Result::wrong, error.what()};
+}
+
+[[noreturn]] void serialised_child(const std::vector<Case>& cases, Machine& machine,
+                                   std::span<Result> results) {
+  setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
+  try {
+    RunInfo run;
+    machine.open(run);
+  } catch (const std::exception&) {
+    _exit(exit_no_gpu);  // the parent meets the same failure, and reports it
+  }
+  for (std::size_t index = 0; index < cases.size(); ++index) {
+    results[index] = attempt(cases[index], RacePass::serialised, machine).result;
+  }
+  _exit(exit_fine);
+}
+
+std::vector<Result> serialised_results(const std::vector<Case>& cases, Machine& machine) {
+  void* shared =
+      mmap(nullptr, cases.size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  const std::span results(static_cast<Result*>(shared), cases.size());
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
+  if (child == 0) serialised_child(cases, machine, results);
+  waitpid(child, nullptr, 0);
+  std::vector<Result> copy(results.begin(), results.end());
+  munmap(shared, cases.size());
+  return copy;
+}
+
+struct Verdict {
+  std::string_view word;
+  std::string explanation;
+};
+
+Verdict judge(const Case& pipeline, Result serialised, Machine& machine) {
+  for (const RacePass pass : {RacePass::normal, RacePass::delayed}) {
+    const auto [result, cause] = attempt(pipeline, pass, machine);
+    if (result == Result::right) continue;
+    if (result == Result::skipped) return {"skipped", cause};
+    if (result == Result::not_run || serialised != Result::right) return {"FAILED", cause};
+    return {"RACE",
+            fmt::format("right when serialised, wrong {}: {}",
+                        pass == RacePass::normal ? "in a normal run" : "with delays", cause)};
+  }
+  if (serialised == Result::right) return {"ok", ""};
+  return {"FAILED", serialised == Result::wrong ? "wrong only when serialised"
+                                                : "the serialised pass did not run it"};
+}
+
+}  // namespace
+
+int check_races(const std::vector<Case>& cases, Machine& machine) {
+  unsetenv("CUDA_LAUNCH_BLOCKING");
+  const std::vector<Result> serialised = serialised_results(cases, machine);
+  RunInfo run;
+  machine.open(run);
+
+  std::map<std::string_view, std::size_t> tally;
+  for (std::size_t index = 0; index < cases.size(); ++index) {
+    const auto [word, explanation] = judge(cases[index], serialised[index], machine);
+    ++tally[word];
+    fmt::print("{:<8}{}\n", word, cases[index].id.name());
+    if (!explanation.empty()) fmt::print("{:<8}{}\n", "", explanation);
+    static_cast<void>(std::fflush(stdout));
+  }
+  fmt::print("{} pipelines: {} ok, {} with a race, {} failed otherwise, {} skipped\n", cases.size(),
+             tally["ok"], tally["RACE"], tally["FAILED"], tally["skipped"]);
+  return tally["RACE"] + tally["FAILED"] == 0 ? exit_fine : exit_failed;
+}
+
+}  // namespace streamlap

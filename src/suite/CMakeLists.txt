@@ -1,0 +1,1 @@
+streamlap_folder(suite grid.cpp suite.cpp)

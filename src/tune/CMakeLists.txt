@@ -1,0 +1,1 @@
+streamlap_folder(tune calibrate.cpp sample_pipelines.cpp tune.cpp)

@@ -1,0 +1,165 @@
+#include <algorithm>
+
+#include "streamlap/cuda.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/cuda/nvtx.hpp"
+#include "streamlap/detail/support/sampling.hpp"
+#include "streamlap/detail/tune/sample_pipelines.hpp"
+#include "streamlap/tune.hpp"
+#include "streamlap/units.hpp"
+
+namespace streamlap {
+namespace {
+
+constexpr std::size_t large = 64 * mebi;
+// Past the size up to which the driver sends an upload inside its command stream.
+constexpr std::size_t small = 96 * kibi;
+constexpr int repeats = 16;
+// Long enough to enqueue all repeats behind it, so that the GPU never waits for the host.
+constexpr Microseconds head_start{500};
+
+double gbps(std::size_t bytes, Microseconds time) {
+  return static_cast<double>(bytes) / time.count() / bytes_per_us_in_gbps;
+}
+
+double beyond(double measured, double explained) { return std::max(0.0, measured - explained); }
+
+class Calibration {
+ public:
+  Calibration() { fill_async(device_.data(), 0, device_.size(), first_.get()); }
+
+  MachineProfile run() {
+    MachineProfile profile{.gpu = device_properties().name,
+                           .copy_engines = device_attribute(cudaDevAttrAsyncEngineCount)};
+    measure_bandwidths(profile);
+    measure_calls(profile);
+    measure_latencies(profile);
+    return fit_costs(profile, time_sample_pipelines(host_, Microseconds(profile.launch_us)));
+  }
+
+ private:
+  void upload(std::size_t bytes, const Stream& stream) const {
+    copy_async(device_.data(), host_.data(), bytes, cudaMemcpyHostToDevice, stream.get());
+  }
+  void download(std::size_t bytes, const Stream& stream) const {
+    copy_async(host_.data() + large, device_.data() + large, bytes, cudaMemcpyDeviceToHost,
+               stream.get());
+  }
+
+  // Of what `timed` moves on the first stream, while `beside` keeps the second busy.
+  double rate(std::size_t bytes, auto timed, auto beside) const {
+    return gbps(bytes, typical([&] {
+                  beside();
+                  spin(Microseconds(20), first_.get());
+                  const Microseconds time = event_time(first_.get(), timed);
+                  second_.synchronize();
+                  return time;
+                }));
+  }
+  double rate(auto timed) const {
+    return rate(large, timed, [] {});
+  }
+
+  void measure_bandwidths(MachineProfile& profile) const {
+    profile.h2d_gbps = rate([&] { upload(large, first_); });
+    profile.d2h_gbps = rate([&] { download(large, first_); });
+    profile.duplex_h2d_gbps =
+        rate(large / 2, [&] { upload(large / 2, first_); }, [&] { download(large, second_); });
+    profile.duplex_d2h_gbps =
+        rate(large / 2, [&] { download(large / 2, first_); }, [&] { upload(large, second_); });
+    const auto mapped = [&](std::byte* to, const std::byte* from) {
+      return rate([&] { kernel_copy(to, from, large, first_.get()); });
+    };
+    profile.mapped_h2d_gbps = mapped(device_.data(), host_.data());
+    profile.mapped_d2h_gbps = mapped(host_.data() + large, device_.data());
+    profile.mapped_duplex_gbps = mapped(host_.data() + large, host_.data());
+  }
+
+  // On an idle GPU, as a pipeline's first calls find it.
+  double call_us(auto enqueue) const {
+    return typical([&] {
+             const Microseconds time = host_time([&] {
+               for (int repeat = 0; repeat < repeats; ++repeat) enqueue();
+             });
+             first_.synchronize();
+             second_.synchronize();
+             return time;
+           }).count() /
+           repeats;
+  }
+
+  void measure_calls(MachineProfile& profile) const {
+    profile.launch_call_us = call_us([&] { empty_kernel(first_.get()); });
+    profile.copy_call_us =
+        beyond(call_us([&] { chain_in_one_stream(); }), profile.launch_call_us) / 2;
+    profile.event_call_us = beyond(call_us([&] { chain_through_events(); }),
+                                   profile.launch_call_us + (2 * profile.copy_call_us)) /
+                            4;
+  }
+
+  double device_us(auto enqueue) const {
+    return typical([&] {
+             spin(head_start, first_.get());
+             return event_time(first_.get(), [&] {
+               for (int repeat = 0; repeat < repeats; ++repeat) enqueue();
+             });
+           }).count() /
+           repeats;
+  }
+
+  void chain_in_one_stream() const {
+    upload(small, first_);
+    empty_kernel(first_.get());
+    download(small, first_);
+  }
+
+  void chain_through_events() const {
+    upload(small, first_);
+    there_.record(first_.get());
+    there_.hold_back(second_.get());
+    empty_kernel(second_.get());
+    back_.record(second_.get());
+    back_.hold_back(first_.get());
+    download(small, first_);
+  }
+
+  void measure_latencies(MachineProfile& profile) const {
+    const double up = device_us([&] { upload(small, first_); });
+    const double down = device_us([&] { download(small, first_); });
+    const double moving =
+        transfer_us(small, profile.h2d_gbps) + transfer_us(small, profile.d2h_gbps);
+    profile.copy_us = beyond(up + down, moving) / 2;
+    profile.launch_us = device_us([&] { empty_kernel(first_.get()); });
+
+    const double working = up + profile.launch_us + down;
+    profile.handoff_us = beyond(device_us([&] { chain_in_one_stream(); }), working) / 3;
+    profile.event_us =
+        beyond(device_us([&] { chain_through_events(); }), working + profile.handoff_us) / 2;
+
+    const Microseconds launch_and_wait = typical([&] {
+      return host_time([&] {
+        empty_kernel(first_.get());
+        first_.synchronize();
+      });
+    });
+    profile.round_trip_us =
+        beyond(launch_and_wait.count(), profile.launch_call_us + profile.launch_us);
+  }
+
+  PinnedBuffer<std::byte> host_{2 * large};
+  DeviceBuffer<std::byte> device_{2 * large};
+  Stream first_{"calibration 0"};
+  Stream second_{"calibration 1"};
+  Event there_;
+  Event back_;
+};
+
+}  // namespace
+
+MachineProfile calibrate() {
+  const NvtxRange range("calibration");
+  return Calibration().run();
+}
+
+}  // namespace streamlap

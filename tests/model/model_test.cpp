@@ -1,0 +1,163 @@
+#include "streamlap/detail/model/model.hpp"
+
+#include <gmock/gmock.h>
+
+#include "streamlap/detail/model/advice.hpp"
+#include "streamlap/detail/model/candidates.hpp"
+#include "streamlap/detail/model/fit.hpp"
+#include "streamlap/plan.hpp"
+#include "streamlap/units.hpp"
+#include "tests/model/ideal_machine.hpp"
+#include "tests/plan/random_plans.hpp"
+
+namespace streamlap {
+namespace {
+
+using testing::ideal_machine;
+using testing::machine_with_overheads;
+
+// 800 us up and 400 down on the ideal machine.
+Shape two_to_one() { return {400, {{"in", Role::in, 2000}, {"out", Role::out, 1000}}}; }
+
+double predicted(const PlanSpec& spec, const MachineProfile& profile, double kernel_us) {
+  return predict(make_plan(two_to_one(), spec), profile, Microseconds(kernel_us))
+      .value_or(Microseconds(-1))
+      .count();
+}
+
+const PlanSpec four_chunks{Schedule::engines, Memory::pinned, 3, 4};
+
+TEST(Model, OneStreamTakesTheSum) { EXPECT_NEAR(predicted({}, ideal_machine(), 100), 1300, 1e-6); }
+
+TEST(Model, WithoutOverheadsItIsTheClosedForm) {
+  for (const double kernel : {0.0, 100.0, 800.0, 5000.0}) {
+    EXPECT_NEAR(
+        predicted(four_chunks, ideal_machine(), kernel),
+        closed_form(make_plan(two_to_one(), four_chunks), ideal_machine(), Microseconds(kernel))
+            .count(),
+        1e-6);
+  }
+  EXPECT_NEAR(predicted(four_chunks, ideal_machine(), 100), 925, 1e-6);
+}
+
+TEST(Model, OneCopyEngineCannotOverlapCopies) {
+  MachineProfile profile = ideal_machine();
+  profile.copy_engines = 1;
+  EXPECT_NEAR(predicted(four_chunks, profile, 0), 1200, 1e-6);
+}
+
+TEST(Model, DirectionsSlowEachOtherOnlyWhileBothRun) {
+  MachineProfile profile = ideal_machine();
+  profile.duplex_h2d_gbps = 0.5;
+  // Each of three downloads costs the upload beside it 50 us.
+  EXPECT_NEAR(predicted(four_chunks, profile, 0), 900 + (3 * 50), 1e-6);
+}
+
+TEST(Model, ACopyEngineStaysWithAStreamThatHasMore) {
+  // The first stream's downloads are hidden. Taking the streams in turn would give 1,100 us.
+  EXPECT_NEAR(predicted({Schedule::breadth, Memory::pinned, 2, 8}, ideal_machine(), 0), 1000, 1e-6);
+}
+
+TEST(Model, SlowCallsBoundManyChunksUnlessReplayed) {
+  MachineProfile profile = ideal_machine();
+  profile.copy_call_us = 50;
+  EXPECT_GT(predicted({Schedule::engines, Memory::pinned, 3, 100}, profile, 0), 10'000);
+  EXPECT_LT(predicted({Schedule::graph, Memory::pinned, 3, 100}, profile, 0), 900);
+}
+
+TEST(Model, AMappedKernelTakesItsTrafficOrItsOwnTime) {
+  EXPECT_NEAR(predicted({Schedule::zero_copy, Memory::mapped}, ideal_machine(), 100), 800, 1e-6);
+  EXPECT_NEAR(predicted({Schedule::zero_copy, Memory::mapped}, ideal_machine(), 900), 900, 1e-6);
+}
+
+TEST(Model, NoPlanBeatsItsBusiestEngine) {
+  testing::RandomPlans random(7);
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Plan plan = random.plan();
+    const auto time = predict(plan, ideal_machine(), Microseconds(1));
+    ASSERT_EQ(time.has_value(), starts_pinned(plan.spec.memory) && plan.spec.devices == 1);
+    if (!time) continue;
+    const auto busiest = static_cast<double>(
+        std::max({bytes_up(plan.shape), bytes_down(plan.shape), std::size_t{1000}}));
+    ASSERT_GE(time->count(), (busiest / 1000) - 1e-9) << "trial " << trial;
+  }
+}
+
+TEST(Fit, RecoversAMachineFromItsTimes) {
+  const MachineProfile truth = machine_with_overheads();
+  const Shape shape{4096, {{"a", Role::in, 100}, {"b", Role::in, 100}, {"c", Role::out, 100}}};
+  const auto observe = [&](const PlanSpec& spec, const MachineProfile& machine) {
+    const Plan plan = make_plan(shape, spec);
+    return Observation{plan, {}, predict(plan, machine, {}).value_or(Microseconds())};
+  };
+  std::vector<Observation> observations;
+  for (const Schedule schedule : {Schedule::depth, Schedule::engines, Schedule::graph}) {
+    for (const std::size_t chunks : {1, 4, 24})
+      observations.push_back(observe({schedule, Memory::pinned, 3, chunks}, truth));
+  }
+  MachineProfile start = truth;
+  start.copy_call_us = start.copy_us = 1;
+  const PlanSpec unseen{Schedule::breadth, Memory::pinned, 8, 40};
+  const auto error = [&](const MachineProfile& machine) {
+    return std::abs((observe(unseen, machine).time / observe(unseen, truth).time) - 1);
+  };
+  EXPECT_GT(error(start), 0.3);
+  EXPECT_LT(error(fit_costs(start, observations)), 0.08);
+}
+
+TEST(Candidates, AreProvedRankedAndWithinTheLimit) {
+  testing::RandomPlans random(8);
+  for (int trial = 0; trial < 20; ++trial) {
+    const PlanSpec limits{.devices = random.between(1, 2), .device_memory = 8000};
+    const Shape shape = random.shape();
+    const auto ranked =
+        rank_pinned_plans(shape, limits, machine_with_overheads(), Microseconds(500));
+    EXPECT_TRUE(std::ranges::is_sorted(ranked, {}, &Candidate::time));
+    EXPECT_EQ(shortlist(ranked).front().plan.spec, ranked.front().plan.spec);
+    for (const Candidate& candidate : ranked) {
+      check_plan(candidate.plan);
+      EXPECT_LE(candidate.plan.arena_bytes, limits.device_memory);
+    }
+    for (const PlanSpec& spec : staged_specs(shape, limits, 6)) check_plan(make_plan(shape, spec));
+  }
+}
+
+TEST(Candidates, APlanThatCopiesIsTriedHoweverGoodMappingLooks) {
+  MachineProfile profile = machine_with_overheads();
+  profile.duplex_h2d_gbps = profile.duplex_d2h_gbps = 25;
+  const Shape image{16384, {{"in", Role::in, 16384, 5}, {"out", Role::out, 16384}}};
+  const auto few = shortlist(rank_pinned_plans(image, {}, profile, Microseconds(200)));
+  EXPECT_EQ(few.front().plan.spec.schedule, Schedule::zero_copy);
+  EXPECT_NE(few.back().plan.spec.schedule, Schedule::zero_copy);
+}
+
+TEST(Candidates, TheSimplestWithinNoiseWins) {
+  const std::vector<Candidate> candidates{{make_plan(two_to_one(), four_chunks), Microseconds(100)},
+                                          {make_plan(two_to_one(), {}), Microseconds(101)}};
+  EXPECT_EQ(simplest_of_the_best(candidates, 0.02).plan.spec.schedule, Schedule::serial);
+  EXPECT_EQ(simplest_of_the_best(candidates, 0.005).plan.spec.schedule, Schedule::engines);
+}
+
+TEST(Advice, OverlapsLargeTraffic) {
+  const Advice advice =
+      advise({512 * mebi, 256 * mebi, Microseconds(300)}, machine_with_overheads());
+  EXPECT_GT(advice.spec.chunks, 1U);
+  EXPECT_GT(advice.serial / advice.predicted, 1.35);
+  EXPECT_EQ(advice.limit, "h2d");
+}
+
+TEST(Advice, KeepsOneStreamWhereStreamsCannotHelp) {
+  const auto expect_serial = [](const Traffic& traffic, std::string_view limit) {
+    const Advice advice = advise(traffic, machine_with_overheads());
+    EXPECT_EQ(advice.spec.schedule, Schedule::serial);
+    EXPECT_EQ(advice.predicted, advice.serial);
+    EXPECT_EQ(advice.limit, limit);
+  };
+  expect_serial({mebi, mebi, Microseconds(1e6)}, "kernel");
+  expect_serial({0, gibi, Microseconds(10)}, "d2h");
+  expect_serial({kibi, kibi, Microseconds(1)}, "launch");
+  expect_serial({0, 0, Microseconds(1000)}, "kernel");
+}
+
+}  // namespace
+}  // namespace streamlap

@@ -1,0 +1,110 @@
+#include <limits>
+#include <set>
+#include <sstream>
+
+#include <gmock/gmock.h>
+
+#include "streamlap/case.hpp"
+#include "streamlap/detail/results/console.hpp"
+#include "streamlap/detail/suite/grid.hpp"
+#include "streamlap/detail/support/host.hpp"
+#include "streamlap/errors.hpp"
+#include "streamlap/plan.hpp"
+#include "streamlap/verify.hpp"
+
+namespace streamlap {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+TEST(Verification, NamesTheFirstBadIndex) {
+  std::vector<int> values(1'000'000, 7);
+  const auto check = [&] { expect_values("c", std::span(values), [](std::size_t) { return 7; }); };
+  EXPECT_NO_THROW(check());
+  values[999'999] = values[600'001] = values[400'003] = 8;
+  EXPECT_THAT(check, ThrowsMessage<WrongResult>(
+                         "wrong result at index 400003 of 'c': 8, where 7 was expected"));
+}
+
+TEST(Verification, NanMatchesNothing) {
+  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+  const auto check = [](double actual, double expected) {
+    expect_values("x", std::span(&actual, 1), [=](std::size_t) { return expected; }, 0.5);
+  };
+  EXPECT_NO_THROW(check(1, 1.4));
+  EXPECT_THROW(check(1, 1.6), WrongResult);
+  EXPECT_THROW(check(nan, 1), WrongResult);
+  EXPECT_THROW(check(1, nan), WrongResult);
+  EXPECT_THROW(check(nan, nan), WrongResult);
+}
+
+TEST(HostMemory, MoreThanThereIsIsRefusedWithItsSize) {
+  EXPECT_NO_THROW(require_host_memory(1024));
+  EXPECT_THAT([] { require_host_memory(std::size_t{1} << 50U); },
+              ThrowsMessage<Unsupported>(HasSubstr("needs 1 PiB")));
+}
+
+TEST(Grid, OffersEveryScheduleAndMemoryAndAllAreProved) {
+  const Shape shape{1000, {{"in", Role::in, 64, 3}, {"out", Role::out, 64}}};
+  for (const Options& options :
+       {Options{}, Options{.streams = {3, 32}, .chunks = {7}}, Options{.full_sweep = true}}) {
+    std::set<Schedule> schedules;
+    std::set<Memory> memories;
+    for (const PlanSpec& spec : pipeline_grid(shape, Coverage::every_schedule, options).specs) {
+      check_plan(make_plan(shape, spec));
+      schedules.insert(spec.schedule);
+      memories.insert(spec.memory);
+    }
+    EXPECT_EQ(schedules.size(), 7U);
+    EXPECT_EQ(memories.size(), 5U);
+  }
+}
+
+TEST(Grid, NeverCapturesOrMapsWhatCannotBe) {
+  const Shape shape{
+      .items = 10, .arrays = {{"out", Role::out, 4}}, .waits_on_host = true, .mappable = false};
+  for (const PlanSpec& spec : pipeline_grid(shape, Coverage::every_schedule, {}).specs) {
+    EXPECT_TRUE(spec.schedule != Schedule::graph && spec.schedule != Schedule::zero_copy);
+  }
+}
+
+TEST(CaseId, SpellsItsAxesInOrder) {
+  EXPECT_EQ((CaseId{"pipeline", "vector_sum", "plain", "depth", "pinned", "", 67108864, {}, 4, 16}
+                 .name()),
+            "pipeline/vector_sum/plain/depth/pinned/size:67108864/streams:4/chunks:16");
+}
+
+TEST(Console, FitsItsWidthAndEndsWithTheBestCase) {
+  ConsoleTable table(3, {});
+  const auto row = [](const char* schedule, double time) {
+    return Row{
+        .id = {"pipeline",
+               std::string(90, 'w'),
+               "plain",
+               schedule,
+               "registered",
+               "double",
+               4096,
+               {},
+               32,
+               1024},
+        .real_us = time,
+        .figures = {
+            .efficiency = 0.97, .speedup = 1.5, .limit = "h2d", .label = std::string(300, 'l')}};
+  };
+  Row failed = row("taper", 0);
+  failed.real_us.reset();
+  failed.error = std::string(200, 'e');
+  std::string text = table.lines(row("serial", 30));
+  text += table.lines(row("depth", 20));
+  text += table.lines(failed);
+  std::istringstream lines(text + table.summary());
+  for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), console_width);
+  EXPECT_THAT(text, HasSubstr("[3/3] taper/registered/streams:32/chunks:1024 FAILED"));
+  EXPECT_THAT(table.summary(),
+              ::testing::ContainsRegex("depth/[^ ]+[ \n]+20.0 us +1.50 +0.97 +h2d"));
+}
+
+}  // namespace
+}  // namespace streamlap

@@ -1,0 +1,74 @@
+#include <numeric>
+
+#include <gmock/gmock.h>
+
+#include "streamlap/detail/support/parallel.hpp"
+#include "streamlap/detail/support/worker_pool.hpp"
+#include "streamlap/shape.hpp"
+
+namespace streamlap {
+namespace {
+
+using ::testing::Each;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+TEST(WorkerPool, RunsEachWorkerOnceARound) {
+  WorkerPool pool(5);
+  std::vector<int> calls(5);
+  for (int round = 0; round < 200; ++round) pool.run([&](std::size_t worker) { ++calls[worker]; });
+  EXPECT_THAT(calls, Each(200));
+}
+
+TEST(WorkerPool, AFailureReleasesTheOthersAndReachesTheCaller) {
+  WorkerPool pool(3);
+  const auto job = [&](std::size_t worker) {
+    if (worker == 2) throw std::runtime_error("worker 2");
+    while (!pool.failed()) std::this_thread::yield();
+  };
+  EXPECT_THAT([&] { pool.run(job); }, ThrowsMessage<std::runtime_error>("worker 2"));
+  EXPECT_NO_THROW(pool.run([](std::size_t) {}));
+}
+
+TEST(InParallel, VisitsEveryIndexOnce) {
+  std::vector<int> visits(1001);
+  in_parallel(
+      visits.size(),
+      [&](std::size_t begin, std::size_t end) {
+        std::for_each(&visits[begin], visits.data() + end, [](int& count) { ++count; });
+      },
+      1);
+  EXPECT_THAT(visits, Each(1));
+}
+
+TEST(StreamingCopy, IsExactAtAnyAlignmentAndLength) {
+  std::vector<unsigned char> from(400);
+  std::iota(from.begin(), from.end(), 1);
+  for (std::size_t skew = 0; skew < 70; ++skew) {
+    for (const std::size_t bytes : {0, 1, 63, 64, 65, 250}) {
+      std::vector<unsigned char> to(400);
+      std::vector<unsigned char> expected(400);
+      std::copy_n(&from[3], bytes, &expected[skew]);
+      streaming_copy(HostArray(to).data() + skew, HostArray(from).data() + 3, bytes);
+      ASSERT_EQ(to, expected);
+    }
+  }
+}
+
+TEST(HostArrays, MustMatchTheShape) {
+  const Shape shape{4, {{"x", Role::in, 4}, {"sums", Role::partial, 8}, {"y", Role::out, 4}}};
+  std::vector<float> right(4);
+  std::vector<double> too_long(4);
+  const std::vector<float> constant(4);
+  const auto refusal = [](const char* words) {
+    return ThrowsMessage<std::invalid_argument>(HasSubstr(words));
+  };
+  EXPECT_NO_THROW(require_match(shape, {constant, right}));
+  EXPECT_THAT([&] { require_match(shape, {right}); }, refusal("takes 2 arrays"));
+  EXPECT_THAT([&] { require_match(shape, {too_long, right}); },
+              refusal("'x' needs 16 bytes, and was given 32"));
+  EXPECT_THAT([&] { require_match(shape, {right, constant}); }, refusal("'y' is an output"));
+}
+
+}  // namespace
+}  // namespace streamlap
