@@ -25,6 +25,7 @@ struct Figures {
   Number registers, shared_static_bytes, shared_dynamic_bytes, occupancy;
   Number timer_error_us;
   Number bytes_per_second, items_per_second;
+  Number bound_us, bound_efficiency;
   std::string limit;
   std::string label;
   std::vector<std::string> warnings;
@@ -32,6 +33,10 @@ struct Figures {
   void set_floor(Microseconds floor, Microseconds time) {
     floor_us = floor.count();
     efficiency = floor / time;
+  }
+  void set_bound(Microseconds bound, Microseconds time) {
+    bound_us = bound.count();
+    bound_efficiency = bound / time;
   }
   void set_serial(Microseconds serial, Microseconds time) {
     serial_us = serial.count();
@@ -78,6 +83,8 @@ inline constexpr std::array counters{
     Counter{"timer_error_us", &Figures::timer_error_us},
     Counter{"bytes_per_second", &Figures::bytes_per_second},
     Counter{"items_per_second", &Figures::items_per_second},
+    Counter{"bound_us", &Figures::bound_us},
+    Counter{"bound_efficiency", &Figures::bound_efficiency},
 };
 
 // Parts that are empty do not apply, and are left out of the name.
@@ -121,6 +128,8 @@ struct Case {
   std::optional<double> default_seconds;
   // Pipelines only: runs and verifies.
   std::function<void(RacePass)> rerun;
+  // Left out of the default run. A filter that matches it selects it, and so does `--sweep full`.
+  bool on_request = false;
 };
 
 // The mean of what is sampled beside the timed iterations.

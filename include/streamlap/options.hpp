@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "streamlap/units.hpp"
+
 namespace streamlap {
 
 struct ConsoleStyle {
@@ -35,6 +37,17 @@ struct Options {
   std::string min_time;  // empty for the default
   ConsoleStyle style;
   std::vector<std::string> benchmark_flags;  // the rest, for Google Benchmark
+
+  using Extents = std::vector<std::size_t>;
+  std::vector<Extents> shapes;  // each NxCxHxW or HxW
+  std::vector<int> radii;
+  std::size_t pinned_memory = 128 * mebi;  // the most that staging may pin
+
+  [[nodiscard]] std::vector<Extents> shapes_of_rank(std::size_t rank) const {
+    std::vector<Extents> chosen = shapes;
+    std::erase_if(chosen, [rank](const Extents& shape) { return shape.size() != rank; });
+    return chosen;
+  }
 };
 
 // Empty after printing the help. Throws `UsageError`.

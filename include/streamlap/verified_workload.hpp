@@ -19,6 +19,9 @@ class VerifiedWorkload : public Workload {
 
   // Throws if a result is wrong; `expect_values` does. `inputs` are as `fill` left them.
   virtual void verify(const HostArrays& inputs, const HostArrays& results) const = 0;
+
+  // For the row's `label`, such as which of several kernels ran. It is asked after the runs.
+  [[nodiscard]] virtual std::string row_label() const { return ""; }
 };
 
 // A workload at one size. `make` is also called to list cases, so it must not use the GPU.

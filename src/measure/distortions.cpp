@@ -8,9 +8,14 @@ namespace streamlap {
 namespace {
 
 constexpr std::size_t default_connections = 8;
-constexpr std::uint64_t power_cap = 0x04 | 0x80;
-constexpr std::uint64_t heat = 0x20 | 0x40;
-constexpr std::uint64_t hardware_slowdown = 0x08;
+constexpr unsigned most_lanes = 32;  // Linux reports an unknown width as 255
+
+// NVML's reasons for lowered clocks.
+constexpr std::uint64_t power_cap = 0x04;
+constexpr std::uint64_t hardware_slowdown = 0x08;  // also set with either of the next two
+constexpr std::uint64_t hardware_heat = 0x40;
+constexpr std::uint64_t power_brake = 0x80;
+constexpr std::uint64_t heat = 0x20 | hardware_heat;
 
 std::size_t number_in(const char* value) {
   return value == nullptr ? 0 : std::strtoul(value, nullptr, 10);
@@ -24,12 +29,23 @@ std::vector<std::string> device_distortions(const DeviceState& state) {
     found.push_back(fmt::format("the PCIe link is narrowed to x{} of x{}", state.link_width,
                                 state.widest_link));
   }
-  if ((state.throttle_reasons & heat) != 0) {
-    found.emplace_back("clocks are throttled by heat");
-  } else if ((state.throttle_reasons & (power_cap | hardware_slowdown)) != 0) {
-    found.emplace_back("clocks are throttled by the power limit");
+  if (state.widest_link != 0 && state.widest_link < state.card_lanes &&
+      state.card_lanes <= most_lanes) {
+    found.push_back(fmt::format("the card has {} PCIe lanes, but its slot gives it only {}",
+                                state.card_lanes, state.widest_link));
   }
+  const auto throttled_by = [&](std::uint64_t bits) {
+    return (state.throttle_reasons & bits) != 0;
+  };
+  if (throttled_by(heat)) found.emplace_back("clocks are throttled by heat");
+  if (throttled_by(power_cap)) found.emplace_back("clocks are throttled by the power limit");
+  if (throttled_by(power_brake))
+    found.emplace_back("clocks are throttled by the host's power brake");
+  if (throttled_by(hardware_slowdown) && !throttled_by(hardware_heat | power_brake))
+    found.emplace_back("clocks are throttled by the hardware, for heat or for power");
   if (state.processes > 1) found.emplace_back("another process is on the GPU");
+  if (state.graphics_processes > 0)
+    found.emplace_back("a graphics program, such as a desktop, is on the GPU");
   return found;
 }
 

@@ -13,9 +13,11 @@ namespace streamlap {
 // Zero where unknown.
 struct DeviceState {
   unsigned link_width = 0;
-  unsigned widest_link = 0;
+  unsigned widest_link = 0;            // of this card in this slot
   std::uint64_t throttle_reasons = 0;  // NVML's bits
-  unsigned processes = 0;
+  unsigned processes = 0;              // that compute, this one included
+  unsigned graphics_processes = 0;
+  unsigned card_lanes = 0;  // in any slot
 };
 
 std::vector<std::string> device_distortions(const DeviceState& state);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,7 @@
 
 namespace streamlap {
 
+// Where and when a run was made. What is unknown is empty.
 struct RunInfo {
   std::string run_id;
   std::string started;
@@ -15,6 +17,11 @@ struct RunInfo {
   std::string driver;
   std::string cuda;
   std::string commit;
+  std::string gpu_uuid;
+  std::string pci_address;
+  std::optional<int> gpu_numa_node;
+  std::optional<int> link_generation;
+  std::optional<int> link_width;
 };
 
 // All that running and reporting need to know of the GPU, so that they can be tested without one.

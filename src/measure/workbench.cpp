@@ -48,6 +48,7 @@ void Workbench::open(RunInfo& run) {
   }
   run.gpu = device_properties().name;
   run.driver = nvml_.emplace().driver_version().value_or("for CUDA " + dotted(driver));
+  nvml_->identify(run);
   run.cuda = dotted(CUDART_VERSION);
 }
 

@@ -67,7 +67,14 @@ constexpr std::array columns{"name",
                              "commit",
                              "schema",
                              "closed_form_us",
-                             "against_best"};
+                             "against_best",
+                             "bound_us",
+                             "bound_efficiency",
+                             "gpu_uuid",
+                             "pci_address",
+                             "gpu_numa_node",
+                             "link_generation",
+                             "link_width"};
 
 std::string text(std::string value) {
   // A spreadsheet would run a cell that begins so as a formula.
@@ -120,6 +127,11 @@ std::string csv_line(const Row& row, const RunInfo& run) {
       {"driver", text(run.driver)},
       {"cuda", run.cuda},
       {"commit", text(run.commit)},
+      {"gpu_uuid", text(run.gpu_uuid)},
+      {"pci_address", text(run.pci_address)},
+      {"gpu_numa_node", number(run.gpu_numa_node)},
+      {"link_generation", number(run.link_generation)},
+      {"link_width", number(run.link_width)},
       {"schema", fmt::to_string(csv_schema)}};
   for (const auto& [name, member] : counters) {
     if (row.figures.*member) cells[name] = number(row.figures.*member);

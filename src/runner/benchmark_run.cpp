@@ -58,7 +58,9 @@ RunInfo describe_run(const Options& options, Machine& machine) {
                                    {"gpu", run.gpu},
                                    {"driver", run.driver},
                                    {"cuda", run.cuda},
-                                   {"commit", run.commit}}) {
+                                   {"commit", run.commit},
+                                   {"gpu_uuid", run.gpu_uuid},
+                                   {"pci_address", run.pci_address}}) {
     benchmark::AddCustomContext(key, value);
   }
   return run;

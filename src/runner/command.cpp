@@ -35,6 +35,7 @@ int dispatch(const Options& options, Program program) {
     return write_calibration(options.calibration_file, *program.machine);
   if (options.check_races)
     std::erase_if(program.cases, [](const Case& candidate) { return !candidate.rerun; });
+  for (Case& candidate : program.cases) candidate.on_request &= !options.full_sweep;
   const std::vector<Case> cases = select_cases(std::move(program.cases), options.filter);
   if (options.list_only) {
     for (const Case& benchmark : cases) std::cout << benchmark.id.name() << '\n';

@@ -1,7 +1,9 @@
 #include "streamlap/options.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <regex>
+#include <sstream>
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
@@ -15,23 +17,61 @@ namespace streamlap {
 namespace {
 
 constexpr int most_repetitions = 1'000'000;
+constexpr int largest_radius = mebi;
+constexpr double most_elements = 0x1p50;
 
-std::size_t count_for(const std::string& flag, const std::string& text, std::size_t most) try {
+std::size_t count_up_to(std::size_t most, const std::string& text) {
   const std::size_t count = parse_count(text);
   if (count > most) throw UsageError(fmt::format("'{}' is more than the limit of {}", text, most));
   return count;
+}
+
+int parse_radius(const std::string& text) {
+  return text == "0" ? 0 : static_cast<int>(count_up_to(largest_radius, text));
+}
+
+Options::Extents parse_shape(const std::string& text) {
+  Options::Extents extents;
+  double elements = 1;
+  std::istringstream parts(text + 'x');
+  for (std::string part; std::getline(parts, part, 'x');) {
+    extents.push_back(parse_count(part));
+    elements *= static_cast<double>(extents.back());
+  }
+  if (extents.size() != 2 && extents.size() != 4)
+    throw UsageError(fmt::format("'{}' is neither NxCxHxW nor HxW", text));
+  if (elements > most_elements) throw UsageError(fmt::format("'{}' is too large", text));
+  return extents;
+}
+
+// Adds the flag's name to a parser's complaint.
+auto parse_for(const std::string& flag, const auto& parse, const std::string& text) try {
+  return parse(text);
 } catch (const UsageError& error) {
   throw UsageError(fmt::format("{}: {}", flag, error.what()));
 }
 
-void add_counts(CLI::App& app, const std::string& flag, std::vector<std::size_t>& counts,
-                std::size_t most, const char* help) {
-  const auto store = [&counts, flag, most](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) counts.push_back(count_for(flag, text, most));
+// A value given twice counts once.
+template <class Value, class Parse>
+CLI::Option* add_list(CLI::App& app, const std::string& flag, std::vector<Value>& values,
+                      Parse parse, const char* help) {
+  const auto store = [&values, flag, parse](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const Value value = parse_for(flag, parse, text);
+      if (std::ranges::count(values, value) == 0) values.push_back(value);
+    }
   };
-  app.add_option_function<std::vector<std::string>>(flag, store, help)
+  return app.add_option_function<std::vector<std::string>>(flag, store, help)
       ->delimiter(',')
       ->type_name("N,...");
+}
+
+void add_bytes(CLI::App& app, const std::string& flag, std::size_t& bytes, const char* help) {
+  const auto store = [&bytes, flag](std::string text) {
+    if (text.ends_with("iB")) text.pop_back();
+    bytes = parse_for(flag, parse_count, text);
+  };
+  app.add_option_function<std::string>(flag, store, help)->type_name("BYTES");
 }
 
 void add_suite_flags(CLI::App& app, Options& options) {
@@ -40,16 +80,18 @@ void add_suite_flags(CLI::App& app, Options& options) {
   auto* devices =
       app.add_option("--devices", options.devices, "Spread pipelines' chunks over these GPUs");
   device->check(CLI::Range(0, 255))->excludes(devices->check(CLI::Range(0, 255))->delimiter(','));
-  add_counts(app, "--sizes", options.sizes, SIZE_MAX, "Elements, such as 4096,64Mi");
-  add_counts(app, "--streams", options.streams, most_streams, "Stream counts, 1 to 32");
-  add_counts(app, "--chunks", options.chunks, most_chunks, "Chunk counts (default: one a stream)");
-  app.add_option_function<std::string>(
-      "--device-memory",
-      [&options](std::string text) {
-        if (text.ends_with("iB")) text.pop_back();
-        options.device_memory = count_for("--device-memory", text, SIZE_MAX);
-      },
-      "Stream pipelines through this many bytes, such as 256Mi");
+  add_list(app, "--sizes", options.sizes, parse_count, "Elements, such as 4096,64Mi");
+  add_list(app, "--shape", options.shapes, parse_shape, "NxCxHxW for the loss, HxW for the filter")
+      ->type_name("SHAPE,...");
+  add_list(app, "--radius", options.radii, parse_radius, "Of the box filter");
+  add_list(app, "--streams", options.streams, std::bind_front(count_up_to, most_streams),
+           "Stream counts, 1 to 32");
+  add_list(app, "--chunks", options.chunks, std::bind_front(count_up_to, most_chunks),
+           "Chunk counts (default: one a stream)");
+  add_bytes(app, "--device-memory", options.device_memory,
+            "Stream pipelines through this many bytes, such as 256Mi");
+  add_bytes(app, "--pinned-memory", options.pinned_memory,
+            "The most that staging may pin (default 128Mi)");
   app.add_option_function<std::string>(
          "--sweep", [&options](const std::string& sweep) { options.full_sweep = sweep == "full"; },
          "How much of the grid to run")

@@ -13,11 +13,15 @@ namespace {
 // The standard library compiles a pattern by recursion, and a huge one would overflow the stack.
 constexpr std::size_t longest_filter = 8192;
 
+bool is_default(const std::string& pattern) {
+  return pattern.empty() || pattern == "all" || pattern == ".";
+}
+
 std::regex compile(const std::string& pattern) try {
   if (pattern.size() > longest_filter) {
     throw UsageError(fmt::format("the filter is longer than {} characters", longest_filter));
   }
-  return std::regex(pattern.empty() || pattern == "all" ? "." : pattern, std::regex::extended);
+  return std::regex(is_default(pattern) ? "." : pattern, std::regex::extended);
 } catch (const std::regex_error& error) {
   throw UsageError(
       fmt::format("the filter '{}' is not a regular expression: {}", pattern, error.what()));
@@ -30,6 +34,7 @@ std::vector<Case> select_cases(std::vector<Case> cases, const std::string& filte
   const std::regex pattern = compile(filter.substr(negated ? 1 : 0));
   std::set<std::string> seen;
   std::erase_if(cases, [&](const Case& candidate) {
+    if (candidate.on_request && (negated || is_default(filter))) return true;
     const std::string name = candidate.id.name();
     const bool matches =
         std::regex_search(name, pattern) || std::regex_search(name + "/manual_time", pattern);

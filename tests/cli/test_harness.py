@@ -94,9 +94,22 @@ def test_filters_take_a_name_from_the_csv_or_its_negation(fake):
     assert sorted(listed("/good/") + listed("-/good/")) == sorted(everything)
 
 
+def test_a_case_outside_the_default_run_is_there_for_the_asking(fake):
+    for flag in ("", "all", ".", "-/good/"):
+        assert "unlisted" not in fake("--benchmark_list_tests", f"--benchmark_filter={flag}").stdout
+    assert "unlisted" in fake("--benchmark_list_tests", "--sweep=full").stdout
+    assert [row["variant"] for row in fake.rows("/spare/")] == ["unlisted"]
+
+
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [
+        ("--shape=3x4x5", "neither NxCxHxW nor HxW"),
+        ("--shape=4x0", "--shape"),
+        ("--shape=4x4x", "--shape"),
+        ("--shape=1Gix1Gix1Gix1Gi", "too large"),
+        ("--radius=-1", "--radius"),
+        ("--pinned-memory=0", "--pinned-memory"),
         ("--nonsense", "--nonsense"),
         ("--benchmark_nonsense=1", "--benchmark_nonsense"),
         ("--streams=0", "--streams"),

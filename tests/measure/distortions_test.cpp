@@ -35,5 +35,26 @@ TEST(Distortions, OfTheDevice) {
   EXPECT_THAT(device_distortions({16, 16, 0x04, 1}), ElementsAre(HasSubstr("power")));
 }
 
+TEST(Distortions, ASlowdownIsBlamedOnNoMoreThanItsBitsTell) {
+  const auto said = [](std::uint64_t bits) {
+    return device_distortions({.throttle_reasons = bits});
+  };
+  EXPECT_THAT(said(0x08), ElementsAre(HasSubstr("for heat or for power")));
+  EXPECT_THAT(said(0x08 | 0x40), ElementsAre("clocks are throttled by heat"));
+  EXPECT_THAT(said(0x08 | 0x80), ElementsAre(HasSubstr("power brake")));
+  EXPECT_THAT(said(0x04 | 0x20), ElementsAre(HasSubstr("heat"), HasSubstr("power limit")));
+}
+
+TEST(Distortions, ANarrowSlotAndADesktopAreNoticed) {
+  EXPECT_THAT(device_distortions({.link_width = 4, .widest_link = 4, .card_lanes = 16}),
+              ElementsAre("the card has 16 PCIe lanes, but its slot gives it only 4"));
+  for (const unsigned lanes : {0, 8, 255}) {
+    EXPECT_THAT(device_distortions({.link_width = 8, .widest_link = 8, .card_lanes = lanes}),
+                IsEmpty());
+  }
+  EXPECT_THAT(device_distortions({.processes = 1, .graphics_processes = 1}),
+              ElementsAre(HasSubstr("graphics")));
+}
+
 }  // namespace
 }  // namespace streamlap

@@ -55,6 +55,11 @@ Case rerunnable(const char* variant, const std::function<bool(RacePass)>& right)
   return pipeline;
 }
 
+Case on_request(Case benchmark) {
+  benchmark.on_request = true;
+  return benchmark;
+}
+
 Program define(Options& /*options*/) {
   const auto machine = std::make_shared<FakeMachine>();
   return {
@@ -80,6 +85,7 @@ Program define(Options& /*options*/) {
                   throw std::runtime_error("illegal address");
                 }),
        scripted("good", "last", [](Figures&) {}),
+       on_request(scripted("spare", "unlisted", [](Figures&) {})),
        rerunnable("sound",
                   [](RacePass pass) {
                     return (pass == RacePass::serialised) ==
