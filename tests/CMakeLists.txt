@@ -21,6 +21,12 @@ add_executable(fake-bench programs/fake_bench.cpp)
 target_link_libraries(fake-bench PRIVATE streamlap::runner)
 
 if(STREAMLAP_CUDA)
+  add_subdirectory(fake_gpu)
+  streamlap_tests(streamlap-fake-tests
+    SOURCES
+      fake_gpu/fake_gpu_test.cpp
+    LIBRARIES streamlap_harness_on_fake)
+
   streamlap_tests(streamlap-gpu-tests
     SOURCES
       gpu/every_role.cu gpu/executor_test.cpp gpu/gpu_test.cpp gpu/kernels_test.cpp

@@ -4,11 +4,12 @@ if(NOT STREAMLAP_CUDA)
 endif()
 
 target_sources(streamlap_measure_objects PRIVATE
-  cold_timer.cu gate.cu kernel_measurement.cpp link_floor.cpp nvml.cpp occupancy.cpp
+  cold_timer.cpp gate.cpp kernel_measurement.cpp link_floor.cpp nvml.cpp occupancy.cpp
   pipeline_case.cpp pipeline_measurement.cpp problem.cpp workbench.cpp)
+streamlap_objects(streamlap_measure_device kernels.cu)
 if(STREAMLAP_CUPTI AND TARGET CUDA::cupti)
-  target_sources(streamlap_measure_objects PRIVATE tracer_cupti.cpp)
-  target_link_libraries(streamlap_measure_objects PRIVATE CUDA::cupti)
+  target_sources(streamlap_measure_device PRIVATE tracer_cupti.cpp)
+  target_link_libraries(streamlap_measure_device PRIVATE CUDA::cupti)
 else()
-  target_sources(streamlap_measure_objects PRIVATE tracer_absent.cpp)
+  target_sources(streamlap_measure_device PRIVATE tracer_absent.cpp)
 endif()

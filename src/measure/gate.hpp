@@ -4,6 +4,7 @@
 
 #include "streamlap/cuda.hpp"
 #include "streamlap/detail/execute/resident.hpp"
+#include "streamlap/detail/measure/kernels.hpp"
 
 namespace streamlap {
 
@@ -21,10 +22,7 @@ class Gate {
   [[nodiscard]] bool stays_open() const { return stays_open_; }
   void leave_open() { stays_open_ = true; }
 
-  struct Flags {
-    unsigned opened;
-    unsigned timed_out;
-  };
+  using Flags = GateFlags;
 
  private:
   PinnedBuffer<Flags> flags_{1};

@@ -1,9 +1,9 @@
+#include "streamlap/detail/measure/gate.hpp"
+
 #include <atomic>
 
 #include "streamlap/cuda.hpp"
-#include "streamlap/detail/cuda/clock.cuh"
 #include "streamlap/detail/cuda/kernels.hpp"
-#include "streamlap/detail/measure/gate.hpp"
 
 namespace streamlap {
 namespace {
@@ -11,22 +11,12 @@ namespace {
 constexpr Microseconds gate_timeout = std::chrono::milliseconds(20);
 constexpr int attempts = 3;
 
-__global__ void gate_kernel(volatile Gate::Flags* flags, std::uint64_t timeout_ns) {
-  const std::uint64_t start = device_nanoseconds();
-  while (flags->opened == 0) {
-    if (device_nanoseconds() - start < timeout_ns) continue;
-    flags->timed_out = 1;
-    return;
-  }
-}
-
 }  // namespace
 
 std::optional<Microseconds> Gate::try_time(cudaStream_t stream, const Enqueue& enqueue) {
   Flags& flags = *flags_.data();
   flags = {};
-  gate_kernel<<<1, 1, 0, stream>>>(&flags, whole_nanoseconds(gate_timeout));
-  check_launch("gate");
+  hold_until_opened(&flags, gate_timeout, stream);
   try {
     start_.record(stream);
     enqueue();

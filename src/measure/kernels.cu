@@ -1,0 +1,38 @@
+#include "streamlap/cuda.hpp"
+#include "streamlap/detail/cuda/clock.cuh"
+#include "streamlap/detail/measure/kernels.hpp"
+
+namespace streamlap {
+namespace {
+
+constexpr std::size_t threads = 256;
+
+__global__ void gate_kernel(volatile GateFlags* flags, std::uint64_t timeout_ns) {
+  const std::uint64_t start = device_nanoseconds();
+  while (flags->opened == 0) {
+    if (device_nanoseconds() - start < timeout_ns) continue;
+    flags->timed_out = 1;
+    return;
+  }
+}
+
+// It only reads. Writing would leave the cache dirty, and the timed kernel would pay to clean it.
+__global__ void read_all(uint4* zeros) {
+  const uint4 value = zeros[(blockIdx.x * threads) + threadIdx.x];
+  if ((value.x | value.y | value.z | value.w) != 0) *zeros = {};
+}
+
+}  // namespace
+
+void hold_until_opened(GateFlags* flags, Microseconds timeout, cudaStream_t stream) {
+  gate_kernel<<<1, 1, 0, stream>>>(flags, whole_nanoseconds(timeout));
+  check_launch("gate");
+}
+
+void read_zeros(void* zeros, std::size_t bytes, cudaStream_t stream) {
+  read_all<<<static_cast<unsigned>(bytes / sizeof(uint4) / threads), threads, 0, stream>>>(
+      static_cast<uint4*>(zeros));
+  check_launch("emptying the L2 cache");
+}
+
+}  // namespace streamlap
