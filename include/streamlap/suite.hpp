@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "streamlap/case.hpp"
+#include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/measure/pipeline_case.hpp"
-#include "streamlap/detail/suite/grid.hpp"
 
 namespace streamlap {
 

@@ -1,4 +1,4 @@
-streamlap_folder(measure case.cpp distortions.cpp intervals.cpp timeline.cpp verify.cpp)
+streamlap_folder(measure case.cpp distortions.cpp grid.cpp intervals.cpp timeline.cpp verify.cpp)
 if(NOT STREAMLAP_CUDA)
   return()
 endif()

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "streamlap/detail/results/row.hpp"
 #include "streamlap/case.hpp"
 #include "streamlap/detail/measure/machine.hpp"
+#include "streamlap/detail/results/row.hpp"
 #include "streamlap/detail/runner/benchmark_compat.hpp"
 
 namespace streamlap {

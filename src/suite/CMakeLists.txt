@@ -1,1 +1,1 @@
-streamlap_folder(suite grid.cpp suite.cpp)
+streamlap_folder(suite suite.cpp)

@@ -5,8 +5,8 @@
 #include <gmock/gmock.h>
 
 #include "streamlap/case.hpp"
+#include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/results/console.hpp"
-#include "streamlap/detail/suite/grid.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/plan.hpp"

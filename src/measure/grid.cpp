@@ -1,4 +1,4 @@
-#include "streamlap/detail/suite/grid.hpp"
+#include "streamlap/detail/measure/grid.hpp"
 
 #include <algorithm>
 
