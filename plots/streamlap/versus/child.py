@@ -126,7 +126,9 @@ class Child:
         lines = self._errors.read().decode(errors="replace").strip().splitlines()
         # Descriptions of the machine go there too, and explain no failure.
         return (
-            "" if not lines or lines[-1].startswith(("Load Average", "***", "warning: ")) else lines[-1].strip()
+            ""
+            if not lines or lines[-1].startswith(("Load Average", "***", "warning: "))
+            else lines[-1].strip()
         )
 
     def ending(self) -> str:
