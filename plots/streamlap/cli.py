@@ -2,7 +2,7 @@
 
 import typer
 
-from streamlap.commands import compare, report, trace, versus
+from streamlap.commands import compare, fleet, report, trace, versus
 from streamlap.commands.common import Commands, as_command
 
 app = typer.Typer(
@@ -17,3 +17,4 @@ app.command()(as_command(compare.compare))
 app.command()(as_command(versus.versus))
 app.command()(as_command(report.report))
 app.command()(as_command(trace.trace))
+app.add_typer(fleet.app, name="fleet")

@@ -1,0 +1,1 @@
+"""Measuring a fleet. What runs on a node needs only the standard library."""
