@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Slurm, for the tests of `streamlap fleet run`. Needs setup.sh.
+
+# Its packages start daemons wherever systemd runs, so outside CI they are installed only where it
+# does not. A machine that has some Slurm already is left as it is.
+ensure_slurm() {
+  if ((EUID == 0)) && unshare --net true 2>/dev/null; then
+    has slurmctld && has slurmd && return
+    ! has sbatch && [[ -n ${CI+set} || ! -d /run/systemd/system ]] &&
+      apt_install slurmctld slurmd slurm-client munge iproute2 && return
+  fi
+  say "Slurm cannot be run here, so the tests that need it are skipped."
+}
