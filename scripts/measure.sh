@@ -15,7 +15,7 @@ run_demo() {
   ensure_python
   echo "RECORDED on an H100, and not measured on this machine. The whole table is in $recorded/console.txt."
   head -n 1 "$recorded/console.txt"
-  sed -n '/^Best case/,$p' "$recorded/console.txt"
+  sed -En '/^(What to do|Best case)/,$p' "$recorded/console.txt"
   printf '\nRECORDED comparison: unchanged runs, against a build with slowed kernels and lost overlap.\n'
   "$venv/bin/streamlap" compare "$recorded/gate/unchanged" "$recorded/gate/changed" || (($? == 1))
   printf '\nRECORDED profile of a pipeline that frees memory after each chunk.\n'

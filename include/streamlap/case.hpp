@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -13,7 +12,8 @@
 
 namespace streamlap {
 
-// What a case reports beside its time. docs/results.md has the columns.
+// What a case reports beside its time. Each member is the column of its name in docs/results.md;
+// leave empty what was not measured.
 struct Figures {
   using Number = std::optional<double>;
 
@@ -48,46 +48,8 @@ inline double per_second(std::size_t amount, Microseconds time) {
   return static_cast<double>(amount) / std::chrono::duration<double>(time).count();
 }
 
-struct Counter {
-  const char* name;
-  Figures::Number Figures::* member;
-};
-
-// Numbers travel as Google Benchmark's counters, so that its JSON has them too.
-inline constexpr std::array counters{
-    Counter{"streams", &Figures::streams},
-    Counter{"chunks", &Figures::chunks},
-    Counter{"bytes_h2d", &Figures::bytes_h2d},
-    Counter{"bytes_d2h", &Figures::bytes_d2h},
-    Counter{"event_us", &Figures::event_us},
-    Counter{"link_floor_us", &Figures::link_floor_us},
-    Counter{"kernel_alone_us", &Figures::kernel_alone_us},
-    Counter{"floor_us", &Figures::floor_us},
-    Counter{"efficiency", &Figures::efficiency},
-    Counter{"serial_us", &Figures::serial_us},
-    Counter{"speedup", &Figures::speedup},
-    Counter{"h2d_busy_us", &Figures::h2d_busy_us},
-    Counter{"kernel_busy_us", &Figures::kernel_busy_us},
-    Counter{"d2h_busy_us", &Figures::d2h_busy_us},
-    Counter{"copy_compute_us", &Figures::copy_compute_us},
-    Counter{"compute_overlap", &Figures::compute_overlap},
-    Counter{"overlap", &Figures::overlap},
-    Counter{"verified", &Figures::verified},
-    Counter{"predicted_us", &Figures::predicted_us},
-    Counter{"closed_form_us", &Figures::closed_form_us},
-    Counter{"against_best", &Figures::against_best},
-    Counter{"registers", &Figures::registers},
-    Counter{"shared_static_bytes", &Figures::shared_static_bytes},
-    Counter{"shared_dynamic_bytes", &Figures::shared_dynamic_bytes},
-    Counter{"occupancy", &Figures::occupancy},
-    Counter{"timer_error_us", &Figures::timer_error_us},
-    Counter{"bytes_per_second", &Figures::bytes_per_second},
-    Counter{"items_per_second", &Figures::items_per_second},
-    Counter{"bound_us", &Figures::bound_us},
-    Counter{"bound_efficiency", &Figures::bound_efficiency},
-};
-
-// Parts that are empty do not apply, and are left out of the name.
+// What a case measures: the parts of its name, each of which is also a column. Those that are empty
+// do not apply, and are left out of the name.
 struct CaseId {
   std::string family;
   std::string workload;
@@ -103,30 +65,37 @@ struct CaseId {
   [[nodiscard]] std::string name() const;
 };
 
-// A case, set up and warm. It lives through all its repetitions.
+// A case that is set up and warm. The runner calls `prepare` and `iterate` in turn, then
+// `conclude`, and may do all that many times, always from one thread. Any of them may throw, as
+// `Case` says.
 class Measurement {
  public:
   virtual ~Measurement() = default;
 
   // Untimed, before each iteration. `last` marks the one whose output will be verified.
   virtual void prepare(bool /*last*/) {}
+  // Does the work once, and returns how long it took.
   virtual Microseconds iterate() = 0;
-  // Verifies, and reports on the iterations since the previous call.
+  // Verifies, and reports on the iterations since the previous call, whose mean time it is given.
   virtual Figures conclude(Microseconds mean) = 0;
 };
 
+// How `--check-races` runs a pipeline: as it is, with delays in its streams, or with every launch
+// blocking.
 enum class RacePass : std::uint8_t { normal, delayed, serialised };
 
-// Making one touches no GPU. Its functions throw `Unsupported` to be skipped, and anything else to
-// fail.
+// One benchmark: a row of the results for each repetition. Making one must not use the GPU, since
+// cases are also listed without one. Its functions throw `Unsupported` for the row to be skipped,
+// and anything else for it to fail; the other cases still run.
 struct Case {
   CaseId id;
+  // Only one measurement lives at a time. With interleaved repetitions, a case is set up for each.
   std::function<std::unique_ptr<Measurement>()> set_up;
   // For a case whose reading says nothing of how long it takes, which a minimum time cannot pace.
   std::optional<int> iterations;
   // In place of the usual default, when `--benchmark_min_time` is not given.
   std::optional<double> default_seconds;
-  // Pipelines only: runs and verifies.
+  // Runs and verifies. A case without it is left out of `--check-races`.
   std::function<void(RacePass)> rerun;
   // Left out of the default run. A filter that matches it selects it, and so does `--sweep full`.
   bool on_request = false;
@@ -140,6 +109,7 @@ class RunningMean {
     ++count_;
   }
   [[nodiscard]] bool empty() const { return count_ == 0; }
+  // Starts afresh. There must be a sample.
   Microseconds take() {
     const Microseconds mean = sum_ / count_;
     *this = {};

@@ -10,18 +10,20 @@
 
 namespace streamlap {
 
+// How the table on standard output looks.
 struct ConsoleStyle {
   std::string time_unit;  // empty for one that suits each row
   bool colour = false;
 };
 
-// docs/usage.md describes the flags. An empty list leaves the choice to the suite.
+// A benchmark program's command line, already checked; docs/usage.md describes the flags. An empty
+// list leaves the choice to the suite, and no list but `devices` has a value twice.
 struct Options {
   std::vector<int> devices{0};
   std::vector<std::size_t> sizes;
   std::vector<std::size_t> streams;
   std::vector<std::size_t> chunks;
-  std::size_t device_memory = 0;
+  std::size_t device_memory = 0;  // bytes; 0 for most of what is free
   bool full_sweep = false;
   bool trace = true;
   bool check_races = false;
@@ -42,6 +44,7 @@ struct Options {
   std::vector<Extents> shapes;  // each NxCxHxW or HxW
   std::vector<int> radii;
   std::size_t pinned_memory = 128 * mebi;  // the most that staging may pin
+  Microseconds warm_up{};                  // for each case, by the wall clock
 
   [[nodiscard]] std::vector<Extents> shapes_of_rank(std::size_t rank) const {
     std::vector<Extents> chosen = shapes;
@@ -50,7 +53,8 @@ struct Options {
   }
 };
 
-// Empty after printing the help. Throws `UsageError`.
+// Also reads the BENCHMARK_* variables. Empty after printing the help. Throws `UsageError`, naming
+// the flag.
 std::optional<Options> parse_options(int argc, const char* const* argv);
 
 }  // namespace streamlap

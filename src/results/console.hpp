@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,16 +20,22 @@ class ConsoleTable {
 
   [[nodiscard]] std::string heading(const RunInfo& run) const;
   std::string lines(const Row& row);
-  // The fastest pipeline for each problem.
+  // What to do on this machine, the fastest pipeline for each problem, and the legend.
   [[nodiscard]] std::string summary() const;
 
  private:
-  [[nodiscard]] std::string time(std::optional<double> microseconds) const;
+  [[nodiscard]] std::string figures(const Row& row, bool brief = false) const;
+  [[nodiscard]] std::string best_cases(const std::vector<Row>& rows) const;
+  [[nodiscard]] std::string legend() const;
 
   std::size_t cases_;
   ConsoleStyle style_;
   std::string group_;
-  std::vector<std::string> problems_;
+  std::string headings_;  // the last that were printed
+  std::set<std::string> columns_with_values_;
+  bool any_warned_ = false;
+  std::vector<std::string> case_names_;  // in the order of their first rows
+  std::set<std::string> failed_cases_;   // which are never recommended
   std::map<std::string, std::vector<Row>> rows_of_case_;
 };
 

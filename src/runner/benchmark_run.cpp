@@ -1,5 +1,6 @@
 #include "streamlap/detail/runner/benchmark_run.hpp"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <ctime>
@@ -67,9 +68,8 @@ RunInfo describe_run(const Options& options, Machine& machine) {
 }
 
 void write_to_standard_output(const std::string& text) {
-  if (!(std::cout << text << std::flush)) {
-    throw std::system_error(errno, std::generic_category(), "cannot write standard output");
-  }
+  std::cout << text;
+  flush_standard_output();
 }
 
 }  // namespace
@@ -81,6 +81,7 @@ void configure_google_benchmark(const Options& options, const char* program) {
     min_time.pop_back();
   if (min_time_takes_units && !min_time.ends_with('x')) min_time += 's';
   flags.push_back("--benchmark_min_time=" + min_time);
+  flags.emplace_back("--benchmark_min_warmup_time=0");  // the session does it
   flags.emplace_back("--benchmark_list_tests=false");
   // It calls a file reporter only if it has a file to open, and it would empty the real one.
   flags.emplace_back(options.out.empty() ? "--benchmark_out=" : "--benchmark_out=/dev/null");
@@ -102,8 +103,7 @@ void configure_google_benchmark(const Options& options, const char* program) {
 int run_cases(const std::vector<Case>& cases, const Options& options, Machine& machine) {
   const RunInfo run = describe_run(options, machine);
   std::ranges::for_each(machine.distortions(), warn);
-  catch_interrupts();
-  Session session(cases, machine);
+  Session session(cases, machine, options.warm_up);
   for (const Case& benchmark : cases) register_case(session, benchmark, options);
 
   const auto file = options.out.empty() ? nullptr : std::make_unique<OutputFile>(options.out);
@@ -111,13 +111,25 @@ int run_cases(const std::vector<Case>& cases, const Options& options, Machine& m
                    {cases.size(), options.style});
   Reporter to_file(options.out_format, [&](const std::string& text) { file->write(text); }, session,
                    run, {cases.size(), {.time_unit = options.style.time_unit}});
-  benchmark::RunSpecifiedBenchmarks(&display, file ? &to_file : nullptr, ".");
-  benchmark::ClearRegisteredBenchmarks();
-  session.release();
+  const auto say_why_unfinished = [&](const std::string& cause) {
+    // Not `cerr`, which would first flush a standard output that may be stuck.
+    std::clog << "error: " << cause << '\n';
+    if (file && file->unfinished_path().extension() == ".partial")
+      std::clog << "The finished rows are in " << file->unfinished_path().string() << '\n';
+  };
+  {
+    const InterruptDeadline deadline([&] {
+      if (file) to_file.Finalize();
+      display.Finalize();
+      say_why_unfinished("interrupted");
+    });
+    benchmark::RunSpecifiedBenchmarks(&display, file ? &to_file : nullptr, ".");
+    benchmark::ClearRegisteredBenchmarks();
+    session.release();
+  }
 
   if (const std::string cause = session.abandoned(); !cause.empty()) {
-    std::cerr << "error: " << cause << '\n';
-    if (file) std::cerr << "The finished rows are in " << file->unfinished_path().string() << '\n';
+    say_why_unfinished(cause);
     if (interruption() != 0) static_cast<void>(std::raise(interruption()));
     return exit_failed;
   }

@@ -1,5 +1,6 @@
 #include "streamlap/detail/runner/command.hpp"
 
+#include <algorithm>
 #include <iostream>
 
 #include <fmt/format.h>
@@ -56,9 +57,13 @@ int refuse(const std::exception& error, int status) {
 
 int run_command(int argc, char** argv, const std::function<Program(Options&)>& define) try {
   std::optional<Options> options = parse_options(argc, argv);
-  if (!options) return exit_fine;
-  configure_google_benchmark(*options, argv[0]);
-  return dispatch(*options, define(*options));
+  int status = exit_fine;
+  if (options) {
+    configure_google_benchmark(*options, argv[0]);
+    status = dispatch(*options, define(*options));
+  }
+  if (status == exit_fine) flush_standard_output();
+  return status;
 } catch (const UsageError& error) {
   return refuse(error, exit_usage);
 } catch (const NoGpu& error) {

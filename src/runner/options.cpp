@@ -16,7 +16,7 @@
 namespace streamlap {
 namespace {
 
-constexpr int most_repetitions = 1'000'000;
+constexpr std::size_t most_repetitions = 1'000'000;
 constexpr int largest_radius = mebi;
 constexpr double most_elements = 0x1p50;
 
@@ -117,16 +117,18 @@ void add_suite_flags(CLI::App& app, Options& options) {
       ->envname("STREAMLAP_COMMIT");
 }
 
+std::string variable_for(std::string name) {
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
+  return "BENCHMARK_" + name;
+}
+
 // Those of Google Benchmark's flags that we act on, or that it would not check.
 void add_benchmark_flags(CLI::App& app, Options& options, std::string& colour) {
+  const auto adopt = [](const std::string& name, CLI::Option* option) {
+    return option->envname(variable_for(name))->take_last()->group("Google Benchmark");
+  };
   const auto add = [&](const std::string& name, auto& value, const char* help) {
-    std::string variable = "BENCHMARK_" + name;
-    std::ranges::transform(variable, variable.begin(),
-                           [](unsigned char c) { return std::toupper(c); });
-    return app.add_option("--benchmark_" + name, value, help)
-        ->envname(variable)
-        ->take_last()
-        ->group("Google Benchmark");
+    return adopt(name, app.add_option("--benchmark_" + name, value, help));
   };
   const CLI::IsMember formats({"console", "json", "csv"});
   add("filter", options.filter, "Run the cases that match; -REGEX for those that do not")
@@ -138,15 +140,27 @@ void add_benchmark_flags(CLI::App& app, Options& options, std::string& colour) {
   add("time_unit", options.style.time_unit, "Of the console and JSON")
       ->check(CLI::IsMember({"ns", "us", "ms", "s"}));
   add("color", colour, "auto, true or false");
-  app.add_option_function<int>(
-         "--benchmark_repetitions",
-         [&options](int count) {
-           options.benchmark_flags.push_back(fmt::format("--benchmark_repetitions={}", count));
-         },
-         "Of each case")
-      ->check(CLI::Range(1, most_repetitions))
-      ->take_last()
-      ->group("Google Benchmark");
+  // These two are checked by their parsers: CLI11 ignores a variable that fails a `check`.
+  const auto add_parsed = [&](const std::string& name, auto store, const char* help) {
+    const std::string both = fmt::format("--benchmark_{} (or {})", name, variable_for(name));
+    adopt(name,
+          app.add_option_function<std::string>(
+              "--benchmark_" + name,
+              [both, store](const std::string& text) { parse_for(both, store, text); }, help));
+  };
+  add_parsed(
+      "repetitions",
+      [&options](const std::string& text) {
+        options.benchmark_flags.push_back(
+            fmt::format("--benchmark_repetitions={}", count_up_to(most_repetitions, text)));
+      },
+      "Of each case");
+  add_parsed(
+      "min_warmup_time",
+      [&options](const std::string& text) {
+        options.warm_up = parse_duration(text.ends_with('s') ? text : text + 's');
+      },
+      "For each case, in seconds by the wall clock");
   app.add_flag("--benchmark_list_tests", options.list_only, "Print the cases' names; needs no GPU")
       ->envname("BENCHMARK_LIST_TESTS")
       ->group("Google Benchmark");

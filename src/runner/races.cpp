@@ -1,5 +1,6 @@
 #include "streamlap/detail/runner/races.hpp"
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -8,9 +9,11 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "streamlap/detail/results/output_file.hpp"
 #include "streamlap/errors.hpp"
 
 namespace streamlap {
@@ -35,6 +38,7 @@ Attempt attempt(const Case& pipeline, RacePass pass, Machine& machine) try {
 
 [[noreturn]] void serialised_child(const std::vector<Case>& cases, Machine& machine,
                                    std::span<Result> results) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // a signal to the parent alone must free the GPU too
   setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
   try {
     RunInfo run;
@@ -96,7 +100,7 @@ int check_races(const std::vector<Case>& cases, Machine& machine) {
     ++tally[word];
     fmt::print("{:<8}{}\n", word, cases[index].id.name());
     if (!explanation.empty()) fmt::print("{:<8}{}\n", "", explanation);
-    static_cast<void>(std::fflush(stdout));
+    flush_standard_output();
   }
   fmt::print("{} pipelines: {} ok, {} with a race, {} failed otherwise, {} skipped\n", cases.size(),
              tally["ok"], tally["RACE"], tally["FAILED"], tally["skipped"]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <set>
 #include <sstream>
 #include <string>
@@ -20,13 +21,17 @@ class Reporter : public benchmark::BenchmarkReporter {
 
   bool ReportContext(const Context& context) override;
   void ReportRuns(const std::vector<Run>& runs) override;
+  // Ends the output, once. It may be called from another thread, and leaves the output as it is if
+  // a write is stuck.
   void Finalize() override;
 
  private:
+  void report(const Run& run);
   std::string text_of(const Run& run);
   std::string take_json();
   void emit(const std::string& text);
 
+  std::timed_mutex mutex_;
   std::string format_;
   Write write_;
   Session* session_;

@@ -2,31 +2,61 @@
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
+#include <numeric>
 
+#include "streamlap/detail/results/columns.hpp"
 #include "streamlap/errors.hpp"
 
 namespace streamlap {
 namespace {
 
-volatile std::sig_atomic_t caught_signal = 0;
+// Google Benchmark's own warm-up adds up the readings, which for a timer's error are near zero.
+void warm_up(Measurement& measurement, Microseconds length) {
+  const auto end = std::chrono::steady_clock::now() + length;
+  RunningMean time;
+  for (bool last = false; !last;) {
+    last = std::chrono::steady_clock::now() >= end || interruption() != 0;
+    measurement.prepare(last);
+    time.add(measurement.iterate());
+  }
+  measurement.conclude(time.take());
+}
 
-void on_signal(int number) {
-  caught_signal = number;
-  static_cast<void>(std::signal(number, SIG_DFL));
+// As Google Benchmark defines them. The values must not be empty.
+double statistic(const std::string& name, std::vector<double> values) {
+  std::ranges::sort(values);
+  const std::size_t count = values.size();
+  if (name == "median") return std::midpoint(values[(count - 1) / 2], values[count / 2]);
+  const double mean = std::reduce(values.begin(), values.end()) / static_cast<double>(count);
+  if (name == "mean") return mean;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  const double deviation = count > 1 ? std::sqrt(squares / static_cast<double>(count - 1)) : 0;
+  return name == "stddev" ? deviation : deviation / mean;
+}
+
+// The texts are those of the last repetition that was measured.
+Figures aggregate(const std::string& name, std::span<const std::optional<Figures>> repetitions) {
+  std::vector<Figures> measured;
+  for (const std::optional<Figures>& repetition : repetitions) {
+    if (repetition) measured.push_back(*repetition);
+  }
+  Figures figures = measured.back();
+  for (const Counter& counter : counters) {
+    std::vector<double> values;
+    for (const Figures& repetition : measured) {
+      if (const auto value = repetition.*counter.member; value && std::isfinite(*value))
+        values.push_back(*value);
+    }
+    if (!values.empty()) figures.*counter.member = statistic(name, values);
+  }
+  return figures;
 }
 
 }  // namespace
 
-void catch_interrupts() {
-  for (const int number : {SIGINT, SIGTERM}) static_cast<void>(std::signal(number, on_signal));
-  // Past a file size limit, a write should fail and not kill.
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-}
-
-int interruption() { return caught_signal; }
-
-Session::Session(const std::vector<Case>& cases, Machine& machine) : machine_(&machine) {
+Session::Session(const std::vector<Case>& cases, Machine& machine, Microseconds warm_up)
+    : machine_(&machine), warm_up_(warm_up) {
   for (const Case& benchmark : cases) outcomes_[benchmark.id.name()].benchmark = &benchmark;
 }
 
@@ -39,6 +69,7 @@ bool Session::any_failed() const {
 
 void Session::run(const Case& benchmark, benchmark::State& state) {
   Outcome& outcome = outcomes_.at(benchmark.id.name());
+  outcome.calls.emplace_back();
   // Once a case has failed its later repetitions do too: a mixture crashes Google Benchmark.
   if (outcome.error.empty() && outcome.skipped.empty() && abandoned().empty())
     attempt(outcome, state);
@@ -79,6 +110,7 @@ void Session::measure(Outcome& outcome, benchmark::State& state) {
     live_ = outcome.benchmark->set_up();
     live_case_ = outcome.benchmark;
   }
+  if (outcome.calls.size() == 1 && warm_up_ > Microseconds::zero()) warm_up(*live_, warm_up_);
   RunningMean time;
   while (state.KeepRunning()) {
     if (interruption() != 0) return;
@@ -90,14 +122,13 @@ void Session::measure(Outcome& outcome, benchmark::State& state) {
     time.add(sample);
   }
   const std::vector<std::string> distortions = machine_->distortions();
-  const Figures figures = live_->conclude(time.take());
+  const Figures& figures = outcome.calls.back().emplace(live_->conclude(time.take()));
 
   for (const auto& [name, member] : counters) {
     if (const auto value = figures.*member; value && std::isfinite(*value))
       state.counters[name] = *value;
   }
   state.SetLabel(figures.label);
-  outcome.limit = figures.limit;
   outcome.warnings.insert(distortions.begin(), distortions.end());
   outcome.warnings.insert(figures.warnings.begin(), figures.warnings.end());
   std::ranges::for_each(outcome.warnings, warn);
@@ -121,13 +152,27 @@ Row Session::row_of(const BenchmarkRun& run) const {
   row.iterations = run.iterations;
   row.real_us = run.GetAdjustedRealTime() * to_us;
   row.cpu_us = run.GetAdjustedCPUTime() * to_us;
-  for (const auto& [name, member] : counters) {
-    if (run.counters.contains(name)) row.figures.*member = run.counters.at(name).value;
-  }
-  row.figures.label = run.report_label;
-  row.figures.limit = outcome.limit;
+  row.figures = row.aggregate.empty()
+                    ? outcome.repetitions(run)[run.repetition_index].value_or(Figures{})
+                    : aggregate(row.aggregate, outcome.repetitions(run));
   row.figures.warnings.assign(outcome.warnings.begin(), outcome.warnings.end());
   return row;
+}
+
+std::vector<BenchmarkRun> Session::left_out_of(const BenchmarkRun& aggregate) const {
+  const Outcome& outcome = outcomes_.at(aggregate.run_name.function_name);
+  std::vector<BenchmarkRun> runs;
+  for (std::int64_t index = 0; index < aggregate.repetitions; ++index) {
+    if (outcome.repetitions(aggregate)[index]) continue;
+    BenchmarkRun& run = runs.emplace_back();
+    run.run_name = aggregate.run_name;
+    run.family_index = aggregate.family_index;
+    run.time_unit = aggregate.time_unit;
+    run.repetitions = aggregate.repetitions;
+    run.repetition_index = index;
+    mark_unmeasured(run, outcome.error, outcome.skipped);
+  }
+  return runs;
 }
 
 }  // namespace streamlap

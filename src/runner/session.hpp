@@ -2,7 +2,9 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,13 +12,15 @@
 #include "streamlap/detail/measure/machine.hpp"
 #include "streamlap/detail/results/row.hpp"
 #include "streamlap/detail/runner/benchmark_compat.hpp"
+#include "streamlap/detail/runner/interrupts.hpp"
 
 namespace streamlap {
 
-// Runs cases as Google Benchmark calls for them, and keeps what its counters cannot carry.
+// Runs cases as Google Benchmark calls for them, and keeps their figures for the reporters. The
+// cases, whose names must differ, and the machine must outlive it.
 class Session {
  public:
-  Session(const std::vector<Case>& cases, Machine& machine);
+  Session(const std::vector<Case>& cases, Machine& machine, Microseconds warm_up = {});
 
   void run(const Case& benchmark, benchmark::State& state);
   void release() { live_.reset(); }
@@ -30,30 +34,35 @@ class Session {
   // False for a repetition that was dropped.
   [[nodiscard]] bool has_outcome(const BenchmarkRun& run) const;
   [[nodiscard]] Row row_of(const BenchmarkRun& run) const;
+  // The repetitions that failed or were skipped, and so are no part of this aggregate.
+  [[nodiscard]] std::vector<BenchmarkRun> left_out_of(const BenchmarkRun& aggregate) const;
 
  private:
   struct Outcome {
     const Case* benchmark = nullptr;
     std::string error;
     std::string skipped;
-    std::string limit;
     std::set<std::string> warnings;
+    // One for each call, empty if it was not measured. The last calls are the repetitions; earlier
+    // ones found the number of iterations.
+    std::vector<std::optional<Figures>> calls;
+
+    [[nodiscard]] std::span<const std::optional<Figures>> repetitions(
+        const BenchmarkRun& run) const {
+      return std::span(calls).last(run.repetitions);
+    }
   };
 
   void attempt(Outcome& outcome, benchmark::State& state);
   void measure(Outcome& outcome, benchmark::State& state);
 
   Machine* machine_;
+  Microseconds warm_up_;
   std::map<std::string, Outcome> outcomes_;
   const Case* live_case_ = nullptr;
   std::unique_ptr<Measurement> live_;
   std::string fatal_case_;
   std::string abandoned_;
 };
-
-// The first SIGINT or SIGTERM ends the run in good order; a second ends the process.
-void catch_interrupts();
-// The signal caught, or 0.
-int interruption();
 
 }  // namespace streamlap

@@ -2,15 +2,15 @@
 
 import csv
 import json
+import re
 import resource
 import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
-FIRST_COLUMNS = (
-    "name,iterations,real_time,cpu_time,time_unit,bytes_per_second,items_per_second,label,"
-    "error_occurred,error_message,"
-)
 GOOD = "--benchmark_filter=/good/"
 
 
@@ -24,6 +24,11 @@ def variants_in(path):
         return [row["variant"] for row in csv.DictReader(file)]
 
 
+def entries_of(fake, pattern, *flags, **options):
+    output = fake("--benchmark_format=json", f"--benchmark_filter={pattern}", *flags, **options)
+    return json.loads(output.stdout)["benchmarks"]
+
+
 def test_rows_have_full_precision_and_empty_cells_for_what_was_not_measured(fake):
     sparse, rich, _ = fake.rows("/good/", "--benchmark_time_unit=ms", "--commit=abc")
     assert sparse["name"] == "pipeline/good/sparse/depth/pinned/size:4096/streams:2/chunks:4"
@@ -35,14 +40,15 @@ def test_rows_have_full_precision_and_empty_cells_for_what_was_not_measured(fake
     assert rich["label"] == "'=1+1"
 
 
-def test_columns_are_the_same_whatever_ran(fake):
+def test_columns_are_the_same_whatever_ran_and_begin_as_released(fake, root):
     outputs = [
         fake("--benchmark_format=csv", f"--benchmark_filter={pattern}", status=status).stdout
         for pattern, status in [("/good/", 0), ("/first/", 1), ("/huge/", 0)]
     ]
     headers = {output.splitlines()[0] for output in outputs}
     assert len(headers) == 1
-    assert headers.pop().startswith(FIRST_COLUMNS)
+    released = (root / "tests/fixtures/schema1.csv").read_text().splitlines()[0]
+    assert headers.pop().startswith(f"{released},")
 
 
 def test_a_failure_is_a_row_and_later_cases_run(fake):
@@ -121,6 +127,7 @@ def test_a_case_outside_the_default_run_is_there_for_the_asking(fake):
         ("--benchmark_filter=absent", "matches no case"),
         ("--benchmark_min_time=soon", "neither seconds"),
         ("--benchmark_repetitions=0", "--benchmark_repetitions"),
+        ("--benchmark_min_warmup_time=-1", "is negative"),
         ("--benchmark_format=xml", "--benchmark_format"),
         ("--benchmark_out=/no/such/folder/run.csv", "No such file"),
         ("--benchmark_out=/", "Is a directory"),
@@ -178,3 +185,118 @@ def test_a_race_is_a_case_that_is_right_only_when_serialised(fake):
     verdicts = {line.split("/")[2]: line.split()[0] for line in lines if "pipeline/" in line}
     assert verdicts == {"sound": "ok", "racy": "RACE", "broken": "FAILED"}
     assert "1 ok" in fake("--check-races", "sound", env={"CUDA_LAUNCH_BLOCKING": "1"}).stdout
+
+
+def test_each_repetition_has_its_own_figures_and_aggregates_agree_with_the_json(fake):
+    repeated = ["--benchmark_repetitions=4", "--benchmark_min_time=0.05"]
+    rows = fake.rows("/counts/", *repeated)
+    entries = entries_of(fake, "/counts/", *repeated)
+    assert [float(row["registers"]) for row in rows] == [each["registers"] for each in entries[:4]]
+    assert [2 ** int(row["limit"]) for row in rows] == [each["registers"] for each in entries[:4]]
+    assert entries[0]["registers"] > 1  # an earlier call found the number of iterations
+
+    rows = fake.rows("/counts/", *repeated, "--benchmark_report_aggregates_only")
+    assert [float(row["registers"]) for row in rows] == pytest.approx(
+        [each["registers"] for each in entries[4:7]]
+    )
+
+
+@pytest.mark.parametrize("flag", ["report", "display"])
+def test_aggregates_do_not_hide_a_failed_repetition(fake, flag):
+    flags = ["--benchmark_repetitions=4", f"--benchmark_{flag}_aggregates_only"]
+    failed = [row for row in fake.rows("/late/", *flags, status=1) if row["error_message"]]
+    assert [(row["repetition"], row["error_message"]) for row in failed] == [
+        ("2", "failed late"),
+        ("3", "failed late"),
+    ]
+    flags.append("--benchmark_min_time=2x")
+    entries = entries_of(fake, "/late/", *flags, status=1)
+    assert [entry["repetition_index"] for entry in entries if "error_message" in entry] == [2, 3]
+    console = fake("--benchmark_filter=/late/", *flags, status=1).stdout
+    assert "FAILED: failed late" in console
+    assert "Best case" not in console
+
+
+def test_the_warm_up_goes_by_the_wall_clock(fake):
+    (cold,) = fake.rows("instant")
+    (by_flag,) = fake.rows("instant", "--benchmark_min_warmup_time=0.02")
+    (by_variable,) = fake.rows("instant", env={"BENCHMARK_MIN_WARMUP_TIME": "0.02"})
+    conclusions = [(row["registers"], row["iterations"]) for row in (cold, by_flag, by_variable)]
+    assert conclusions == [("1", "3"), ("2", "3"), ("2", "3")]
+
+
+def test_cases_of_one_name_both_run_under_names_of_their_own(fake):
+    first, second = fake.rows("/twin/")
+    assert (first["label"], second["label"]) == ("first", "second")
+    assert "/instance:2/" in second["name"]
+    assert [row["label"] for row in fake.rows(second["name"])] == ["second"]
+    assert "two cases have one name" in fake("--benchmark_filter=/twin/").stderr
+
+
+@pytest.mark.parametrize("min_time", [[], ["--benchmark_min_time=2x"]])
+def test_any_name_that_was_written_is_a_filter_for_its_case(fake, min_time):
+    def listed(pattern):
+        return fake("--benchmark_list_tests", f"--benchmark_filter={pattern}").stdout.split()
+
+    flags = ["--benchmark_repetitions=2", "--benchmark_report_aggregates_only", *min_time]
+    for pattern in ("instant", "own_time", "/odd/"):
+        (name,) = listed(pattern)
+        entry = entries_of(fake, pattern, *flags)[0]
+        spellings = [entry["name"], entry["run_name"], fake.rows(pattern, *flags)[0]["name"]]
+        if pattern != "/odd/":
+            spellings.append(f"^(absent|{re.escape(entry['name'])})$")
+        assert [listed(spelling) for spelling in spellings] == [[name]] * len(spellings)
+
+
+@pytest.mark.parametrize(
+    "setting", ["REPETITIONS=0", "REPETITIONS=-1", "MIN_WARMUP_TIME=nan", "MIN_TIME=0x", "FORMAT=x"]
+)
+def test_a_variable_is_checked_like_its_flag(fake, setting):
+    name, value = setting.split("=")
+    result = fake(GOOD, env={f"BENCHMARK_{name}": value}, status=2)
+    assert not result.stdout
+
+
+@pytest.mark.parametrize("flag", [GOOD, "--benchmark_list_tests", "--help", "--check-races=sound"])
+def test_output_to_a_full_device_fails(fake, flag):
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([fake.path, flag], stdout=full, stderr=subprocess.PIPE, check=False)
+    assert result.returncode == 1
+    assert b"No space left" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--benchmark_out", "--calibrate"])
+def test_a_file_on_a_full_device_fails(fake, flag):
+    assert "No space left" in fake(GOOD, f"{flag}=/dev/full", status=1).stderr
+
+
+@contextmanager
+def stuck_in_a_set_up(fake, out):
+    command = [fake.path, "--benchmark_filter=/good/|stuck", f"--benchmark_out={out}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            assert b"setting up\n" in iter(process.stderr.readline, b"")
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_does_not_wait_for_a_set_up(fake, tmp_path, number):
+    with stuck_in_a_set_up(fake, tmp_path / "run.json") as process:
+        process.send_signal(number)
+        assert process.wait(timeout=60) == -number
+        assert b"run.json.partial" in process.stderr.read()
+    assert len(json.loads((tmp_path / "run.json.partial").read_text())["benchmarks"]) == 3
+
+
+def test_a_second_run_is_kept_from_a_file_that_is_being_written(fake, tmp_path):
+    out, link = tmp_path / "run.csv", tmp_path / "link.csv"
+    out.write_text("earlier")
+    link.symlink_to(out)
+    with stuck_in_a_set_up(fake, out):
+        for path in (out, link):
+            assert "another run" in fake(GOOD, f"--benchmark_out={path}", status=2).stderr
+    assert variants_in(tmp_path / "run.csv.partial") == ["sparse", "rich", "last"]
+    fake("--benchmark_filter=/rich/", f"--benchmark_out={link}")
+    assert variants_in(out) == ["rich"]

@@ -1,5 +1,9 @@
+#include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
+#include <thread>
 #include <utility>
 
 #include "streamlap/detail/runner/command.hpp"
@@ -55,14 +59,50 @@ Case rerunnable(const char* variant, const std::function<bool(RacePass)>& right)
   return pipeline;
 }
 
-Case on_request(Case benchmark) {
-  benchmark.on_request = true;
-  return benchmark;
+// Like a timer's error: its readings add up to no time at all.
+class Instant : public Measurement {
+ public:
+  Microseconds iterate() override {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return Microseconds(0.001);
+  }
+  Figures conclude(Microseconds /*mean*/) override { return {.registers = ++conclusions_}; }
+
+ private:
+  double conclusions_ = 0;
+};
+
+// These run only when a filter asks for them.
+std::vector<Case> spare_cases() {
+  const auto nothing = [](Figures&) {};
+  std::vector<Case> cases{
+      scripted("spare", "unlisted", nothing),
+      scripted("twin", "same", [](Figures& figures) { figures.label = "first"; }),
+      scripted("twin", "same", [](Figures& figures) { figures.label = "second"; }),
+      scripted("odd", "a+b(", nothing),
+      scripted("counts", "calls",
+               [calls = 0](Figures& figures) mutable {
+                 figures.registers = std::pow(2, calls);
+                 figures.limit = std::to_string(calls++);
+               }),
+      {.id = {"timing", "instant"},
+       .set_up = [] { return std::make_unique<Instant>(); },
+       .iterations = 3},
+      {.id = {"paced", "own_time"},
+       .set_up = scripted("", "", nothing).set_up,
+       .default_seconds = 0.1},
+      {.id = {"stuck", "set_up"}, .set_up = [] {
+         std::cerr << "setting up\n";
+         std::this_thread::sleep_for(std::chrono::minutes(10));
+         return std::make_unique<Instant>();
+       }}};
+  for (Case& spare : cases) spare.on_request = true;
+  return cases;
 }
 
 Program define(Options& /*options*/) {
   const auto machine = std::make_shared<FakeMachine>();
-  return {
+  Program program{
       machine,
       {scripted("first", "fails",
                 [](Figures&) { throw std::runtime_error("wrong result at index 7,\n\"quoted\""); }),
@@ -85,7 +125,6 @@ Program define(Options& /*options*/) {
                   throw std::runtime_error("illegal address");
                 }),
        scripted("good", "last", [](Figures&) {}),
-       on_request(scripted("spare", "unlisted", [](Figures&) {})),
        rerunnable("sound",
                   [](RacePass pass) {
                     return (pass == RacePass::serialised) ==
@@ -93,6 +132,8 @@ Program define(Options& /*options*/) {
                   }),
        rerunnable("racy", [](RacePass pass) { return pass != RacePass::delayed; }),
        rerunnable("broken", [](RacePass) { return false; })}};
+  std::ranges::copy(spare_cases(), std::back_inserter(program.cases));
+  return program;
 }
 
 }  // namespace

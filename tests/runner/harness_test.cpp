@@ -1,12 +1,10 @@
 #include <limits>
 #include <set>
-#include <sstream>
 
 #include <gmock/gmock.h>
 
 #include "streamlap/case.hpp"
 #include "streamlap/detail/measure/grid.hpp"
-#include "streamlap/detail/results/console.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/plan.hpp"
@@ -15,6 +13,7 @@
 namespace streamlap {
 namespace {
 
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
@@ -75,35 +74,16 @@ TEST(CaseId, SpellsItsAxesInOrder) {
             "pipeline/vector_sum/plain/depth/pinned/size:67108864/streams:4/chunks:16");
 }
 
-TEST(Console, FitsItsWidthAndEndsWithTheBestCase) {
-  ConsoleTable table(3, {});
-  const auto row = [](const char* schedule, double time) {
-    return Row{
-        .id = {"pipeline",
-               std::string(90, 'w'),
-               "plain",
-               schedule,
-               "registered",
-               "double",
-               4096,
-               {},
-               32,
-               1024},
-        .real_us = time,
-        .figures = {
-            .efficiency = 0.97, .speedup = 1.5, .limit = "h2d", .label = std::string(300, 'l')}};
-  };
-  Row failed = row("taper", 0);
-  failed.real_us.reset();
-  failed.error = std::string(200, 'e');
-  std::string text = table.lines(row("serial", 30));
-  text += table.lines(row("depth", 20));
-  text += table.lines(failed);
-  std::istringstream lines(text + table.summary());
-  for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), console_width);
-  EXPECT_THAT(text, HasSubstr("[3/3] taper/registered/streams:32/chunks:1024 FAILED"));
-  EXPECT_THAT(table.summary(),
-              ::testing::ContainsRegex("depth/[^ ]+[ \n]+20.0 us +1.50 +0.97 +h2d"));
+TEST(Options, ListsTakeCommasAndRepeatsAndHoldEachValueOnce) {
+  const std::array arguments{"bench",           "--shape=2x3x4x5,1Kix7", "--shape",
+                             "2x3x4x5",         "--radius=0,50,0",       "--pinned-memory=1MiB",
+                             "--sizes=1Ki,1024"};
+  const Options options = parse_options(arguments.size(), arguments.data()).value_or(Options{});
+  EXPECT_THAT(options.shapes_of_rank(4), ElementsAre(ElementsAre(2, 3, 4, 5)));
+  EXPECT_THAT(options.shapes_of_rank(2), ElementsAre(ElementsAre(1024, 7)));
+  EXPECT_THAT(options.radii, ElementsAre(0, 50));
+  EXPECT_THAT(options.sizes, ElementsAre(1024));
+  EXPECT_EQ(options.pinned_memory, mebi);
 }
 
 }  // namespace

@@ -1,0 +1,132 @@
+#include <limits>
+#include <set>
+#include <sstream>
+
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include "streamlap/detail/results/columns.hpp"
+#include "streamlap/detail/results/console.hpp"
+#include "streamlap/detail/results/csv.hpp"
+#include "streamlap/detail/results/output_file.hpp"
+#include "streamlap/detail/results/recommendations.hpp"
+
+namespace streamlap {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+Row pipeline_row(const char* schedule, const char* memory, std::size_t size, double time,
+                 double serial) {
+  Row row{.id = {"pipeline", "sum", "plain", schedule, memory, "", size}, .real_us = time};
+  row.figures.bytes_h2d = static_cast<double>(size);
+  row.figures.set_serial(Microseconds(serial), Microseconds(time));
+  row.figures.set_bound(Microseconds(0.9 * time), Microseconds(time));
+  return row;
+}
+
+TEST(Columns, EveryNumberOfFiguresHasOne) {
+  const Figures figures;
+  std::set<const Figures::Number*> members;
+  for (const Counter& counter : counters) members.insert(&(figures.*counter.member));
+  const std::size_t texts = (2 * sizeof(std::string)) + sizeof(std::vector<std::string>);
+  EXPECT_EQ(members.size(), counters.size());
+  EXPECT_EQ(members.size(), (sizeof figures - texts) / sizeof(Figures::Number));
+}
+
+TEST(Columns, TheGpusIdentityFollowsTheBoundAndOnlyFiniteNumbersAreWritten) {
+  const Row row{.figures = {.overlap = std::numeric_limits<double>::infinity(),
+                            .timer_error_us = -1.5,
+                            .bound_us = 7,
+                            .bound_efficiency = 0.5}};
+  const RunInfo run{
+      .gpu_uuid = "GPU-1", .pci_address = "0000:1b:00.0", .gpu_numa_node = 0, .link_width = 16};
+  EXPECT_THAT(csv_line(row, run), AllOf(HasSubstr(",7,0.5,GPU-1,0000:1b:00.0,0,,16"),
+                                        HasSubstr(",-1.5,"), Not(HasSubstr("inf"))));
+}
+
+TEST(Console, FitsItsWidthAndEndsWithTheBestCase) {
+  ConsoleTable table(3, {});
+  const auto row = [](const char* schedule, double time) {
+    Row made = pipeline_row(schedule, "registered", 4096, time, 30);
+    made.id.workload = std::string(90, 'w');
+    made.figures.limit = "h2d";
+    made.figures.label = std::string(300, 'l');
+    return made;
+  };
+  Row failed = row("taper", 1);
+  failed.error = std::string(200, 'e');
+  std::string text = table.lines(row("serial", 30));
+  text += table.lines(row("depth", 20));
+  text += table.lines(failed);
+  std::istringstream lines(text + table.summary());
+  for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), console_width);
+  EXPECT_THAT(text, HasSubstr("[3/3] taper/registered FAILED"));
+  EXPECT_THAT(table.summary(), ::testing::StartsWith("\nWhat to do on this machine\n"));
+  EXPECT_THAT(table.summary(), ContainsRegex("depth/[^ ]+[ \n]+0.90[ \n]+20.0 us +1.50 +h2d"));
+  EXPECT_THAT(table.summary(), ContainsRegex("Legend\n +of bound "));
+}
+
+TEST(Console, ARowWithoutABoundShowsItsFloor) {
+  ConsoleTable table(2, {});
+  Row row = pipeline_row("depth", "pinned", 4096, 20, 30);
+  row.figures.set_floor(Microseconds(22), Microseconds(20));
+  EXPECT_THAT(table.lines(row), ContainsRegex("of bound +time +bound .* 0.90 +20.0 us +18.0 us"));
+  row.figures.bound_us = row.figures.bound_efficiency = std::nullopt;
+  EXPECT_THAT(table.lines(row), ContainsRegex("efficiency +time +floor .* 1.10 +20.0 us +22.0 us"));
+}
+
+TEST(Recommendations, NameTheScheduleTheMemoryAndTheSizeFromWhichTheyPay) {
+  const std::vector<Row> rows{pipeline_row("serial", "pinned", kibi, 10, 10),
+                              pipeline_row("depth", "pinned", kibi, 12, 10),
+                              pipeline_row("taper", "pinned", mebi, 100, 125),
+                              pipeline_row("depth", "pinned", gibi, 1200, 1500),
+                              pipeline_row("zero_copy", "mapped", gibi, 1000, 1500),
+                              pipeline_row("serial", "pageable", mebi, 600, 600),
+                              pipeline_row("depth", "staged", mebi, 200, 500),
+                              pipeline_row("serial", "pageable", gibi, 8160, 8160),
+                              pipeline_row("depth", "staged", gibi, 1020, 7000)};
+  EXPECT_THAT(
+      recommendations(rows),
+      ElementsAre("From pinned memory, use zero_copy/mapped: 1.50x as fast as one stream at 1 GiB, "
+                  "and 0.90 of the bound. It pays from 1 MiB (1.25x, with taper/pinned), and not "
+                  "at 1 KiB.",
+                  AllOf(HasSubstr("use depth/staged: 8.00x as fast as plain copies"),
+                        HasSubstr("from 1 MiB (3.00x, with depth/staged), the least measured")),
+                  HasSubstr("gains 2.00x at 1 MiB. Pinning gains under 5% at 1 GiB."),
+                  HasSubstr("sum/plain")));
+}
+
+TEST(Recommendations, PromiseNothingThatWasNotMeasured) {
+  EXPECT_THAT(recommendations({Row{.id = {"kernel", "sum"}, .real_us = 1}}), ElementsAre());
+  EXPECT_THAT(recommendations({pipeline_row("depth", "pinned", kibi, 10, 10.2)}),
+              ElementsAre(HasSubstr("no schedule that ran beats one stream"), HasSubstr("sum")));
+}
+
+TEST(Recommendations, SetFramesBesideTheirDoubleBuffer) {
+  const auto frames = [](const char* variant, const char* memory, double time) {
+    return Row{.id = {"frames", "tone_map", variant, "", memory, "", 64}, .real_us = time};
+  };
+  EXPECT_THAT(recommendations({frames("pipeline", "pinned", 10), frames("pipeline", "pageable", 10),
+                               frames("by_hand", "pageable", 45)}),
+              ElementsAre(::testing::EndsWith("by hand is 4.50x (pageable, 64 elements).")));
+}
+
+TEST(OutputFile, HasOneWriterAtATime) {
+  const auto path = std::filesystem::path(::testing::TempDir()) / std::to_string(getpid());
+  OutputFile first(path);
+  first.write("first");
+  EXPECT_THROW(OutputFile{path}, UsageError);
+  first.commit();
+  EXPECT_EQ(std::filesystem::file_size(path), 5U);
+  write_whole_file(path, "2nd");
+  EXPECT_EQ(std::filesystem::file_size(path), 3U);
+  std::filesystem::remove(path);
+}
+
+}  // namespace
+}  // namespace streamlap
