@@ -34,13 +34,6 @@ struct Rig {
   void download(const Stream& stream) const { download(pinned.data() + copy_bytes, stream); }
 };
 
-Microseconds until_idle(auto&& work) {
-  return host_time([&] {
-    work();
-    synchronize_device();
-  });
-}
-
 // Each task alone, then both. The second is given the first's length, to match it if it can.
 Reading side_by_side(auto&& first, auto&& second) {
   const Microseconds first_alone = until_idle(first);
@@ -98,7 +91,9 @@ Reading small_kernels(const StreamsRig& rig, int a_stream, bool control) {
   const auto launch_on = [&](const Stream& stream) {
     for (int kernel = 0; kernel < a_stream; ++kernel) spin(small_kernel, stream.get());
   };
-  const Microseconds alone = until_idle([&] { launch_on(rig.streams.front()); });
+  // It counts once for each stream, and so would a delay of the host's in it.
+  const Microseconds alone =
+      typical([&] { return until_idle([&] { launch_on(rig.streams.front()); }); });
   const Microseconds all = until_idle([&] {
     for (const Stream& stream : rig.streams) launch_on(control ? rig.streams.front() : stream);
   });

@@ -83,15 +83,11 @@ constexpr std::array hazards{
 
 Reading two_kernels_round(Rig& rig, Hazard hazard) {
   rig.reset();
-  const Microseconds alone = host_time([&] {
-    spin(kernel_length, rig.first.get());
-    synchronize_device();
-  });
-  const Microseconds both = host_time([&] {
+  const Microseconds alone = until_idle([&] { spin(kernel_length, rig.first.get()); });
+  const Microseconds both = until_idle([&] {
     spin(kernel_length, rig.first.get());
     hazard.call(rig);
     spin(kernel_length, rig.second.get());
-    synchronize_device();
   });
   return {.time = both, .serial = 2 * alone, .floor = alone};
 }

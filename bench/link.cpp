@@ -3,7 +3,8 @@
 #include "bench/families.hpp"
 #include "kernels/noise.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
-#include "streamlap/detail/measure/link_floor.hpp"
+#include "streamlap/detail/measure/bound.hpp"
+#include "streamlap/detail/measure/workbench.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/detail/support/parallel.hpp"
 #include "streamlap/detail/support/sampling.hpp"
@@ -29,6 +30,7 @@ class LinkMeasurement : public Measurement {
  public:
   LinkMeasurement(Workbench& bench, Direction direction, Memory memory, std::size_t bytes)
       : direction_(direction), bytes_(bytes) {
+    bench.release_cold_timer();
     require_device_memory(4 * bytes);
     const std::span<std::byte> pinned = bench.pinned_memory(2 * bytes);
     if (memory == Memory::pageable) {
@@ -46,6 +48,7 @@ class LinkMeasurement : public Measurement {
     upload_.synchronize();
     floor_ = std::make_unique<LinkFloor>(pinned.first(direction.up ? bytes : 0),
                                          pinned.last(direction.down ? bytes : 0), 0);
+    bound_.emplace(*floor_, Microseconds::zero());
     static_cast<void>(floor_->sample());
     transfer();
   }
@@ -56,6 +59,7 @@ class LinkMeasurement : public Measurement {
       fill_async(landing_.data(), static_cast<int>(poison_byte), bytes_, upload_.get());
       upload_.synchronize();
     }
+    bound_->sample();
     const NvtxRange range("floor");
     link_floor_.add(floor_->sample());
   }
@@ -84,6 +88,7 @@ class LinkMeasurement : public Measurement {
                     .verified = 1,
                     .bytes_per_second = per_second(up + down, mean)};
     figures.set_floor(floor, mean);
+    figures.set_bound(bound_->take(), mean);
     return figures;
   }
 
@@ -111,6 +116,7 @@ class LinkMeasurement : public Measurement {
   Stream upload_{"upload"};
   Stream download_{"download"};
   std::unique_ptr<LinkFloor> floor_;
+  std::optional<Bound> bound_;
   RunningMean link_floor_;
 };
 

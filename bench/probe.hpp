@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "streamlap/detail/measure/workbench.hpp"
 #include "streamlap/suite.hpp"
 
 // The families that measure CUDA itself, and have no output to verify.
@@ -29,6 +30,14 @@ void add_probe(Suite& suite, const CaseId& id, int iterations, const Probe<Rig>&
                const auto&... rig_arguments) {
   add_readings(suite, id, iterations, [=] {
     return [probe, rig = std::make_shared<Rig>(rig_arguments...)] { return probe(*rig); };
+  });
+}
+
+// The host's time for `work` and for all that it starts on the device.
+Microseconds until_idle(auto&& work) {
+  return host_time([&] {
+    work();
+    synchronize_device();
   });
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -16,6 +17,23 @@ namespace {
 constexpr int short_iterations = 100;
 constexpr int long_iterations = 5;
 constexpr int batch = 64;
+
+// A kernel of fewer ticks of the GPU's clock has no length that a timer could be judged by.
+constexpr int least_ticks = 8;
+
+// What `spin(length)` takes on average. It begins anywhere between two ticks, and ends on one.
+Microseconds true_length(Microseconds length) {
+  const Stream stream("clock tick");
+  const PinnedBuffer<std::uint64_t> tick_ns(1);
+  read_clock_tick(tick_ns.data(), stream.get());
+  stream.synchronize();
+  const Microseconds tick = std::chrono::nanoseconds(*tick_ns.data());
+  if (length < least_ticks * tick) {
+    throw Unsupported(fmt::format("the GPU's clock ticks every {}, too coarse for a kernel of {}",
+                                  format_duration(tick), format_duration(length)));
+  }
+  return (std::ceil(length / tick) - 0.5) * tick;
+}
 
 struct Rig {
   Stream stream{"timing"};
@@ -60,11 +78,12 @@ constexpr std::array timers{
 
 // CUPTI is attached once, and its readings are handed out in turn.
 std::function<Reading()> cupti_readings(Workbench& bench, Microseconds length, int count) {
+  const Microseconds truth = true_length(length);
   const Rig rig;
   const std::vector<Trace> traces = bench.trace(count, [&] { spin(length, rig.stream.get()); });
   if (traces.empty()) throw Unsupported("CUPTI is not available");
-  return [traces, length, next = std::size_t{0}]() mutable {
-    return Reading{.time = traces[next++ % traces.size()].front().length(), .truth = length};
+  return [traces, truth, next = std::size_t{0}]() mutable {
+    return Reading{.time = traces[next++ % traces.size()].front().length(), .truth = truth};
   };
 }
 
@@ -79,8 +98,10 @@ void add_kernel_timers(Suite& suite) {
                     .axes = {fmt::format("length_us:{}", length_us)}};
     };
     for (const Timer timer : timers) {
-      add_probe<Rig>(suite, id(timer.name), iterations, [=](Rig& rig) {
-        return Reading{.time = timer.read(rig, length), .truth = length};
+      add_readings(suite, id(timer.name), iterations, [=] {
+        return [=, truth = true_length(length), rig = std::make_shared<Rig>()] {
+          return Reading{.time = timer.read(*rig, length), .truth = truth};
+        };
       });
     }
     add_readings(suite, id("cupti"), iterations, [=, bench = &suite.bench()] {

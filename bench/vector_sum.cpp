@@ -32,7 +32,7 @@ void add_vector_sum(Suite& suite) {
   }
   for (const std::size_t size : suite.sizes_or({full_size})) {
     for (const std::uint32_t rounds : dial)
-      suite.add_pipelines(problem({size, rounds}), Coverage::brief);
+      suite.add_pipelines(problem({size, rounds}), Coverage::brief_and_auto);
     for (const std::size_t offset : {0, 1}) {
       for (const bool thrust : {true, false}) suite.add_kernel(problem({size, 0, thrust, offset}));
     }

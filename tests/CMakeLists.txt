@@ -12,6 +12,7 @@ endfunction()
 streamlap_tests(streamlap-tests
   SOURCES
     support/host_side_test.cpp runner/harness_test.cpp results/results_test.cpp kernels/reference_test.cpp
+    measure/against_best_test.cpp
     measure/distortions_test.cpp measure/intervals_test.cpp plan/checker_test.cpp
     plan/input_test.cpp model/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
   LIBRARIES streamlap::runner nlohmann_json::nlohmann_json)
@@ -25,6 +26,7 @@ if(STREAMLAP_CUDA)
   streamlap_tests(streamlap-fake-tests
     SOURCES
       fake_gpu/fake_gpu_test.cpp
+      measure/suite_test.cpp
     LIBRARIES streamlap_harness_on_fake)
 
   streamlap_tests(streamlap-gpu-tests

@@ -18,7 +18,7 @@ std::string verdict(const Advice& advice) {
     return fmt::format("Use {}: predicted to be {:.2f} times as fast as one stream.",
                        describe(advice.spec), advice.serial / advice.predicted);
   }
-  if (advice.limit == "launch") {
+  if (advice.limit == "launch" || advice.limit == "serial") {
     return "Streams cannot help: the work is so short that more calls would cost more than they "
            "hide.";
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -9,6 +10,9 @@
 #include "streamlap/units.hpp"
 
 namespace streamlap {
+
+// How many schedules a problem gets when no flag says otherwise.
+enum class Coverage : std::uint8_t { brief, brief_and_auto, every_schedule };
 
 // How the table on standard output looks.
 struct ConsoleStyle {

@@ -6,19 +6,29 @@
 #include <vector>
 
 #include "streamlap/case.hpp"
-#include "streamlap/detail/measure/grid.hpp"
-#include "streamlap/detail/measure/pipeline_case.hpp"
+#include "streamlap/options.hpp"
+#include "streamlap/plan.hpp"
+#include "streamlap/verified_workload.hpp"
 
 namespace streamlap {
 
-// The cases of a benchmark program, in the order in which they will run.
+class Workbench;
+struct PipelineCase;
+
+// Makes a plan for a workload's shape. It may throw `Unsupported`, which skips the case.
+using Planner = std::function<Plan(const Shape&)>;
+
+// The cases of a benchmark program, in the order in which they will run. `run_benchmarks` hands one
+// to your function to fill. Adding a case touches no GPU, and a filter may leave it out later.
+// Cases that share a `SharedProblem` and follow each other fill its inputs only once.
 class Suite {
  public:
   using SharedProblem = std::shared_ptr<const ProblemSpec>;
 
   explicit Suite(Workbench& bench) : bench_(&bench) {}
 
-  // Every schedule and the kernel alone, for a workload that is constructed from its size.
+  // Every schedule and the kernel alone, for a `VerifiedWorkload` that is constructed from its
+  // size. `--sizes` replaces `default_sizes`.
   template <class SizedWorkload>
   void add_workload(const std::string& name, const std::vector<std::size_t>& default_sizes) {
     for (const std::size_t size : sizes_or(default_sizes)) {
@@ -30,30 +40,41 @@ class Suite {
     }
   }
 
+  // `pipeline` cases for a grid of schedules. `--streams`, `--chunks` and `--sweep` change it.
   void add_pipelines(const ProblemSpec& problem, Coverage coverage);
+  // One `pipeline` case. The flags give the spec its devices and memory limit.
   void add_pipeline(const SharedProblem& problem, PlanSpec spec);
   // A plan of the caller's own making, under a schedule name of their choice.
   void add_pipeline(const SharedProblem& problem, const std::string& schedule, Memory memory,
                     Planner planner);
+  // The schedule `auto`: whichever plan the tuner picks for this kind of memory.
   void add_tuned_pipeline(const SharedProblem& problem, Memory memory);
+  // A `kernel` case: the whole problem's launch on resident data, with a cold cache.
   void add_kernel(const ProblemSpec& problem);
+  // A case with a measurement of the caller's own. One that runs out of memory is skipped.
   void add(Case benchmark);
 
   [[nodiscard]] std::vector<std::size_t> sizes_or(const std::vector<std::size_t>& defaults) const {
     return options().sizes.empty() ? defaults : options().sizes;
   }
-  [[nodiscard]] const Options& options() const { return bench_->options(); }
+  // The command line, as parsed.
+  [[nodiscard]] const Options& options() const;
+  // For measurements of the caller's own; streamlap/detail/measure/workbench.hpp declares it.
   [[nodiscard]] Workbench& bench() const { return *bench_; }
   [[nodiscard]] const std::vector<Case>& cases() const { return cases_; }
 
  private:
-  void add(const PipelineCase& pipeline);
+  void add(PipelineCase pipeline);
 
   Workbench* bench_;
   std::vector<Case> cases_;
+  // Of the last problem added, so that its workload is not made again for each of its cases.
+  SharedProblem shaped_problem_;
+  Shape shape_;
 };
 
-// A whole `main`. `commit` goes into the results unless `--commit` gives another.
+// A whole `main`: parses the flags, calls `define`, runs the cases and returns the exit status.
+// `commit` goes into the results unless `--commit` gives another.
 int run_benchmarks(int argc, char** argv, const std::function<void(Suite&)>& define,
                    const std::string& commit = "");
 

@@ -18,12 +18,16 @@ struct GridBuilder {
   const Shape* shape;
   std::vector<PlanSpec> specs;
 
+  void add(const PlanSpec& spec) {
+    if (unsuitable(*shape, spec).empty() && std::ranges::count(specs, spec) == 0)
+      specs.push_back(spec);
+  }
+
   // No chunk counts means one chunk a stream.
   void add(Schedule schedule, Memory memory, const Counts& streams, const Counts& chunks = {}) {
     for (const std::size_t stream_count : streams) {
       for (const std::size_t chunk_count : chunks.empty() ? Counts{stream_count} : chunks) {
-        const PlanSpec spec{schedule, memory, stream_count, chunk_count};
-        if (unsuitable(*shape, spec).empty()) specs.push_back(spec);
+        add({schedule, memory, stream_count, chunk_count});
       }
     }
   }
@@ -70,17 +74,21 @@ void add_full(GridBuilder& grid) {
 }
 
 void add_every_schedule(GridBuilder& grid) {
-  grid.add(depth, pinned, {2, 4, 8, 16, 32});
-  grid.add(depth, pinned, {2, 4, 8}, {16, 64});
-  grid.add(breadth, pinned, {2, 4, 8, 16, 32});
-  grid.add_engine_schedules({4, 8});
-  grid.add_ordinary_memory({4}, {});
+  grid.add(depth, pinned, {2, 4, 8});
+  grid.add(depth, pinned, {4}, {16});
+  grid.add(breadth, pinned, {4});
+  grid.add_engine_schedules({8});
+  grid.add(serial, pageable, {1});
+  grid.add(engines, registered, {engine_streams}, {4});
   grid.add_staged({staging_threads});
 }
 
-void add_brief(GridBuilder& grid) {
-  grid.add(depth, pinned, {4}, {4, 32});
-  grid.add(engines, pinned, {engine_streams}, {32});
+void add_rest_of_every_schedule(GridBuilder& grid) {
+  grid.add(depth, pinned, {16, 32});
+  grid.add(depth, pinned, {2, 4, 8}, {16, 64});
+  grid.add(breadth, pinned, {2, 4, 8, 16, 32});
+  grid.add_engine_schedules({4});
+  grid.add_ordinary_memory({4}, {});
 }
 
 }  // namespace
@@ -88,7 +96,8 @@ void add_brief(GridBuilder& grid) {
 Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options) {
   GridBuilder grid{&shape};
   const bool as_asked = !options.streams.empty() || !options.chunks.empty();
-  const bool wide = as_asked || options.full_sweep || coverage == Coverage::every_schedule;
+  const bool by_flags = as_asked || options.full_sweep;
+  const bool wide = by_flags || coverage == Coverage::every_schedule;
   grid.add(serial, pinned, {1});
   if (as_asked) {
     add_as_asked(grid, options);
@@ -97,12 +106,32 @@ Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options
   } else if (wide) {
     add_every_schedule(grid);
   } else {
-    add_brief(grid);
+    grid.add(engines, pinned, {engine_streams}, {32});
   }
-  if (!wide)
-    return {grid.specs, coverage == Coverage::brief ? std::vector<Memory>{} : std::vector{pinned}};
-  grid.add(zero_copy, mapped, {1});
-  return {grid.specs, {pinned, staged}};
+  if (wide) grid.add(zero_copy, mapped, {1});
+
+  Grid result{grid.specs};
+  if (wide || coverage == Coverage::brief_and_auto) result.tuned.push_back(pinned);
+  if (wide) result.tuned.push_back(staged);
+  if (!wide) {
+    grid.add(depth, pinned, {4}, {4, 32});
+  } else if (!by_flags) {
+    add_rest_of_every_schedule(grid);
+  }
+  result.on_request.assign(grid.specs.begin() + std::ssize(result.specs), grid.specs.end());
+  return result;
 }
+
+std::vector<PlanSpec> rival_specs(const Shape& shape, const Options& options) {
+  GridBuilder grid{&shape, pipeline_grid(shape, Coverage::every_schedule, options).specs};
+  grid.add(depth, pinned, {8}, {32});
+  grid.add(engines, pinned, {engine_streams}, {32});
+  grid.add(taper, pinned, {engine_streams}, {4, 16});
+  grid.add({.schedule = zero_copy, .memory = mapped, .replay = true});
+  std::erase_if(grid.specs, [](const PlanSpec& spec) { return !starts_pinned(spec.memory); });
+  return grid.specs;
+}
+
+int means_of_crossing(const PlanSpec& spec) { return spec.memory == mapped ? 1 : 0; }
 
 }  // namespace streamlap

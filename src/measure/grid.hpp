@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "streamlap/options.hpp"
@@ -8,15 +7,19 @@
 
 namespace streamlap {
 
-// How many schedules a problem gets when no flag says otherwise.
-enum class Coverage : std::uint8_t { brief, brief_and_auto, every_schedule };
-
 struct Grid {
   std::vector<PlanSpec> specs;
-  std::vector<Memory> tuned;  // an `auto` case for each
+  std::vector<Memory> tuned;         // an `auto` case for each
+  std::vector<PlanSpec> on_request;  // they seldom win, so they run only when a filter names them
 };
 
 // Only what suits the shape. It does not depend on the machine, so neither do names.
 Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options);
+
+// The plans from pinned memory that `against_best` screens, whichever rows are run.
+std::vector<PlanSpec> rival_specs(const Shape& shape, const Options& options);
+
+// The same number for plans whose bytes cross the link in the same way.
+int means_of_crossing(const PlanSpec& spec);
 
 }  // namespace streamlap

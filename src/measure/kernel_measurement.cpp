@@ -72,6 +72,7 @@ class KernelMeasurement : public Measurement {
     figures.items_per_second = per_second(size_, mean);
     if (gate_.stays_open())
       figures.label = plan_.shape.waits_on_host ? "host waits: no gate" : "no gate";
+    add_to_label(figures, problem_->workload().row_label());
     return figures;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include <cuda_runtime_api.h>
 
@@ -16,6 +17,9 @@ struct GateFlags {
 };
 
 void hold_until_opened(GateFlags* flags, Microseconds timeout, cudaStream_t stream);
+
+// Writes the step by which the clock that `spin` watches advances. `tick_ns` is pinned.
+void read_clock_tick(std::uint64_t* tick_ns, cudaStream_t stream);
 
 // Pulls `bytes` of zeros through the L2 cache.
 void read_zeros(void* zeros, std::size_t bytes, cudaStream_t stream);

@@ -1,9 +1,13 @@
 #include "streamlap/detail/measure/pipeline_case.hpp"
 
 #include <algorithm>
+#include <system_error>
+
+#include <sys/mman.h>
 
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/measure/pipeline_run.hpp"
 #include "streamlap/tune.hpp"
 
 namespace streamlap {
@@ -14,13 +18,13 @@ constexpr Microseconds longest_delay = std::chrono::milliseconds(2);
 constexpr Microseconds shortest_delay{50};
 
 void run_and_verify(Problem& problem, Memory memory, Plan plan, ExecutorOptions options) {
-  Executor executor(problem.workload(), std::move(plan), std::move(options));
+  PipelineRun run(problem, memory, std::move(plan), std::move(options));
   // The first run loads kernels and captures graphs, which serialises it.
-  executor.run(problem.arrays(memory));
-  problem.poison(memory, executor.resources());
-  problem.restore(memory);
-  executor.run(problem.arrays(memory));
-  problem.verify(executor.results());
+  run.time();
+  run.poison();
+  run.restore();
+  run.run();
+  run.verify();
 }
 
 // Holding back one kind of step lets any step that is not ordered after it overtake. The first is
@@ -33,6 +37,15 @@ auto delay_before(StepKind kind, const Plan& plan) {
   };
 }
 
+std::shared_ptr<std::optional<PlanSpec>> spec_shared_with_children() {
+  using Slot = std::optional<PlanSpec>;
+  static_assert(std::is_trivially_copyable_v<Slot>);
+  void* memory =
+      mmap(nullptr, sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  return {new (memory) Slot, [](Slot* slot) { munmap(slot, sizeof(Slot)); }};
+}
+
 }  // namespace
 
 Plan PipelineCase::plan(Workbench& bench) const {
@@ -43,6 +56,7 @@ Plan PipelineCase::plan(Workbench& bench) const {
   }
   Problem& live = bench.problem(problem);
   const Options& options = bench.options();
+  live.restore(memory);
   return tune_in_place(live.workload(), live.arrays(memory), memory,
                        {bench.profile(), options.devices, options.device_memory});
 }
@@ -61,6 +75,17 @@ void rerun_pipeline(const PipelineCase& pipeline, Workbench& bench, RacePass pas
   for (const StepKind kind : {StepKind::upload, StepKind::compute, StepKind::download}) {
     run_and_verify(problem, pipeline.memory, plan, {devices, delay_before(kind, plan)});
   }
+}
+
+std::function<void(RacePass)> race_passes(const PipelineCase& pipeline, Workbench& bench) {
+  if (pipeline.planner)
+    return [pipeline, &bench](RacePass pass) { rerun_pipeline(pipeline, bench, pass); };
+  return [pipeline, &bench, chosen = spec_shared_with_children()](RacePass pass) {
+    if (!*chosen) *chosen = pipeline.plan(bench).spec;
+    PipelineCase fixed = pipeline;
+    fixed.planner = [spec = **chosen](const Shape& shape) { return make_plan(shape, spec); };
+    rerun_pipeline(fixed, bench, pass);
+  };
 }
 
 }  // namespace streamlap

@@ -5,10 +5,9 @@
 
 #include "streamlap/detail/measure/workbench.hpp"
 #include "streamlap/executor.hpp"
+#include "streamlap/suite.hpp"
 
 namespace streamlap {
-
-using Planner = std::function<Plan(const Shape&)>;
 
 // A problem and a way to run it. With no planner, the plan is tuned.
 struct PipelineCase {
@@ -16,6 +15,8 @@ struct PipelineCase {
   std::shared_ptr<const ProblemSpec> problem;
   Memory memory = Memory::pinned;
   Planner planner;
+  // Gets the pass from which the busy times come.
+  std::function<void(const Trace&)> keep_trace;
 
   [[nodiscard]] Plan plan(Workbench& bench) const;
 };
@@ -24,5 +25,9 @@ std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Work
 
 // Runs and verifies, with no proof of the plan first: that would hide what the run can show.
 void rerun_pipeline(const PipelineCase& pipeline, Workbench& bench, RacePass pass);
+
+// `rerun_pipeline` as a case's `rerun`. A tuned plan is chosen in the first pass and kept for the
+// others, also for those in processes that are forked after this call.
+std::function<void(RacePass)> race_passes(const PipelineCase& pipeline, Workbench& bench);
 
 }  // namespace streamlap

@@ -40,7 +40,7 @@ class Problem {
   void poison(Memory memory, const Resources& resources);
   void verify(const HostArrays& results) const { workload_->verify(inputs_, results); }
 
-  // Measured once, for all of the problem's cases.
+  // Room for a caller's own measurements to keep what a problem's cases share. Ours keep nothing.
   struct Shared {
     std::optional<Microseconds> kernel_alone;
     std::map<Memory, Microseconds> serial;

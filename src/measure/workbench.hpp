@@ -20,7 +20,9 @@ namespace streamlap {
 // The GPU, and what cases share because it is slow to set up. It uses CUDA only once opened.
 class Workbench : public Machine {
  public:
-  explicit Workbench(Options options) : options_(std::move(options)) {}
+  // Without a profile, the machine is calibrated when a case first needs one.
+  explicit Workbench(Options options, std::optional<MachineProfile> profile = {})
+      : options_(std::move(options)), profile_(std::move(profile)) {}
 
   void open(RunInfo& run) override;
   std::vector<std::string> distortions() override;
@@ -30,6 +32,8 @@ class Workbench : public Machine {
   [[nodiscard]] const Options& options() const { return options_; }
   const MachineProfile& profile();
   ColdTimer& cold_timer();
+  // Its device memory would otherwise be missing for whichever cases come after a `kernel` case.
+  void release_cold_timer() { cold_timer_.reset(); }
 
   // One problem lives at a time, which bounds the host memory. Either call ends the one before.
   Problem& problem(const std::shared_ptr<const ProblemSpec>& spec);
@@ -50,5 +54,9 @@ class Workbench : public Machine {
   std::shared_ptr<const ProblemSpec> live_spec_;
   std::optional<Problem> problem_;
 };
+
+inline void add_to_label(Figures& figures, const std::string& words) {
+  if (!words.empty()) figures.label += (figures.label.empty() ? "" : "; ") + words;
+}
 
 }  // namespace streamlap

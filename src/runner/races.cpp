@@ -36,10 +36,10 @@ Attempt attempt(const Case& pipeline, RacePass pass, Machine& machine) try {
   return {Result::wrong, error.what()};
 }
 
-[[noreturn]] void serialised_child(const std::vector<Case>& cases, Machine& machine,
-                                   std::span<Result> results) {
+[[noreturn]] void run_as_child(const std::vector<Case>& cases, RacePass pass, Machine& machine,
+                               std::span<Result> results) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // a signal to the parent alone must free the GPU too
-  setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
+  if (pass == RacePass::serialised) setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
   try {
     RunInfo run;
     machine.open(run);
@@ -47,19 +47,21 @@ Attempt attempt(const Case& pipeline, RacePass pass, Machine& machine) try {
     _exit(exit_no_gpu);  // the parent meets the same failure, and reports it
   }
   for (std::size_t index = 0; index < cases.size(); ++index) {
-    results[index] = attempt(cases[index], RacePass::serialised, machine).result;
+    results[index] = attempt(cases[index], pass, machine).result;
   }
   _exit(exit_fine);
 }
 
-std::vector<Result> serialised_results(const std::vector<Case>& cases, Machine& machine) {
+std::vector<Result> results_of_child(const std::vector<Case>& cases, RacePass pass,
+                                     Machine& machine) {
+  if (cases.empty()) return {};
   void* shared =
       mmap(nullptr, cases.size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
   const std::span results(static_cast<Result*>(shared), cases.size());
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
-  if (child == 0) serialised_child(cases, machine, results);
+  if (child == 0) run_as_child(cases, pass, machine, results);
   waitpid(child, nullptr, 0);
   std::vector<Result> copy(results.begin(), results.end());
   munmap(shared, cases.size());
@@ -90,7 +92,11 @@ Verdict judge(const Case& pipeline, Result serialised, Machine& machine) {
 
 int check_races(const std::vector<Case>& cases, Machine& machine) {
   unsetenv("CUDA_LAUNCH_BLOCKING");
-  const std::vector<Result> serialised = serialised_results(cases, machine);
+  // A tuned case keeps the plan of its first pass, which must be made where launches do not block.
+  std::vector<Case> tuned = cases;
+  std::erase_if(tuned, [](const Case& pipeline) { return pipeline.id.schedule != "auto"; });
+  results_of_child(tuned, RacePass::normal, machine);
+  const std::vector<Result> serialised = results_of_child(cases, RacePass::serialised, machine);
   RunInfo run;
   machine.open(run);
 

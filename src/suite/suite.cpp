@@ -2,8 +2,14 @@
 
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "streamlap/detail/cuda/nvtx.hpp"
+#include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/measure/kernel_measurement.hpp"
+#include "streamlap/detail/measure/pipeline_case.hpp"
+#include "streamlap/detail/measure/timeline.hpp"
+#include "streamlap/detail/results/output_file.hpp"
 #include "streamlap/detail/runner/command.hpp"
 #include "streamlap/plan.hpp"
 
@@ -29,6 +35,13 @@ class InNamedRange : public Measurement {
   std::unique_ptr<Measurement> inner_;
 };
 
+// A card that is too small or too full is no fault of the case.
+auto skipping_without_memory(auto&& work) try { return work(); } catch (const CudaError& error) {
+  if (error.status() != cudaErrorMemoryAllocation) throw;
+  throw Unsupported(fmt::format("out of memory, with {} free on the device: {}",
+                                format_bytes(free_device_bytes()), error.what()));
+}
+
 CaseId id_of(const char* family, const ProblemSpec& problem, std::string_view schedule = "",
              std::string_view memory = "") {
   return {
@@ -38,10 +51,18 @@ CaseId id_of(const char* family, const ProblemSpec& problem, std::string_view sc
 
 }  // namespace
 
+const Options& Suite::options() const { return bench_->options(); }
+
 void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
   const auto shared = std::make_shared<const ProblemSpec>(problem);
-  const Grid grid = pipeline_grid(problem.make()->shape(), coverage, options());
+  shaped_problem_ = shared;
+  shape_ = problem.make()->shape();
+  const Grid grid = pipeline_grid(shape_, coverage, options());
   for (const PlanSpec& spec : grid.specs) add_pipeline(shared, spec);
+  for (const PlanSpec& spec : grid.on_request) {
+    add_pipeline(shared, spec);
+    cases_.back().on_request = true;
+  }
   for (const Memory memory : grid.tuned) add_tuned_pipeline(shared, memory);
 }
 
@@ -65,16 +86,20 @@ void Suite::add_tuned_pipeline(const SharedProblem& problem, Memory memory) {
   add_pipeline(problem, "auto", memory, nullptr);
 }
 
-void Suite::add(const PipelineCase& pipeline) {
-  const auto kept = std::make_shared<const PipelineCase>(pipeline);
-  const Shape shape = pipeline.problem->make()->shape();
+void Suite::add(PipelineCase pipeline) {
+  if (std::exchange(shaped_problem_, pipeline.problem) != pipeline.problem)
+    shape_ = pipeline.problem->make()->shape();
+  if (const std::filesystem::path& folder = options().timeline_folder; !folder.empty()) {
+    pipeline.keep_trace = [folder, name = pipeline.id.name()](const Trace& trace) {
+      write_whole_file(folder / timeline_file_name(name), chrome_trace(trace, name));
+    };
+  }
   const bool is_long =
-      starts_pinned(pipeline.memory) && bytes_up(shape) + bytes_down(shape) >= long_traffic;
-  add(Case{
-      .id = pipeline.id,
-      .set_up = [kept, bench = bench_] { return measure_pipeline(*kept, *bench); },
-      .default_seconds = is_long ? std::optional(seconds_for_long_traffic) : std::nullopt,
-      .rerun = [kept, bench = bench_](RacePass pass) { rerun_pipeline(*kept, *bench, pass); }});
+      starts_pinned(pipeline.memory) && bytes_up(shape_) + bytes_down(shape_) >= long_traffic;
+  add(Case{.id = pipeline.id,
+           .set_up = [pipeline, bench = bench_] { return measure_pipeline(pipeline, *bench); },
+           .default_seconds = is_long ? std::optional(seconds_for_long_traffic) : std::nullopt,
+           .rerun = race_passes(pipeline, *bench_)});
 }
 
 void Suite::add_kernel(const ProblemSpec& problem) {
@@ -86,8 +111,13 @@ void Suite::add_kernel(const ProblemSpec& problem) {
 
 void Suite::add(Case benchmark) {
   benchmark.set_up = [name = benchmark.id.name(), set_up = std::move(benchmark.set_up)] {
-    return std::make_unique<InNamedRange>(name, set_up);
+    return skipping_without_memory([&] { return std::make_unique<InNamedRange>(name, set_up); });
   };
+  if (benchmark.rerun) {
+    benchmark.rerun = [rerun = std::move(benchmark.rerun)](RacePass pass) {
+      skipping_without_memory([&] { rerun(pass); });
+    };
+  }
   cases_.push_back(std::move(benchmark));
 }
 

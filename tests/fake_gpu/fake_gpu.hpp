@@ -37,6 +37,7 @@ struct Machine {
 // Finishes pending work, and forgets errors, failures, calls, violations and peaks. What the
 // program has allocated stays valid.
 void reset(const Machine& machine = {});
+[[nodiscard]] Machine machine();
 
 struct Bytes {
   const void* begin = nullptr;

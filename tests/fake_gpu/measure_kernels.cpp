@@ -16,6 +16,12 @@ void hold_until_opened(GateFlags* flags, Microseconds timeout, cudaStream_t stre
   check_launch("gate");
 }
 
+void read_clock_tick(std::uint64_t* tick_ns, cudaStream_t stream) {
+  fake_gpu::launch(stream, [=] { *tick_ns = fake_gpu::machine().clock_tick.count(); },
+                   {{tick_ns, sizeof(*tick_ns)}});
+  check_launch("reading the clock's tick");
+}
+
 void read_zeros(void* zeros, std::size_t bytes, cudaStream_t stream) {
   fake_gpu::launch(stream, [] {}, {{zeros, bytes}});
   check_launch("emptying the L2 cache");

@@ -97,6 +97,7 @@ void fail(const Failure& failure) {
   runtime().failure_happened = false;
 }
 
+Machine machine() { return read(&Runtime::machine); }
 bool failure_happened() { return read(&Runtime::failure_happened); }
 std::vector<std::string_view> calls() { return read(&Runtime::calls); }
 std::size_t count_calls(std::string_view name) { return std::ranges::count(calls(), name); }

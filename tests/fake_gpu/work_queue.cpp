@@ -46,22 +46,22 @@ OperationPtr WorkQueue::submit(Work work, const std::vector<OperationPtr>& after
   return operation;
 }
 
-void WorkQueue::wait(Lock& lock, const OperationPtr& operation) {
-  const OperationPtr awaited = operation;  // the caller's may change while the lock is open
+// NOLINTBEGIN(*-unnecessary-value-param): the caller's pointer may change while the lock is open
+void WorkQueue::wait(Lock& lock, OperationPtr awaited) {
   demand(awaited);
   while (!is_done(awaited)) {
     if (!run_towards_demand(lock)) pause(lock);
   }
 }
 
-bool WorkQueue::query(Lock& lock, const OperationPtr& operation) {
-  const OperationPtr awaited = operation;
+bool WorkQueue::query(Lock& lock, OperationPtr awaited) {
   if (eager_) return is_done(awaited);
   demand(awaited);
   std::size_t steps = toss() ? unfinished_ : random_() % 3;
   while (steps > 0 && !is_done(awaited) && run_towards_demand(lock)) --steps;
   return is_done(awaited);
 }
+// NOLINTEND(*-unnecessary-value-param)
 
 void WorkQueue::wait_for_all(Lock& lock) {
   while (unfinished_ != 0) {
@@ -81,7 +81,7 @@ bool WorkQueue::run_one(Lock& lock, bool only_demanded) {
            (dropping_ || !operation->work.ready || operation->work.ready());
   });
   if (chosen == runnable_.end()) return false;
-  const OperationPtr operation = *chosen;
+  const OperationPtr operation = std::move(*chosen);
   runnable_.erase(chosen);
 
   Work work = std::exchange(operation->work, {});

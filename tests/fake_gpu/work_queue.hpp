@@ -41,9 +41,9 @@ class WorkQueue {
   void restart(std::uint64_t seed, bool eager, std::mutex& mutex);
 
   OperationPtr submit(Work work, const std::vector<OperationPtr>& after);
-  void wait(Lock& lock, const OperationPtr& operation);
-  // Makes progress towards `operation`, without waiting. True if it is done.
-  bool query(Lock& lock, const OperationPtr& operation);
+  void wait(Lock& lock, OperationPtr awaited);
+  // Makes progress towards `awaited`, without waiting. True if it is done.
+  bool query(Lock& lock, OperationPtr awaited);
   void wait_for_all(Lock& lock);
   // Until `restart`, operations end without running.
   void drop_work() { dropping_ = true; }

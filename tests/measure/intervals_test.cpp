@@ -56,7 +56,9 @@ TEST(Limit, IsTheBusiestEngineOnlyIfItIsBusyEnough) {
   const BusyTimes busy{Microseconds(10), Microseconds(20), Microseconds(71)};
   EXPECT_EQ(limit_of(busy, Microseconds(100), true), "d2h");
   EXPECT_EQ(limit_of(busy, Microseconds(110), true), "host");
-  EXPECT_EQ(limit_of(busy, Microseconds(110), false), "launch");
+  EXPECT_EQ(limit_of(busy, Microseconds(110), false), "serial");
+  EXPECT_EQ(limit_of(busy, Microseconds(110), false, Microseconds(75)), "launch");
+  EXPECT_EQ(limit_of(busy, Microseconds(200), false), "launch");
 }
 
 TEST(Timeline, KeepsNanosecondsOfALateClock) {

@@ -57,9 +57,10 @@ def measure_changes(base: Side, new: Side) -> Changes:
     on_host = described["memory"].isin(_ORDINARY_MEMORY) | described["family"].isin(
         _LATENCY_FAMILIES
     )
-    # A long serial case says `launch` too, only because its stages run in turn.
+    # Release 0.1 said `launch` for both, so a long case can say either.
+    no_busy_engine = described["limit"].isin(("launch", "serial"))
     mostly_kernel = base.typical("kernel") > base.typical("time") + np.log(0.5)
-    launch_bound = (described["limit"] == "launch") & ~(link_bound | mostly_kernel)
+    launch_bound = no_busy_engine & ~(link_bound | mostly_kernel)
 
     def assumed(figure: str, least: "float | pd.Series[float]") -> "pd.Series[float]":
         """Processes differ at least as much as repetitions do."""
@@ -89,11 +90,7 @@ def measure_changes(base: Side, new: Side) -> Changes:
     kernel_noise = assumed(
         "kernel", _STEADY_NOISE + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)
     )
-    loose_overlap = (
-        on_host
-        | (described["limit"] == "launch")
-        | (base.typical("time") < np.log(10 * _LONG_FLOOR_US))
-    )
+    loose_overlap = on_host | no_busy_engine | (base.typical("time") < np.log(10 * _LONG_FLOOR_US))
     overlap_noise = pd.Series(
         np.where(loose_overlap, _LOOSE_OVERLAP_NOISE, _STEADY_OVERLAP_NOISE), described.index
     )

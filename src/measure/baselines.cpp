@@ -1,0 +1,66 @@
+#include "streamlap/detail/measure/baselines.hpp"
+
+#include <algorithm>
+
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/nvtx.hpp"
+#include "streamlap/detail/execute/step_issuer.hpp"
+#include "streamlap/detail/measure/gate.hpp"
+#include "streamlap/detail/measure/pipeline_run.hpp"
+
+namespace streamlap {
+namespace {
+
+constexpr Microseconds sampling_budget = std::chrono::milliseconds(30);
+constexpr std::size_t concurrent_streams = 8;
+
+// The first run also loads and touches, which hardly shows in a long one.
+Microseconds after_warm_up(auto&& run) {
+  const Microseconds first = run();
+  if (first > sampling_budget / 3) return std::min(first, run());
+  return median(sample_briefly(run, sampling_budget / 3));
+}
+
+}  // namespace
+
+Microseconds kernel_alone_time(Problem& problem, std::size_t device_memory) {
+  const NvtxRange range("kernel alone");
+  Gate gate;
+  if (problem.shape().waits_on_host) gate.leave_open();
+  problem.restore(Memory::pinned);
+  return resident_kernel_time(
+      problem.workload(), problem.arrays(Memory::pinned), device_memory,
+      [&](cudaStream_t stream, const Enqueue& enqueue) { return gate.time(stream, enqueue); });
+}
+
+std::optional<Microseconds> concurrent_kernels_time(Problem& problem, std::size_t device_memory) {
+  const NvtxRange range("kernel alone");
+  const Plan plan = make_plan(
+      problem.shape(),
+      {.schedule = Schedule::breadth, .streams = concurrent_streams, .chunks = concurrent_streams});
+  if (plan.arena_bytes > std::min(device_memory, device_memory_or_most(0))) return std::nullopt;
+  problem.restore(Memory::pinned);
+  const Resources resources(plan, {});
+  StepIssuer issuer(problem.workload(), plan, resources, problem.arrays(Memory::pinned));
+  const auto issue_all_but_copies = [&] {
+    for (const Step& step : plan.steps) {
+      if (step.kind != StepKind::upload && step.kind != StepKind::download) issuer.issue(step);
+    }
+  };
+  for (const Step& step : plan.steps) {
+    if (step.kind == StepKind::upload) issuer.issue(step);
+  }
+  synchronize_device();
+  return after_warm_up([&] { return time_between_events(resources, issue_all_but_copies); });
+}
+
+Microseconds serial_time(Problem& problem, Memory memory, std::size_t device_memory) {
+  const NvtxRange range("serial baseline");
+  if (starts_pinned(memory)) memory = Memory::pinned;
+  PipelineRun serial(
+      problem, memory,
+      make_plan(problem.shape(), {.memory = memory, .device_memory = device_memory}));
+  return after_warm_up([&] { return serial.time(); });
+}
+
+}  // namespace streamlap

@@ -1,0 +1,77 @@
+#include "streamlap/detail/measure/bound.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/cuda/nvtx.hpp"
+
+namespace streamlap {
+namespace {
+
+using enum LinkFloor::Direction;
+
+// A direction shorter than this share of the bound will not come to decide it.
+constexpr double contending_share = 0.7;
+// One sample of this length is hardly moved by a stray delay.
+constexpr Microseconds steady_length = std::chrono::milliseconds(2);
+
+// Delays only add time, so of two middle samples the lower is the truer.
+Microseconds lower_median(std::vector<Microseconds> samples) {
+  std::ranges::sort(samples);
+  return samples[(samples.size() - 1) / 2];
+}
+
+}  // namespace
+
+Bound::Bound(const LinkFloor& floor, Microseconds kernels)
+    : floor_(&floor),
+      kernels_(kernels),
+      ways_{Way{up, false}, Way{up, true}, Way{down, false}, Way{down, true}} {
+  // Loading a kernel behind the gate could deadlock.
+  kernel_copy(nullptr, nullptr, 0, stream_.get());
+  stream_.synchronize();
+  for (Way& way : ways_) {
+    if (floor.copies(way.direction).empty()) continue;
+    way.time = time_of(way);
+    if (way.time < steady_length) way.time = std::min({way.time, time_of(way), time_of(way)});
+  }
+}
+
+void Bound::sample() {
+  for (std::size_t tried = 0; tried < ways_.size(); ++tried) {
+    Way& way = ways_.at(turn_++ % ways_.size());
+    if (floor_->copies(way.direction).empty()) continue;
+    if (best_of(way.direction) >= contending_share * longest())
+      return way.samples.push_back(time_of(way));
+  }
+}
+
+Microseconds Bound::take() {
+  for (Way& way : ways_) {
+    if (!way.samples.empty()) way.time = lower_median(std::exchange(way.samples, {}));
+  }
+  return longest();
+}
+
+Microseconds Bound::time_of(const Way& way) {
+  const NvtxRange range("bound");
+  return gate_.time(stream_.get(), [&] {
+    for (const auto& [to, from, bytes] : floor_->copies(way.direction)) {
+      if (way.by_kernel) {
+        kernel_copy(to, from, bytes, stream_.get());
+      } else {
+        copy_async(to, from, bytes, cudaMemcpyDefault, stream_.get());
+      }
+    }
+  });
+}
+
+Microseconds Bound::best_of(LinkFloor::Direction direction) const {
+  const std::size_t first = direction == up ? 0 : 2;
+  return std::min(ways_.at(first).time, ways_.at(first + 1).time);
+}
+
+Microseconds Bound::longest() const { return std::max({best_of(up), best_of(down), kernels_}); }
+
+}  // namespace streamlap

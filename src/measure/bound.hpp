@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "streamlap/detail/measure/gate.hpp"
+#include "streamlap/detail/measure/link_floor.hpp"
+
+namespace streamlap {
+
+// The least time that any plan can take: the longest of the upload alone, the download alone and
+// the kernels alone. Each direction goes by the faster of a copy engine and a kernel, between gated
+// events, since a plan can launch and wait more cheaply than a copy call does.
+class Bound {
+ public:
+  // It uses the floor's buffers, and times each direction both ways.
+  Bound(const LinkFloor& floor, Microseconds kernels);
+
+  // One more sample. The directions that can decide the bound, and their two ways, take turns.
+  void sample();
+  // From the samples since the last call, and from older ones for a way that has had no turn.
+  Microseconds take();
+
+ private:
+  struct Way {
+    LinkFloor::Direction direction{};
+    bool by_kernel = false;
+    Microseconds time{};
+    std::vector<Microseconds> samples;
+  };
+
+  Microseconds time_of(const Way& way);
+  [[nodiscard]] Microseconds best_of(LinkFloor::Direction direction) const;
+  [[nodiscard]] Microseconds longest() const;
+
+  const LinkFloor* floor_;
+  Microseconds kernels_;
+  Stream stream_{"bound"};
+  Gate gate_;
+  std::array<Way, 4> ways_;
+  std::size_t turn_ = 0;
+};
+
+}  // namespace streamlap

@@ -1,0 +1,224 @@
+// The real suite, from its cases to their verified figures, on the fake GPU.
+#include "streamlap/suite.hpp"
+
+#include <atomic>
+#include <map>
+#include <numeric>
+
+#include <gmock/gmock.h>
+
+#include "streamlap/detail/measure/workbench.hpp"
+#include "tests/fake_gpu/fake_gpu.hpp"
+
+namespace streamlap {
+namespace {
+
+using fake_gpu::Order;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr std::size_t items = 3000;
+
+enum class Fault : std::uint8_t { none, stops_writing, wrong_offset };
+
+// out = in + index, and total += in. Its fault begins when `faulty` is set.
+struct AddIndex : VerifiedWorkload {
+  Fault fault;
+  std::shared_ptr<std::atomic<bool>> faulty;
+
+  AddIndex(Fault planted, std::shared_ptr<std::atomic<bool>> when)
+      : fault(planted), faulty(std::move(when)) {}
+
+  [[nodiscard]] Shape shape() const override {
+    return {.items = items,
+            .arrays = {{"in", Role::in, sizeof(int)},
+                       {"out", Role::out, sizeof(int)},
+                       {"total", Role::in_out, sizeof(int)}}};
+  }
+
+  void launch(const Chunk& chunk, cudaStream_t stream) const override {
+    const auto body = [this, chunk] {
+      const Fault now = *faulty ? fault : Fault::none;
+      const auto array = [&](std::size_t index) {
+        return static_cast<int*>(fake_gpu::host_address(chunk.arrays[index]));
+      };
+      const int* in = array(0);
+      int* out = array(1);
+      int* total = array(2);
+      const std::size_t first = now == Fault::wrong_offset ? 0 : chunk.offset;
+      for (std::size_t i = 0; i < chunk.count; ++i) {
+        if (now != Fault::stops_writing) out[i] = in[i] + static_cast<int>(first + i);
+        total[i] += in[i];
+      }
+    };
+    const std::size_t bytes = chunk.count * sizeof(int);
+    fake_gpu::launch(
+        stream, body,
+        {{chunk.arrays[0], bytes}, {chunk.arrays[1], bytes}, {chunk.arrays[2], bytes}});
+  }
+
+  void fill(const HostArrays& inputs) const override {
+    std::iota(inputs[0].as<int>().begin(), inputs[0].as<int>().end(), 7);
+    std::ranges::fill(inputs[2].as<int>(), 1000);
+  }
+
+  void verify(const HostArrays& inputs, const HostArrays& results) const override {
+    const auto in = inputs[0].as<int>();
+    expect_values("out", results[1].as<int>(),
+                  [&](std::size_t i) { return in[i] + static_cast<int>(i); });
+    expect_values("total", results[2].as<int>(), [&](std::size_t i) { return in[i] + 1000; });
+  }
+
+  [[nodiscard]] std::string row_label() const override { return "the workload's word"; }
+};
+
+// Calibrating on the fake would take seconds, and measure nothing.
+MachineProfile given_profile() {
+  return {"Fake GPU", 2, 50, 50, 40, 40, 45, 45, 40, 2, 3, 1, 1, 1, 2, 2, 5};
+}
+
+class SuiteOnFake : public testing::Test {
+ protected:
+  void open(const fake_gpu::Machine& machine, Fault fault = Fault::none) {
+    suite_.reset();
+    bench_.reset();
+    fake_gpu::reset(machine);
+    *faulty_ = false;
+    bench_.emplace(Options{.trace = false}, given_profile());
+    suite_.emplace(*bench_);
+    const ProblemSpec problem{.workload = "add", .size = items, .make = [=, this] {
+                                return std::make_unique<AddIndex>(fault, faulty_);
+                              }};
+    suite_->add_pipelines(problem, Coverage::every_schedule);
+    suite_->add_kernel(problem);
+  }
+
+  const Case& named(const std::string& part) const {
+    const auto found = std::ranges::find_if(suite_->cases(), [&](const Case& benchmark) {
+      return benchmark.id.name().find(part) != std::string::npos;
+    });
+    if (found == suite_->cases().end()) throw std::logic_error("no case has " + part);
+    return *found;
+  }
+
+  // As the runner does it. A fault begins with the last iteration, after right results were left.
+  Figures measure(const Case& benchmark) {
+    *faulty_ = false;
+    const auto measurement = benchmark.set_up();
+    RunningMean time;
+    for (const bool last : {false, true}) {
+      measurement->prepare(last);
+      *faulty_ = last;
+      time.add(measurement->iterate());
+    }
+    return measurement->conclude(time.take());
+  }
+
+  // The reason for each skip, by name. Anything but a verified row or a skip fails the test.
+  std::map<std::string, std::string> run_default_cases() {
+    std::map<std::string, std::string> skips;
+    for (const Case& benchmark : suite_->cases()) {
+      if (benchmark.on_request || benchmark.id.family == "kernel") continue;
+      try {
+        EXPECT_EQ(measure(benchmark).verified, 1);
+      } catch (const Unsupported& reason) {
+        skips[benchmark.id.name()] = reason.what();
+      } catch (const std::exception& error) {
+        ADD_FAILURE() << benchmark.id.name() << ": " << error.what();
+      }
+    }
+    EXPECT_TRUE(bench_->usable());
+    EXPECT_THAT(fake_gpu::violations(), IsEmpty());
+    return skips;
+  }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> faulty_ = std::make_shared<std::atomic<bool>>();
+  std::optional<Workbench> bench_;
+  std::optional<Suite> suite_;
+};
+
+TEST_F(SuiteOnFake, EveryDefaultCaseIsVerifiedInEachOrder) {
+  for (const Order order : {Order::lazy, Order::eager}) {
+    open({.order = order, .seed = 1});
+    EXPECT_THAT(run_default_cases(), IsEmpty());
+  }
+}
+
+TEST_F(SuiteOnFake, AnEarlierRunsResultsCannotPassForTheLast) {
+  open({}, Fault::stops_writing);
+  for (const char* name :
+       {"serial/pinned", "depth/pinned", "graph/pinned", "zero_copy/mapped", "serial/pageable",
+        "engines/registered", "depth/staged", "auto/staged"}) {
+    EXPECT_THROW(measure(named(name)), WrongResult) << name;
+  }
+}
+
+TEST_F(SuiteOnFake, AWrongOffsetIsNamedByItsIndex) {
+  open({}, Fault::wrong_offset);
+  EXPECT_THAT([&] { measure(named("streams:2/chunks:2")); },
+              testing::ThrowsMessage<WrongResult>(HasSubstr("of 'out'")));
+  EXPECT_EQ(measure(named("serial/pinned")).verified, 1);
+}
+
+TEST_F(SuiteOnFake, ACaseOnItsOwnHasAllItsFigures) {
+  open({});
+  const Figures figures = measure(named("auto/pinned"));
+  for (const auto member : {&Figures::against_best, &Figures::bound_us, &Figures::serial_us,
+                            &Figures::kernel_alone_us, &Figures::link_floor_us, &Figures::event_us})
+    EXPECT_GT(figures.*member, 0);
+  EXPECT_THAT(figures.label, testing::EndsWith("; the workload's word"));
+}
+
+TEST_F(SuiteOnFake, ACaseDoesTheSameWorkWhateverRanBefore) {
+  // The numbers of samples vary with the time, but the plans that are built do not.
+  const auto plans_built = [&] {
+    const std::size_t before = fake_gpu::count_calls("cudaMalloc");
+    measure(named("streams:4/chunks:16"));
+    return fake_gpu::count_calls("cudaMalloc") - before;
+  };
+  open({});
+  const std::size_t alone = plans_built();
+  measure(named("engines/pinned"));
+  EXPECT_EQ(plans_built(), alone);
+}
+
+TEST_F(SuiteOnFake, TheRaceCheckTunesOnce) {
+  open({});
+  const auto streams_made_in = [&](RacePass pass) {
+    const std::size_t before = fake_gpu::count_calls("cudaStreamCreate");
+    named("auto/pinned").rerun(pass);
+    return fake_gpu::count_calls("cudaStreamCreate") - before;
+  };
+  const std::size_t with_tuning = streams_made_in(RacePass::normal);
+  const std::size_t of_the_plan = streams_made_in(RacePass::serialised);
+  EXPECT_LT(of_the_plan, with_tuning);
+  EXPECT_EQ(streams_made_in(RacePass::normal), of_the_plan);
+  EXPECT_EQ(streams_made_in(RacePass::delayed), 3 * of_the_plan);
+}
+
+TEST_F(SuiteOnFake, DISABLED_OtherMachinesGiveARowOrASkipWithItsReason) {
+  for (const fake_gpu::Machine& machine :
+       {fake_gpu::Machine{.driver_version = 12040}, fake_gpu::Machine{.wsl2 = true},
+        fake_gpu::Machine{.coherent_pageable_memory = true},
+        fake_gpu::Machine{.clock_tick = std::chrono::microseconds(32)}}) {
+    open(machine);
+    for (const auto& [name, reason] : run_default_cases()) {
+      EXPECT_THAT(name, testing::Not(HasSubstr("/auto/"))) << reason;
+      EXPECT_NE(reason, "");
+    }
+  }
+}
+
+TEST_F(SuiteOnFake, AFullCardGivesARowOrASkipThatNamesTheMemory) {
+  for (const std::size_t bytes : {8 * kibi, 60 * kibi, 200 * kibi}) {
+    open({.device_memory = bytes});
+    const auto skips = run_default_cases();
+    for (const auto& [name, reason] : skips) EXPECT_THAT(reason, HasSubstr("memory")) << name;
+    EXPECT_EQ(skips.empty(), bytes == 200 * kibi);
+    EXPECT_THROW(measure(named("kernel/")), Unsupported);
+  }
+}
+
+}  // namespace
+}  // namespace streamlap
