@@ -1,10 +1,11 @@
 import csv
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from support import RECORDED, streamlap, write_rows
+from support import RECORDED, ROW, streamlap, write_rows
 
 FIGURES = {
     "timeline",
@@ -13,6 +14,7 @@ FIGURES = {
     "work_dial",
     "link",
     "kernels",
+    "kernel_inputs",
     "shared_memory",
     "timers",
     "hazards",
@@ -43,12 +45,78 @@ def whole(tmp_path_factory):
     return folder
 
 
-def test_a_whole_run_gives_every_figure_after_the_findings(whole):
+def test_a_whole_run_gives_every_figure_after_the_advice(whole):
     assert {path.stem for path in whole.glob("*.svg")} == FIGURES
     assert not any("mathdefault" in words_in(path) for path in whole.glob("*.svg"))
     page = (whole / "report.html").read_text()
-    assert page.index("Best is") < page.index("<img")
+    places = [page.index(f'id="{name}"') for name in ("advice", "timeline", "findings", "streams")]
+    assert places == sorted(places)
+    assert page.count("<li>") <= 4
+    assert "more streams than" not in page
     assert page.count(" src=") == page.count(' src="data:') == len(FIGURES)
+
+
+def pipeline(schedule, memory, size, time, **cells):
+    return ROW | {
+        "name": f"pipeline/sum/{schedule}/{memory}/size:{size}",
+        "family": "pipeline",
+        "workload": "sum",
+        "schedule": schedule,
+        "memory": memory,
+        "size": size,
+        "real_time": time,
+        "bytes_h2d": size,
+        "bytes_d2h": size,
+        "speedup": 1,
+        "efficiency": 1.38,
+        "bound_efficiency": 0.9,
+        "limit": "",
+        "label": "",
+        **cells,
+    }
+
+
+def text_of_report(folder, rows):
+    streamlap("report", write_rows(folder / "run.csv", rows), "-o", folder)
+    return " ".join(re.sub("<[^>]*>", " ", (folder / "report.html").read_text()).split())
+
+
+def test_the_advice_names_memory_schedule_gain_and_size(tmp_path):
+    rows = [
+        pipeline("taper", "pinned", 2**9, 10, speedup=1.01),
+        pipeline("taper", "pinned", 2**19, 100, speedup=1.2),
+        pipeline("auto", "pinned", 2**29, 1000, speedup=1.5, label="zero_copy; host waits"),
+        pipeline("serial", "pageable", 2**19, 500),
+        pipeline("auto", "staged", 2**19, 250),
+        pipeline("serial", "pageable", 2**29, 8160),
+        pipeline("auto", "staged", 2**29, 1020),
+        pipeline("", "pinned", 9, 50, family="frames", variant="pipeline", name="frames/a"),
+        pipeline("", "pinned", 9, 60, family="frames", variant="by_hand", name="frames/b"),
+    ]
+    page = text_of_report(tmp_path, [{"variant": ""} | row for row in rows])
+    assert "use auto (zero_copy): 1.50 times as fast as one stream at 1 GiB, and 0.90 of" in page
+    assert "It pays from 1 MiB (1.20 times, with taper/pinned), and not at 1 KiB." in page
+    assert "8.00 times as fast as plain copies" in page
+    assert "gains 2.50 times at 1 MiB. It gains under 5% at 1 GiB." in page
+    assert "by hand is 1.20 from pinned memory" in page
+    assert "1.38" not in page.split("Rows")[0]
+
+
+def test_rows_without_a_bound_fall_back_to_the_floor_and_say_so(tmp_path):
+    page = text_of_report(tmp_path, [pipeline("depth", "pinned", 64, 10, bound_efficiency="")])
+    assert "These rows have no bound" in page
+    assert "1.38" in page.split("Rows")[0]
+
+
+def test_a_beaten_bound_is_owned_up_to_and_arithmetic_is_no_fault(tmp_path):
+    heavy = {"family": "kernel", "name": "kernel/heavy", "efficiency": 0.02}
+    rows = [
+        pipeline("zero_copy", "mapped", 64, 10, bound_efficiency=1.2),
+        pipeline("", "", 64, 10, **heavy),
+    ]
+    page = text_of_report(tmp_path, rows)
+    assert "The bound is wrong for cases that beat it by over 3%: 1" in page
+    assert "0.02 arithmetic or latency" in page
 
 
 @pytest.mark.parametrize("width", [500, 1280])

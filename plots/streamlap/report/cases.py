@@ -1,5 +1,6 @@
 """The cases that a report shows: medians over the runs of the latest commit."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,9 @@ from streamlap import text
 from streamlap.results.columns import wanted
 from streamlap.results.rows import MEASURED
 
-PROBLEM = ["workload", "variant", "dtype", "size"]
+WORKLOAD = ["workload", "variant", "dtype"]
+# Such as `shape:4x4` or `radius:5`, which only the name has.
+_OTHER_AXES = re.compile(r"/(?!size:|streams:|chunks:|instance:)(\w+:[^/]+)")
 
 
 def eras(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
@@ -42,7 +45,9 @@ def summarise_cases(rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each benchmark that was measured."""
     by_case = rows[rows["status"] == MEASURED].groupby("key", observed=True, sort=False)
     words, numbers = ([name for name in names if name in rows] for names in wanted(detailed=True))
-    return by_case[words].first().astype(object).join(by_case[numbers].median())
+    cases = by_case[words].first().astype(object).join(by_case[numbers].median())
+    axes = [", ".join(_OTHER_AXES.findall(name)).replace(":", " ") for name in cases["name"]]
+    return cases.assign(axes=pd.Series(axes, cases.index, dtype=object))
 
 
 def family(cases: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -51,13 +56,55 @@ def family(cases: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def problems(cases: pd.DataFrame) -> list[pd.DataFrame]:
     """The pipelines of each workload, variant and size."""
-    return [group for _, group in family(cases, "pipeline").groupby(PROBLEM, sort=False)]
+    by_problem = family(cases, "pipeline").groupby([*WORKLOAD, "size", "axes"], sort=False)
+    return [group for _, group in by_problem]
 
 
-def title_of(cases: pd.DataFrame) -> str:
+def kernel_problems(cases: pd.DataFrame) -> list[pd.DataFrame]:
+    """The kernel variants that ran on each input."""
+    rows = family(cases, "kernel").dropna(subset="efficiency")
+    return [group for _, group in rows.groupby(["workload", "dtype", "size", "axes"], sort=False)]
+
+
+def kernel_ladders(cases: pd.DataFrame) -> list[pd.DataFrame]:
+    """For each workload and type, the input with the most variants, and of those the largest."""
+    ladders: dict[tuple[str, str], list[pd.DataFrame]] = {}
+    for problem in kernel_problems(cases):
+        first = problem.iloc[0]
+        ladders.setdefault((first["workload"], first["dtype"]), []).append(problem)
+    return [
+        max(rivals, key=lambda ladder: (len(ladder), ladder["size"].iloc[0]))
+        for rivals in ladders.values()
+    ]
+
+
+def lead_efficiency(cases: pd.DataFrame) -> tuple[str, str, str]:
+    """The columns of the limit and of its share, and its name. Release 0.1 measured no bound."""
+    if cases["bound_efficiency"].notna().any():
+        return "bound_us", "bound_efficiency", "bound"
+    return "floor_us", "efficiency", "floor"
+
+
+def workload_of(cases: pd.DataFrame, variant: str | None = None) -> str:
     first = cases.iloc[0]
-    words = " ".join(filter(None, first[["workload", "variant", "dtype"]]))
-    return text.printable(f"{words}, {text.count(first['size'])}")
+    words = [first["workload"], first["variant"] if variant is None else variant, first["dtype"]]
+    return text.printable(" ".join(filter(None, words)))
+
+
+def title_of(cases: pd.DataFrame, variant: str | None = None) -> str:
+    return f"{workload_of(cases, variant)}, {text.count(cases['size'].iloc[0])}"
+
+
+def schedule_in_words(case: Any) -> str:
+    if case["schedule"] == "auto":
+        chosen = case["label"].split("; ")[0]
+        return f"auto ({chosen})" if chosen else "auto"
+    counts = [
+        text.plural(int(case[column]), column[:-1])
+        for column in ("streams", "chunks")
+        if case[column] > 0
+    ]
+    return ", ".join([f"{case['schedule']} on {case['memory']} memory", *counts])
 
 
 def fastest(cases: pd.DataFrame) -> "pd.Series[Any]":

@@ -7,7 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamlap import style, text
-from streamlap.report.cases import axis, family
+from streamlap.report.cases import (
+    axis,
+    family,
+    fastest,
+    kernel_ladders,
+    kernel_problems,
+    workload_of,
+)
 
 _BAR_INCHES = 0.3
 _MOST_BARS = 40
@@ -38,7 +45,7 @@ def link_bandwidth(cases: pd.DataFrame) -> Figure | None:
             line["bytes_per_second"] / 1e9,
             color=colour,
             marker=marker,
-            linestyle="-" if memory == "pinned" else "--",
+            linestyle={"pinned": "-", "staged": ":"}.get(str(memory), "--"),
             label=f"{direction}, {memory}",
         )
     sizes = sorted(rows["size"].unique())
@@ -50,45 +57,47 @@ def link_bandwidth(cases: pd.DataFrame) -> Figure | None:
     return figure
 
 
-def _ladders(cases: pd.DataFrame) -> list[pd.DataFrame]:
-    rows = family(cases, "kernel").dropna(subset="efficiency")
-    largest = rows[rows["size"] == rows.groupby("workload")["size"].transform("max")]
-    return [ladder for _, ladder in largest.groupby(["workload", "dtype"], sort=False)]
-
-
-def kernel_ladders(cases: pd.DataFrame) -> Figure | None:
-    ladders = _ladders(cases)
-    if not ladders:
+def _efficiency_panels(groups: list[tuple[str, pd.DataFrame, "pd.Series[str]"]]) -> Figure | None:
+    """A panel for each title, rows and their labels."""
+    if not groups:
         return None
-    figure, panels = style.panels(len(ladders), 2, 0.8 + _BAR_INCHES * max(map(len, ladders)))
-    for axes, ladder in zip(panels, ladders, strict=True):
-        labels = [
-            f"{variant}, unaligned" if offset > 0 else variant
-            for variant, offset in zip(ladder["variant"], axis(ladder, "offset"), strict=True)
-        ]
-        _bars(
-            axes,
-            labels,
-            ladder["efficiency"],
-            (
-                f"{share:.2f}, {text.duration(time)}"
-                for share, time in zip(ladder["efficiency"], ladder["real_time"], strict=True)
-            ),
+    most = max(len(rows) for _, rows, _ in groups)
+    figure, panels = style.panels(len(groups), 2, 0.8 + _BAR_INCHES * most)
+    for axes, (title, rows, labels) in zip(panels, groups, strict=True):
+        notes = (
+            f"{share:.2f}, {text.duration(time)}"
+            for share, time in zip(rows["efficiency"], rows["real_time"], strict=True)
         )
+        _bars(axes, labels, rows["efficiency"], notes)
         axes.axvline(1, color="black", linestyle="--", linewidth=0.7, zorder=0)
-        first = ladder.iloc[0]
         axes.set(
-            title=text.printable(f"{first['workload']} {first['dtype']}"),
-            xlabel="efficiency",
-            xlim=(0, 1.45),
-            xticks=[0, 0.5, 1],
+            title=text.printable(title), xlabel="efficiency", xlim=(0, 1.6), xticks=[0, 0.5, 1]
         )
     return figure
 
 
+def kernel_variants(cases: pd.DataFrame) -> Figure | None:
+    return _efficiency_panels(
+        [(workload_of(ladder, ""), ladder, ladder["variant"]) for ladder in kernel_ladders(cases)]
+    )
+
+
+def kernel_inputs(cases: pd.DataFrame) -> Figure | None:
+    """The fastest variant on each input, for workloads that ran on several."""
+    best = pd.DataFrame(map(fastest, kernel_problems(cases)), columns=cases.columns)
+    groups = []
+    for _, inputs in best.groupby(["workload", "dtype"], sort=False):
+        if len(inputs) > 1:
+            rows = inputs.head(_MOST_BARS)
+            names = rows["axes"].where(rows["axes"] != "", rows["size"].map(text.count))
+            labels = rows["variant"] + ", " + names.str.removeprefix("shape ")
+            groups.append((workload_of(rows, ""), rows, labels))
+    return _efficiency_panels(groups)
+
+
 def static_against_dynamic(cases: pd.DataFrame) -> Figure | None:
     ratios = {}
-    for ladder in _ladders(cases):
+    for ladder in kernel_ladders(cases):
         times = ladder.groupby("variant", sort=False)["real_time"].first()
         for variant, time in times.items():
             static = str(variant).removesuffix("_runtime").replace("dynamic", "static")

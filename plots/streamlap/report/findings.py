@@ -1,84 +1,63 @@
-"""What a run found, in words."""
+"""The best case of each problem, and what limits it."""
 
-import math
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from streamlap import text
-from streamlap.report.cases import family, fastest, problems, title_of
+from streamlap.report.cases import (
+    family,
+    fastest,
+    kernel_ladders,
+    problems,
+    schedule_in_words,
+    title_of,
+)
 
 _LIMITS = {
-    "h2d": "The upload limits it.",
-    "d2h": "The download limits it.",
-    "kernel": "The kernel limits it.",
-    "host": "The host's own copies and waits limit it.",
-    "launch": (
-        "No engine is busy for most of the time: launches, or stages that run in turn, limit it."
-    ),
+    "h2d": "the upload",
+    "d2h": "the download",
+    "kernel": "the kernel",
+    "host": "the host's copies and waits",
+    "serial": "stages that run in turn",
+    "launch": "launches",
 }
-_MAPPED_LIMIT = "The kernel's own traffic across the link limits it."
+# From this share of a copy's speed, a kernel is taken to be waiting for memory.
+_MEMORY_BOUND = 0.7
+_MOST_BOUND_EFFICIENCY = 1.03
 
 
-@dataclass(frozen=True)
-class Finding:
-    subject: str
-    words: str
+def _limit_in_words(case: Any) -> str:
+    # Where kernels move the data, they are busy all the time, and the link holds them back.
+    if case["limit"] == "kernel" and case["link_floor_us"] > 2 * case["kernel_alone_us"]:
+        return "the link, which kernels cross"
+    # Release 0.1 had no `serial`.
+    if case["limit"] == "launch" and pd.isna(case["bound_us"]):
+        return "launches, or stages in turn"
+    return _LIMITS.get(case["limit"], "")
 
 
-def schedule_in_words(case: Any) -> str:
-    if case["schedule"] == "auto":
-        return f"auto ({case['label']})" if case["label"] else "auto"
-    counts = [
-        text.plural(int(case[column]), column[:-1])
-        for column in ("streams", "chunks")
-        if case[column] > 0
-    ]
-    return ", ".join([f"{case['schedule']} on {case['memory']} memory", *counts])
-
-
-def _distance(efficiency: float) -> str:
-    if efficiency > 1.02:
-        return f"It beats its floor by {1 - 1 / efficiency:.0%} (efficiency {efficiency:.2f})."
-    if efficiency >= 0.98:
-        return f"It is at the machine's limit (efficiency {efficiency:.2f})."
-    return (
-        f"It takes {1 / efficiency:.2f} times as long as its floor (efficiency {efficiency:.2f})."
-    )
-
-
-def _pipeline_finding(cases: pd.DataFrame) -> Finding:
-    best: Any = fastest(cases)
-    speedup = "" if math.isnan(best["speedup"]) else f", a speed-up of {best['speedup']:.2f}"
-    opening = "Best is" if len(cases) > 1 else "It ran as"
-    sentences = [
-        f"{opening} {schedule_in_words(best)}: {text.duration(best['real_time'])}{speedup}."
-    ]
-    if best["efficiency"] > 0:
-        sentences.append(_distance(best["efficiency"]))
-    crosses_link = (
-        "zero_copy" in best["schedule"] + best["label"]
-        and best["link_floor_us"] > best["kernel_alone_us"]
-    )
-    sentences.append(
-        _MAPPED_LIMIT
-        if crosses_link and best["limit"] == "kernel"
-        else _LIMITS.get(best["limit"], "")
-    )
-    return Finding(title_of(cases), " ".join(sentences).strip())
-
-
-def findings(cases: pd.DataFrame) -> list[Finding]:
-    found = [_pipeline_finding(problem) for problem in problems(cases)]
-    kernels = family(cases, "kernel").dropna(subset="efficiency")
-    for workload, ladder in kernels.groupby("workload", sort=False):
-        best = ladder.iloc[ladder["efficiency"].argmax()]
-        found.append(
-            Finding(
-                f"{workload} kernels",
-                f"{best['variant']} comes closest to the memory's limit: "
-                f"{text.duration(best['real_time'])}, efficiency {best['efficiency']:.2f}.",
-            )
-        )
+def best_pipelines(cases: pd.DataFrame) -> list[dict[Any, Any]]:
+    found = []
+    for problem in problems(cases):
+        best = fastest(problem)
+        words = {"plan": schedule_in_words(best), "limit": _limit_in_words(best)}
+        found.append(best.to_dict() | words | {"problem": title_of(problem)})
     return found
+
+
+def best_kernels(cases: pd.DataFrame) -> list[dict[Any, Any]]:
+    found = []
+    for ladder in kernel_ladders(cases):
+        best = fastest(ladder)
+        limit = (
+            "memory bandwidth"
+            if best["efficiency"] >= _MEMORY_BOUND
+            else "arithmetic or latency, so this floor does not judge it"
+        )
+        found.append({**best.to_dict(), "problem": title_of(ladder, ""), "limit": limit})
+    return found
+
+
+def past_the_bound(cases: pd.DataFrame) -> list[str]:
+    pipelines = family(cases, "pipeline")
+    return list(pipelines.loc[pipelines["bound_efficiency"] > _MOST_BOUND_EFFICIENCY, "name"])

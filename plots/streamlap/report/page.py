@@ -1,4 +1,4 @@
-"""Puts the findings, figures and rows on one page."""
+"""Puts the advice, findings, figures and rows on one page."""
 
 import base64
 import io
@@ -15,13 +15,16 @@ from matplotlib.figure import Figure
 from streamlap import style, text
 from streamlap.errors import InputError
 from streamlap.report import family_figures, pipeline_figures
-from streamlap.report.cases import latest_rows, summarise_cases
-from streamlap.report.findings import findings
+from streamlap.report.advice import advice
+from streamlap.report.cases import latest_rows, lead_efficiency, summarise_cases
+from streamlap.report.findings import best_kernels, best_pipelines, past_the_bound
 from streamlap.report.history import history
 from streamlap.results.load import load
 from streamlap.results.rows import FAILED, MEASURED, warnings_in
 
 _MOST_TABLE_ROWS = 5000
+# Release 0.1 said this of its own grid, which is no news about the machine.
+_OWN_STREAM_COUNTS = "some cases have more streams than"
 # As the binary names a case's timeline.
 _NOT_IN_FILE_NAMES = re.compile(r"[^\w\x80-\U0010ffff]", re.ASCII)
 
@@ -71,7 +74,7 @@ def _figures(
     yield (
         "streams_by_chunks",
         "Streams and chunks",
-        "Efficiency of the depth schedule. Blank cells were not run.",
+        "The depth schedule. Blank cells were not run.",
         pipeline_figures.streams_by_chunks(cases),
     )
     yield (
@@ -89,8 +92,15 @@ def _figures(
     yield (
         "kernels",
         "Kernel ladders",
-        "1 is each byte moved once, at the speed of a device copy.",
-        family_figures.kernel_ladders(cases),
+        "1 is each byte moved once, at the speed of a device copy. A kernel with much to compute "
+        "stays below it.",
+        family_figures.kernel_variants(cases),
+    )
+    yield (
+        "kernel_inputs",
+        "Kernels on other inputs",
+        "The fastest variant that ran on each, on the same scale.",
+        family_figures.kernel_inputs(cases),
     )
     yield (
         "shared_memory",
@@ -147,12 +157,20 @@ def _render(rows: pd.DataFrame, cases: pd.DataFrame, sections: list[Section], no
     )
     environment.filters["duration"] = partial(text.cell, show=text.duration)
     environment.filters["ratio"] = partial(text.cell, show="{:.2f}".format)
+    lines, source = advice(cases)
     return environment.get_template("report.html").render(
         note=note,
         run=rows.iloc[-1],
         runs=text.plural(rows["run"].nunique(), "run"),
-        findings=findings(cases),
-        warnings=sorted(warnings_in(rows)),
+        advice=lines,
+        advice_source=source,
+        pipelines=best_pipelines(cases)[:_MOST_TABLE_ROWS],
+        kernels=best_kernels(cases),
+        past_the_bound=past_the_bound(cases),
+        has_bound=lead_efficiency(cases)[2] == "bound",
+        warnings=sorted(
+            warning for warning in warnings_in(rows) if not warning.startswith(_OWN_STREAM_COUNTS)
+        ),
         unmeasured=rows[rows["status"] != MEASURED]
         .assign(failed=lambda rows: rows["status"] == FAILED)
         .drop_duplicates("key")

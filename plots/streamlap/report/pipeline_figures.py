@@ -8,8 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamlap import style, text
-from streamlap.report.cases import family, fastest, problems, title_of
-from streamlap.report.findings import schedule_in_words
+from streamlap.report.cases import (
+    family,
+    fastest,
+    lead_efficiency,
+    problems,
+    schedule_in_words,
+    title_of,
+)
 from streamlap.trace.plot import Lanes
 from streamlap.trace.read import read_profile
 
@@ -50,12 +56,13 @@ def time_against_streams(cases: pd.DataFrame) -> Figure | None:
             rows = rows.sort_values("streams")
             if (rows["schedule"] == schedule).any():
                 axes.plot(rows["streams"], rows["real_time"] / size, label=schedule)
+        limit, _, limit_name = lead_efficiency(problem)
         axes.axhline(
-            problem["floor_us"].median() / size,
+            problem[limit].median() / size,
             color="black",
             linestyle="--",
             linewidth=1,
-            label="floor",
+            label=limit_name,
         )
         for time in pinned.loc[pinned["schedule"] == "auto", "real_time"]:
             axes.axhline(time / size, color=style.GREEN, linestyle=":", label="auto")
@@ -75,10 +82,11 @@ def streams_by_chunks(cases: pd.DataFrame) -> Figure | None:
     swept = _swept(cases)
     if not swept:
         return None
+    _, share, limit_name = lead_efficiency(pd.concat(swept))
     figure, panels = style.panels(len(swept), 2, 2.6)
     for axes, problem in zip(panels, swept, strict=True):
         grid = _pinned_depth(problem).pivot_table(
-            index="streams", columns="chunks", values="efficiency", dropna=False
+            index="streams", columns="chunks", values=share, dropna=False
         )
         image = style.heat_map(
             axes, grid, (0, 1), 0.55, lambda _, __, value: f"{value:.2f}", "lower"
@@ -86,7 +94,7 @@ def streams_by_chunks(cases: pd.DataFrame) -> Figure | None:
         axes.set_xticks(range(grid.shape[1]), [f"{value:g}" for value in grid.columns])
         axes.set_yticks(range(grid.shape[0]), [f"{value:g}" for value in grid.index])
         axes.set(title=title_of(problem), xlabel="chunks", ylabel="streams")
-    figure.colorbar(image, ax=panels, label="efficiency", aspect=40)
+    figure.colorbar(image, ax=panels, label=f"share of the {limit_name}", aspect=40)
     return figure
 
 
@@ -99,27 +107,24 @@ def work_dial(cases: pd.DataFrame) -> Figure | None:
     if dial.empty:
         return None
     best = dial.loc[dial.groupby("variant")["real_time"].idxmin()].sort_values("kernel_alone_us")
+    _, share, limit_name = lead_efficiency(dial)
     ratio = best["kernel_alone_us"] / best["link_floor_us"]
     figure, (speedup, efficiency) = style.panels(2, 2, 3)
     speedup.plot(ratio, best["speedup"], label="best schedule")
     speedup.plot(
         ratio,
-        best["speedup"] / best["efficiency"],
+        best["speedup"] / best[share],
         "--",
         marker="",
         color="black",
         linewidth=1,
-        label="at the floor",
+        label=f"at the {limit_name}",
     )
     speedup.set(title="Speed-up over one stream", ylim=(1, None))
-    efficiency.plot(ratio, best["efficiency"], label="best schedule")
-    serial = (
-        dial[dial["schedule"] == "serial"]
-        .set_index("variant")["efficiency"]
-        .reindex(best["variant"])
-    )
+    efficiency.plot(ratio, best[share], label="best schedule")
+    serial = dial[dial["schedule"] == "serial"].set_index("variant")[share].reindex(best["variant"])
     efficiency.plot(ratio, serial, label="one stream")
-    efficiency.set(title="Efficiency", ylim=(0, None))
+    efficiency.set(title=f"Share of the {limit_name}", ylim=(0, None))
     for axes in (speedup, efficiency):
         _doubling_axis(axes, ratio, "kernel time / link floor", "{:.2g}")
         axes.legend()
@@ -131,7 +136,9 @@ def timelines(cases: pd.DataFrame, files: dict[str, Path]) -> Figure | None:
     pairs = []
     for problem in problems(cases):
         traced = problem[problem["name"].isin(files) & (problem["memory"] == "pinned")]
-        serial, chunked = traced[traced["schedule"] == "serial"], traced[traced["chunks"] > 1]
+        serial = traced[traced["schedule"] == "serial"]
+        # Where kernels move the data, one engine does everything, and there is nothing to see.
+        chunked = traced[(traced["chunks"] > 1) & (traced["overlap"] > 0)]
         if not serial.empty and not chunked.empty:
             pairs.append(pd.DataFrame([fastest(serial), fastest(chunked)]))
     if not pairs:

@@ -45,6 +45,9 @@ DETAIL_NUMBERS = (
     "closed_form_us",
     "timer_error_us",
     "bytes_h2d",
+    "bytes_d2h",
+    "bound_us",
+    "bound_efficiency",
 )
 
 
