@@ -3,17 +3,23 @@ add_library(streamlap_workloads STATIC
 target_link_libraries(streamlap_workloads PUBLIC streamlap_kernels streamlap::harness)
 streamlap_use_precompiled(streamlap_workloads)
 
+# It links no CUDA runtime of its own, so that tests can run it on the fake GPU.
+add_library(streamlap_families STATIC
+  concurrency.cpp default_stream_calls.cpp hazard.cpp link.cpp probe.cpp sync.cpp timing.cpp
+  timing_mistakes.cpp)
+target_include_directories(streamlap_families PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(streamlap_families PRIVATE streamlap::plan CUDA::toolkit)
+streamlap_use_precompiled(streamlap_families)
+
 set(commit_header "${CMAKE_CURRENT_BINARY_DIR}/streamlap_commit.hpp")
 add_custom_target(streamlap_commit BYPRODUCTS "${commit_header}"
   COMMAND "${CMAKE_COMMAND}" "-DHEADER=${commit_header}" -P "${PROJECT_SOURCE_DIR}/cmake/Commit.cmake")
 
 add_executable(streamlap-bench
-  main.cpp box_filter.cpp fdtd.cpp pixel_loss.cpp vector_sum.cpp link.cpp
-  probe.cpp concurrency.cpp default_stream_calls.cpp hazard.cpp sync.cpp timing.cpp
-  timing_mistakes.cpp)
+  main.cpp box_filter.cpp fdtd.cpp pixel_loss.cpp vector_sum.cpp)
 add_dependencies(streamlap-bench streamlap_commit)
 target_include_directories(streamlap-bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(streamlap-bench PRIVATE streamlap_workloads)
+target_link_libraries(streamlap-bench PRIVATE streamlap_families streamlap_workloads)
 streamlap_use_precompiled(streamlap-bench)
 
 add_library(streamlap_peers MODULE peers/bridge.cpp)

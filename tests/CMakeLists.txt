@@ -26,8 +26,8 @@ if(STREAMLAP_CUDA)
   streamlap_tests(streamlap-fake-tests
     SOURCES
       fake_gpu/fake_gpu_test.cpp
-      measure/suite_test.cpp
-    LIBRARIES streamlap_harness_on_fake)
+      measure/families_test.cpp measure/suite_test.cpp
+    LIBRARIES streamlap_families streamlap_harness_on_fake)
 
   streamlap_tests(streamlap-gpu-tests
     SOURCES

@@ -16,6 +16,10 @@ constexpr double contending_share = 0.7;
 // One sample of this length is hardly moved by a stray delay.
 constexpr Microseconds steady_length = std::chrono::milliseconds(2);
 
+// Thousands of short iterations need no more than hundreds of samples.
+constexpr std::size_t calls_all_sampled = 32;
+constexpr std::size_t later_stride = 8;
+
 // Delays only add time, so of two middle samples the lower is the truer.
 Microseconds lower_median(std::vector<Microseconds> samples) {
   std::ranges::sort(samples);
@@ -39,6 +43,7 @@ Bound::Bound(const LinkFloor& floor, Microseconds kernels)
 }
 
 void Bound::sample() {
+  if (++calls_ > calls_all_sampled && calls_ % later_stride != 0) return;
   for (std::size_t tried = 0; tried < ways_.size(); ++tried) {
     Way& way = ways_.at(turn_++ % ways_.size());
     if (floor_->copies(way.direction).empty()) continue;
@@ -48,6 +53,7 @@ void Bound::sample() {
 }
 
 Microseconds Bound::take() {
+  calls_ = 0;
   for (Way& way : ways_) {
     if (!way.samples.empty()) way.time = lower_median(std::exchange(way.samples, {}));
   }

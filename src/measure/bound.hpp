@@ -16,7 +16,8 @@ class Bound {
   // It uses the floor's buffers, and times each direction both ways.
   Bound(const LinkFloor& floor, Microseconds kernels);
 
-  // One more sample. The directions that can decide the bound, and their two ways, take turns.
+  // Call it before each timed iteration. The directions that can decide the bound, and their two
+  // ways, take turns.
   void sample();
   // From the samples since the last call, and from older ones for a way that has had no turn.
   Microseconds take();
@@ -39,6 +40,7 @@ class Bound {
   Gate gate_;
   std::array<Way, 4> ways_;
   std::size_t turn_ = 0;
+  std::size_t calls_ = 0;
 };
 
 }  // namespace streamlap

@@ -40,10 +40,10 @@ auto delay_before(StepKind kind, const Plan& plan) {
 std::shared_ptr<std::optional<PlanSpec>> spec_shared_with_children() {
   using Slot = std::optional<PlanSpec>;
   static_assert(std::is_trivially_copyable_v<Slot>);
-  void* memory =
-      mmap(nullptr, sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  auto* memory = static_cast<Slot*>(
+      mmap(nullptr, sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  return {new (memory) Slot, [](Slot* slot) { munmap(slot, sizeof(Slot)); }};
+  return {std::construct_at(memory), [](Slot* slot) { munmap(slot, sizeof(Slot)); }};
 }
 
 }  // namespace

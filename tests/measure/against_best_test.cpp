@@ -42,6 +42,7 @@ int good_readings(Microseconds own, double best_share, int best_kind) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     WaveringLink link(seed);
     std::vector<Rival> rivals;
+    rivals.reserve(15);
     for (int slower = 0; slower < 14; ++slower)
       rivals.push_back(link.rival(own * (1.01 + (0.02 * slower))));
     rivals.insert(rivals.begin() + (seed % 14), link.rival(own * best_share, best_kind));

@@ -1,0 +1,69 @@
+// The suite's own families that need no workload's kernels, on the fake GPU.
+#include "bench/families.hpp"
+
+#include <map>
+
+#include <gmock/gmock.h>
+
+#include "streamlap/detail/measure/workbench.hpp"
+#include "tests/fake_gpu/fake_gpu.hpp"
+
+namespace streamlap::bench {
+namespace {
+
+using testing::HasSubstr;
+
+struct Outcomes {
+  std::map<std::string, Figures> rows;
+  std::map<std::string, std::string> skips;
+};
+
+Outcomes run_family(void (*add)(Suite&), const std::string& part, const fake_gpu::Machine& machine,
+                    const std::vector<std::size_t>& sizes = {}) {
+  fake_gpu::reset(machine);
+  Workbench bench({.sizes = sizes, .trace = false});
+  Suite suite(bench);
+  add(suite);
+  Outcomes outcomes;
+  for (const Case& benchmark : suite.cases()) {
+    const std::string name = benchmark.id.name();
+    if (name.find(part) == std::string::npos) continue;
+    try {
+      const auto measurement = benchmark.set_up();
+      measurement->prepare(true);
+      outcomes.rows[name] = measurement->conclude(measurement->iterate());
+    } catch (const Unsupported& reason) {
+      outcomes.skips[name] = reason.what();
+    }
+  }
+  EXPECT_THAT(fake_gpu::violations(), testing::IsEmpty());
+  return outcomes;
+}
+
+TEST(TimingFamily, AllowsForACoarseClock) {
+  const auto [rows, skips] =
+      run_family(add_timing, "/events/", {.clock_tick = std::chrono::microseconds(8)});
+  EXPECT_THAT(skips.at("timing/kernel/events/length_us:10"), HasSubstr("ticks every 8"));
+  EXPECT_EQ(skips.size(), 2U);
+  // 125 ticks, less half of the first.
+  EXPECT_THAT(rows.at("timing/kernel/events/length_us:1000").label, HasSubstr("for 996"));
+}
+
+TEST(LinkFamily, VerifiesEachDirectionAndMemoryBesideItsBound) {
+  const auto [rows, skips] = run_family(add_link, "", {}, {5, 3'000'001});
+  EXPECT_EQ(rows.size(), 12U);
+  for (const auto& [name, figures] : rows) {
+    EXPECT_EQ(figures.verified, 1) << name;
+    EXPECT_GT(figures.bound_us, 0) << name;
+  }
+}
+
+TEST(LinkFamily, SkipsWhatTheCardCannotHold) {
+  const auto [rows, skips] =
+      run_family(add_link, "h2d/pinned", {.device_memory = mebi}, {64, mebi});
+  EXPECT_EQ(rows.size(), 1U);
+  EXPECT_THAT(skips.at("link/h2d/pinned/size:1048576"), HasSubstr("of device memory"));
+}
+
+}  // namespace
+}  // namespace streamlap::bench
