@@ -2,7 +2,10 @@
 # Compares the working tree with another commit, by running both.
 
 # The whole suite has too many rows for the pairs that each needs within a few minutes.
-versus_rows='/auto/pinned/|^kernel/\w+/(plain|fused|fused_backward|tuned_static)/'
+versus_rows='^pipeline/vector_sum/plain/auto/\w+/size:(262144|4194304)$'
+versus_rows+='|^(pipeline/pixel_loss/fused/auto/pinned|kernel/pixel_loss/fused(_backward)?)/float/.*:64x16x256x256$'
+versus_rows+='|^kernel/vector_sum/plain/|^kernel/box_filter/tuned_static/.*:16384x16384/radius:5$'
+versus_rows+='|^link/\w+/(pinned|staged)/size:16777216$'
 
 # Leaves the commit's files in a folder of their own, which later comparisons build again quickly.
 export_commit() {
@@ -17,29 +20,34 @@ export_commit() {
 run_versus() {
   if [[ ${1:-} == --help ]]; then ensure_python && exec "$venv/bin/streamlap" versus --help; fi
   [[ ${1:--} != -* ]] || fail 2 "give a commit, such as: ./run versus origin/main --threshold 2%"
-  local commit tree flag flags=("${@:2}") own_filter=false own_folder=false folder
+  local reference=$1 commit flags=() own_rows=false own_folder=false
   ensure_programs git
-  commit=$(git -C "$root" rev-parse --verify --quiet "$1^{commit}") ||
-    fail 2 "'$1' is no commit here; a shallow clone may have to fetch it"
+  commit=$(git -C "$root" rev-parse --verify --quiet "$reference^{commit}") ||
+    fail 2 "'$reference' is no commit here; a shallow clone may have to fetch it"
   require_toolkit
-  for flag in "${flags[@]}"; do
-    case $flag in
-      --filter | --filter=*) own_filter=true ;;
+  while shift && (($#)); do
+    case $1 in
+      --) own_rows=true && shift && break ;;
+      --filter | --filter=*) own_rows=true ;;
       -o* | --output | --output=*) own_folder=true ;;
     esac
+    flags+=("$1")
   done
+
+  local tree=$root/build/versus/$commit folder
+  local base_build=$tree/build/${build##*/}
   ensure_python
   build_targets streamlap-bench
-  tree=$root/build/versus/$commit
   export_commit "$commit" "$tree"
-  say "the base is $1, in $tree"
-  root=$tree build=$tree/build/release build_targets streamlap-bench
+  say "the base is $reference, in $tree"
+  root=$tree build=$base_build build_targets streamlap-bench
 
-  $own_filter || flags+=(--filter "$versus_rows")
+  $own_rows || flags+=(--filter "$versus_rows")
   if ! $own_folder; then
     folder=$(new_run_folder)
     say "the samples go to $folder"
     flags+=(-o "$folder")
   fi
-  exec "$venv/bin/streamlap" versus "$tree/build/release/streamlap-bench" "$build/streamlap-bench" "${flags[@]}"
+  local base=("$base_build/streamlap-bench" "$@") new=("$build/streamlap-bench" "$@")
+  exec "$venv/bin/streamlap" versus "${base[*]@Q}" "${new[*]@Q}" "${flags[@]}"
 }

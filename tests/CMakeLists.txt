@@ -20,6 +20,8 @@ streamlap_tests(streamlap-tests
 # The programs that tests/cli drives.
 add_executable(fake-bench programs/fake_bench.cpp)
 target_link_libraries(fake-bench PRIVATE streamlap::runner)
+add_executable(cpu-bench programs/cpu_bench.cpp)
+target_link_libraries(cpu-bench PRIVATE benchmark::benchmark)
 
 if(STREAMLAP_CUDA)
   add_subdirectory(fake_gpu)
