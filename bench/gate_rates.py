@@ -34,18 +34,9 @@ def caught(base: pd.DataFrame, new: pd.DataFrame) -> "pd.Series[bool]":
     return compare(base, new, Policy()).benchmarks["verdict"] == "regression"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("unchanged", type=Path, help="a folder of at least eight runs")
-    parser.add_argument(
-        "--changed", type=Path, help="a folder of at least three runs of a worse binary"
-    )
-    parser.add_argument(
-        "--rows", nargs="*", default=[], metavar="REGEX", help="also give these rows' rates"
-    )
-    arguments = parser.parse_args()
-    unchanged = load([arguments.unchanged])
-    changed = load([arguments.changed]) if arguments.changed else None
+def print_rates(unchanged_runs: Path, changed_runs: Path | None, patterns: list[str]) -> None:
+    unchanged = load([unchanged_runs])
+    changed = load([changed_runs]) if changed_runs else None
     chance = random.Random(0)
 
     for base_runs, new_runs, slowdown in DESIGNS:
@@ -64,10 +55,23 @@ def main() -> None:
             (f"times multiplied by {1 + slowdown}", simulated),
             ("the changed binary", real),
         ):
-            for pattern in ["", *arguments.rows] if verdicts else []:
+            for pattern in ["", *patterns] if verdicts else []:
                 rates = pd.concat(verdicts, axis=1).mean(axis=1)
                 rates = rates[[bool(re.search(pattern, key)) for key in rates.index]]
                 print(f"  {title}: caught in {rates.mean():.1%} of {len(rates)} rows {pattern}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("unchanged", type=Path, help="a folder of at least eight runs")
+    parser.add_argument(
+        "--changed", type=Path, help="a folder of at least three runs of a worse binary"
+    )
+    parser.add_argument(
+        "--rows", nargs="*", default=[], metavar="REGEX", help="also give these rows' rates"
+    )
+    arguments = parser.parse_args()
+    print_rates(arguments.unchanged, arguments.changed, arguments.rows)
 
 
 if __name__ == "__main__":

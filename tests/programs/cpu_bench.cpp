@@ -1,13 +1,15 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <benchmark/benchmark.h>
 #include <unistd.h>
 
 // A stranger's Google Benchmark program, for the tests of `streamlap versus`. CPU_BENCH=slow makes
-// it slower, and CPU_BENCH=faulty breaks it.
+// it slower, CPU_BENCH=faulty breaks it, and CPU_BENCH_WORK=102 gives the `work` rows 2% more.
 namespace {
 
 bool is(std::string_view mode) {
@@ -20,6 +22,20 @@ void sum(benchmark::State& state) {
   while (state.KeepRunning()) {
     int total = 0;
     for (int term = 0; term < terms; ++term) benchmark::DoNotOptimize(total += term);
+  }
+}
+
+// A chain of loads with a stride, through a table that fits one cache or another.
+void work(benchmark::State& state) {
+  const char* percent = std::getenv("CPU_BENCH_WORK");
+  const std::size_t steps = 100 * std::stoul(percent != nullptr ? percent : "100");
+  std::vector<std::size_t> next(static_cast<std::size_t>(state.range(0)));
+  const auto stride = static_cast<std::size_t>(state.range(1));
+  for (std::size_t at = 0; at < next.size(); ++at) next[at] = (at + stride) % next.size();
+  std::size_t at = 0;
+  while (state.KeepRunning()) {
+    for (std::size_t step = 0; step < steps; ++step) at = next[at];
+    benchmark::DoNotOptimize(at);
   }
 }
 
@@ -41,6 +57,8 @@ void hang_with_a_child(benchmark::State& /*state*/) {
 int main(int argc, char** argv) {
   std::puts(is("slow") ? "Version 2 of the suite" : "Version 1 of the suite");
   benchmark::RegisterBenchmark("sum", sum);
+  benchmark::RegisterBenchmark("work", work)
+      ->ArgsProduct({benchmark::CreateRange(64, 65536, 4), {1, 3, 9, 17, 33}});
   add_scripted("steady<a(b)*[2]>", 0.01);
   add_scripted("twin", 0.01);
   add_scripted("twin", is("slow") ? 0.0102 : 0.01);

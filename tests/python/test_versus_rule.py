@@ -16,10 +16,11 @@ from streamlap.versus.verdict import judge
 POLICY = Policy(threshold=0.01)
 
 
-def simulate(chance, change, rows, rounds, bias=0.005, first_bias=0.15, outliers=0.03):
+def simulate(chance, change, rows, rounds, bias=0.005, first_bias=0.15, outliers=0.03, only=""):
     """A comparison on a machine that drifts, where the process that starts first is slower.
 
-    Each process has a bias of its own, and some are outliers. So are some of its turns.
+    Each process has a bias of its own, and some are outliers. So are some of its turns. The change
+    is in the rows whose names end with `only`.
     """
     names = [f"row{number}" for number in range(rows)]
     samples = Samples("", dict.fromkeys(SIDES, names))
@@ -32,7 +33,7 @@ def simulate(chance, change, rows, rounds, bias=0.005, first_bias=0.15, outliers
             levels = {
                 side: chance.gauss(0, bias)
                 + first_bias * (side == first)
-                + math.log1p(change) * (side == "new")
+                + math.log1p(change) * (side == "new" and name.endswith(only))
                 + (chance.uniform(0.1, 0.6) if chance.random() < outliers else 0)
                 for side in SIDES
             }
@@ -44,11 +45,11 @@ def simulate(chance, change, rows, rounds, bias=0.005, first_bias=0.15, outliers
             now += 1
             yield Pair(name, first, Reading(turns["base"]), Reading(turns["new"]), 1)
 
-    def settles(pair):
+    def standing_after(pair):
         samples.pairs[pair.name].append(pair)
-        return verdicts.verdict(pair.name).decided
+        return verdicts.verdict(pair.name).standing
 
-    run_rounds(names, measure, settles, rows * rounds + 0.5, chance, lambda: now)
+    run_rounds(names, measure, standing_after, rows * rounds + 0.5, chance, lambda: now)
     return [verdicts.verdict(name) for name in names]
 
 
@@ -70,6 +71,21 @@ def test_unchanged_comparisons_seldom_fail():
 @pytest.mark.parametrize(("change", "bias"), [(0.02, 0.005), (0.1, 0.025)])
 def test_a_slowdown_is_caught(change, bias):
     assert share("regression", random.Random(2), 4, change, rows=30, rounds=20, bias=bias) >= 0.9
+
+
+def test_suspects_get_the_time_where_it_cannot_decide_all_rows():
+    comparisons = [
+        simulate(random.Random(seed), 0.05, rows=60, rounds=4, first_bias=0, only="9")
+        for seed in range(4)
+    ]
+    # Shared evenly, the time would give each row 4 pairs, from which none can regress.
+    assert fmean(row.verdict == "regression" for rows in comparisons for row in rows[9::10]) >= 0.8
+
+
+def test_one_wild_pair_does_not_fail_a_comparison_with_too_many_rows():
+    chance = random.Random(6)
+    comparisons = [simulate(chance, 0, rows=200, rounds=1, first_bias=0) for _ in range(20)]
+    assert fmean(any(row.fails for row in rows) for rows in comparisons) <= 0.1
 
 
 def test_unchanged_rules_out_the_threshold():

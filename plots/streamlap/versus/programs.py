@@ -1,9 +1,11 @@
 """The two command lines: which benchmarks each has, and whether it can take turns."""
 
 import os
+import re
 import shlex
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from streamlap.errors import InputError, reading
@@ -17,6 +19,7 @@ _LONGEST_LIST = 2**26
 
 # A name as its program lists it, and how many of that name come before it.
 Listed = tuple[str, int]
+Rename = Callable[[str], str]
 
 
 @dataclass
@@ -45,14 +48,14 @@ def _output(program: Program, *flags: str) -> str:
         return output.read().decode(errors="backslashreplace")
 
 
-def _listing(program: Program) -> dict[str, Listed]:
+def _listing(program: Program, common_name: Rename, *flags: str) -> dict[str, Listed]:
     """By a key that is the same on both sides, whatever says how a benchmark is run."""
-    names = [line for line in _output(program, *_LIST).splitlines() if line.strip()]
+    names = [line for line in _output(program, *_LIST, *flags).splitlines() if line.strip()]
     if not names:
         raise InputError("lists no benchmarks; is it a Google Benchmark program?")
     keys, seen, listing = matching_keys(names), Counter[str](), {}
     for name in names:
-        listing[numbered(keys[name], seen[name])] = (name, seen[name])
+        listing[numbered(common_name(keys[name]), seen[name])] = (name, seen[name])
         seen[name] += 1
     return listing
 
@@ -75,22 +78,42 @@ def _words(command: str) -> list[str]:
     return words
 
 
-def find_programs(base: str, new: str, patience: float) -> dict[str, Program]:
+def _on_request(program: Program, common_name: Rename) -> dict[str, Listed]:
+    """Our programs have cases that they list only for a filter."""
+    has_filter = any("benchmark_filter" in word.lower() for word in (*program.command, *os.environ))
+    if has_filter or not program.takes_turns:
+        return {}
+    return _listing(program, common_name, "--benchmark_filter=^.")
+
+
+def find_programs(
+    commands: tuple[str, str],
+    patience: float,
+    pattern: re.Pattern[str] | None,
+    common_name: Rename,
+) -> dict[str, Program]:
     """By side. A side that fails before it lists anything is taken to have the other's rows."""
-    programs, listings = {}, {}
-    for side, command in zip(SIDES, (base, new), strict=True):
+    programs, listings, on_request = {}, {}, {}
+    for side, command in zip(SIDES, commands, strict=True):
         with reading(f"{side.upper()} '{command}'"):
             program = programs[side] = Program(_words(command), patience)
             try:
-                listings[side] = _listing(program)
+                listings[side] = _listing(program, common_name)
                 program.takes_turns = _takes_turns(program)
+                on_request[side] = _on_request(program, common_name)
             except ChildError as error:
                 program.failure = str(error)
     if not listings:
         raise InputError(f"neither side can list its benchmarks: NEW {programs['new'].failure}")
-    either = listings.get("base", {}) | listings.get("new", {})
-    for side, program in programs.items():
-        program.rows = {
-            numbered(*either[key]): listed for key, listed in listings.get(side, either).items()
+    usual = {key for listing in listings.values() for key in listing}
+    for side, listing in on_request.items():
+        listings[side] = listings[side] | {
+            key: listed
+            for key, listed in listing.items()
+            if key in usual or (pattern and pattern.search(key))
         }
+    either = listings.get("base", {}) | listings.get("new", {})
+    names = {key: numbered(common_name(name), earlier) for key, (name, earlier) in either.items()}
+    for side, program in programs.items():
+        program.rows = {names[key]: listed for key, listed in listings.get(side, either).items()}
     return programs

@@ -2,13 +2,25 @@
 
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from enum import Enum, auto
 
 from streamlap.versus.samples import SIDES, Pair
 
 # Measures each name as it draws it, in fresh processes of which the given side starts first.
 Round = Callable[[Iterator[str], str], Generator[Pair, None, None]]
+
+# Of the time left: while any row is suspected, a round that has taken this much draws no others.
+# Rounds then shorten, and suspects get enough of them however many rows there are.
+_SHARE_FOR_A_ROUND = 0.25
+
+
+class Standing(Enum):
+    DECIDED = auto()
+    OPEN = auto()
+    SUSPECTED = auto()
 
 
 def balanced_orders(chance: random.Random) -> Iterator[str]:
@@ -19,30 +31,38 @@ def balanced_orders(chance: random.Random) -> Iterator[str]:
 def run_rounds(
     names: list[str],
     measure: Round,
-    settles: Callable[[Pair], bool],
+    standing_after: Callable[[Pair], Standing],
     seconds: float,
     chance: random.Random,
     clock: Callable[[], float] = time.monotonic,
 ) -> None:
-    """`settles` is handed each pair, and says whether its row needs no more."""
+    """`standing_after` is handed each pair, and says how its row now stands."""
     deadline = clock() + seconds
     costs = dict.fromkeys(names, 0.0)  # of the undecided rows' last pairs
+    suspects: set[str] = set()
+    taken = Counter[tuple[str, str]]()  # by row and order
     drawn = 0.0  # the cost of rows that a round has drawn and not yet measured
 
-    def fitting() -> Iterator[str]:
+    def fitting(first: str) -> Iterator[str]:
         nonlocal drawn
-        for name, cost in list(costs.items()):
-            if clock() + drawn + cost < deadline:
-                drawn += cost
+        end_for_others = clock() + _SHARE_FOR_A_ROUND * (deadline - clock())
+        for name in sorted(costs, key=lambda name: (name not in suspects, taken[name, first])):
+            if suspects and name not in suspects and clock() + drawn > end_for_others:
+                return
+            if clock() + drawn + costs[name] < deadline:
+                drawn += costs[name]
                 yield name
 
     for first in balanced_orders(chance):
         measured = False
-        with closing(measure(fitting(), first)) as pairs:
+        with closing(measure(fitting(first), first)) as pairs:
             for pair in pairs:
                 measured, drawn = True, 0.0
+                taken[pair.name, first] += 1
                 costs[pair.name] = pair.seconds + pair.starting_seconds
-                if settles(pair):
+                standing = standing_after(pair)
+                (suspects.add if standing == Standing.SUSPECTED else suspects.discard)(pair.name)
+                if standing == Standing.DECIDED:
                     del costs[pair.name]
         if not measured:
             return

@@ -11,8 +11,8 @@ from streamlap.text import plural
 from streamlap.versus import short_processes, turns
 from streamlap.versus.child import InterruptError, deferring_signals
 from streamlap.versus.comparison import Judge
-from streamlap.versus.programs import find_programs
-from streamlap.versus.rounds import run_rounds
+from streamlap.versus.programs import Rename, find_programs
+from streamlap.versus.rounds import Standing, run_rounds
 from streamlap.versus.samples import Pair, SampleFile, Samples
 
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -54,16 +54,18 @@ def run_versus(
     patience: float,
     folder: Path | None = None,
     stops_rows: bool = True,
+    common_name: Rename = str,
 ) -> tuple[Comparison, int]:
     """Gives the comparison, and the signal that cut it short or 0.
 
-    Without `stops_rows`, a row is measured on after it is decided. Raises `InputError`,
-    `NoGpuError`, and `InterruptError` if the signal came before there were any rows.
+    Without `stops_rows`, a row is measured on after it is decided. Benchmarks are matched by
+    `common_name`. Raises `InputError`, `NoGpuError`, and `InterruptError` if the signal came before
+    there were any rows.
     """
     started = time.monotonic()
     file = SampleFile(folder) if folder else None
     with deferring_signals():
-        programs = find_programs(*commands, patience)
+        programs = find_programs(commands, patience, policy.pattern, common_name)
         in_turns = all(program.takes_turns for program in programs.values())
         samples = Samples(
             turns.METHOD if in_turns else short_processes.METHOD,
@@ -78,14 +80,14 @@ def run_versus(
             file.begin(samples)
         progress = _Progress(len(judge.names), seconds)
 
-        def settles(pair: Pair) -> bool:
+        def standing_after(pair: Pair) -> Standing:
             samples.pairs[pair.name].append(pair)
             if file:
                 file.add(samples, pair)
-            verdict = judge.verdict(pair.name)
-            decided = verdict.decided and (stops_rows or math.isnan(pair.change))
-            progress.count(decided)
-            return decided
+            goes_on = not stops_rows and not math.isnan(pair.change)
+            standing = Standing.OPEN if goes_on else judge.verdict(pair.name).standing
+            progress.count(standing == Standing.DECIDED)
+            return standing
 
         measure = (turns.Turns if in_turns else short_processes.ShortProcesses)(
             programs, samples.context
@@ -93,7 +95,7 @@ def run_versus(
         left = seconds - (time.monotonic() - started)
         signal = 0
         try:
-            run_rounds(judge.names, measure, settles, left, random.Random())
+            run_rounds(judge.names, measure, standing_after, left, random.Random())
         except InterruptError as interrupt:
             signal = interrupt.number
         progress.end()

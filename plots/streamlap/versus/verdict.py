@@ -10,6 +10,7 @@ from streamlap.compare.judge import LOST_OVERLAP, Policy
 from streamlap.text import plural
 from streamlap.versus.causes import cause_of
 from streamlap.versus.estimate import Estimate, estimate
+from streamlap.versus.rounds import Standing
 from streamlap.versus.samples import SIDES, Pair, Reading
 
 FALSE_ALARM_RATE = 0.02  # a bound for a whole comparison, which its rows share evenly
@@ -37,6 +38,13 @@ class Verdict:
     change_low: float = math.nan
     change_high: float = math.nan
     detectable_change: float = math.nan
+    looks_worse: bool = False
+
+    @property
+    def standing(self) -> Standing:
+        if self.decided:
+            return Standing.DECIDED
+        return Standing.SUSPECTED if self.looks_worse else Standing.OPEN
 
 
 def _relative(logarithm: float) -> float:
@@ -111,7 +119,7 @@ def _worse_figure(pairs: Sequence[Pair], policy: Policy, risk: float) -> Verdict
     findings = [
         Verdict("regression", words, cause=cause)
         if found.size > found.margin(risk)
-        else Verdict("inconclusive", f"{words} could be noise")
+        else Verdict("inconclusive", f"{words} could be noise", looks_worse=True)
         for found, limit, cause, words in (
             (kernel, kernel_limit, "kernel", f"kernel_alone_us {_relative(kernel.size):+.1%}"),
             (loss, LOST_OVERLAP, "lost overlap", f"lost overlap: {-loss.size:+.2f}"),
@@ -156,6 +164,7 @@ def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: int) 
         change_low=_relative(time.size - margin),
         change_high=_relative(time.size + margin),
         detectable_change=_relative(max(limit, alarm)),
+        looks_worse=result.looks_worse or time.size > limit,
     )
 
 
