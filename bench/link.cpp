@@ -64,6 +64,8 @@ class LinkMeasurement : public Measurement {
     link_floor_.add(floor_->sample());
   }
 
+  void prepare_for_time_only() override {}
+
   Microseconds iterate() override {
     const NvtxRange range("timed iteration");
     return host_time([&] { transfer(); });

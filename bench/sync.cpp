@@ -114,7 +114,7 @@ Reading chain_link(Rig& rig, bool changes_stream) {
 void add_sync(Suite& suite) {
   // An empty kernel shows the latency, and a long one whether the thread spins or sleeps.
   for (const Method method : methods) {
-    for (const int length_us : {0, 1000}) {
+    for (const int length_us : suite.options().lengths_or({0, 1000})) {
       add_probe<Rig>(suite,
                      {.family = "sync",
                       .workload = "wait",

@@ -88,7 +88,7 @@ std::function<Reading()> cupti_readings(Workbench& bench, Microseconds length, i
 }
 
 void add_kernel_timers(Suite& suite) {
-  for (const int length_us : {1, 10, 100, 1000, 10000}) {
+  for (const int length_us : suite.options().lengths_or({1, 10, 100, 1000, 10000})) {
     const Microseconds length(length_us);
     const int iterations = length_us < 1000 ? short_iterations : long_iterations;
     const auto id = [&](const char* timer) {

@@ -74,6 +74,8 @@ class Measurement {
 
   // Untimed, before each iteration. `last` marks the one whose output will be verified.
   virtual void prepare(bool /*last*/) {}
+  // In place of `prepare(false)` where only the time counts, so it need not sample a floor.
+  virtual void prepare_for_time_only() { prepare(false); }
   // Does the work once, and returns how long it took.
   virtual Microseconds iterate() = 0;
   // Verifies, and reports on the iterations since the previous call, whose mean time it is given.

@@ -49,7 +49,12 @@ struct Options {
   std::vector<int> radii;
   std::size_t pinned_memory = 128 * mebi;  // the most that staging may pin
   Microseconds warm_up{};                  // for each case, by the wall clock
+  std::vector<int> lengths_us;             // of the kernel in the `timing` and `sync` families
+  bool take_turns = false;
 
+  [[nodiscard]] std::vector<int> lengths_or(const std::vector<int>& usual) const {
+    return lengths_us.empty() ? usual : lengths_us;
+  }
   [[nodiscard]] std::vector<Extents> shapes_of_rank(std::size_t rank) const {
     std::vector<Extents> chosen = shapes;
     std::erase_if(chosen, [rank](const Extents& shape) { return shape.size() != rank; });

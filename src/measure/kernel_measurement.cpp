@@ -43,6 +43,8 @@ class KernelMeasurement : public Measurement {
     }
   }
 
+  void prepare_for_time_only() override {}
+
   Microseconds iterate() override {
     const Microseconds time = gate_.time(
         stream(),

@@ -53,6 +53,8 @@ class PipelineMeasurement : public Measurement {
     run_->restore();
   }
 
+  void prepare_for_time_only() override { run_->restore(); }
+
   Microseconds iterate() override {
     const NvtxRange range("timed iteration");
     return host_time([&] { run_->run(); });
@@ -111,6 +113,8 @@ void add_baselines(Survey& survey, const Plan& plan, Problem& problem, Memory me
   const std::size_t device_memory = bench.device_memory_limit();
   survey.least_kernel_time = survey.kernel_alone = kernel_alone_time(problem, device_memory);
   survey.figures.kernel_alone_us = survey.kernel_alone.count();
+  // `versus` reads none of the rest, and a shorter set-up gives it more pairs of processes.
+  if (bench.options().take_turns) return;
   if (plan.spec.schedule != Schedule::serial)
     survey.serial = serial_time(problem, memory, device_memory);
 
@@ -186,7 +190,7 @@ std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Work
   const std::size_t passes = run->time() < long_run ? 3 : 1;
   add_event_time(survey, *run, passes);
   add_traced_pass(survey, *run, passes, pipeline, bench);
-  if (!pipeline.planner && starts_pinned(pipeline.memory))
+  if (!pipeline.planner && starts_pinned(pipeline.memory) && !bench.options().take_turns)
     survey.figures.against_best = against_the_grid(*run, problem, bench.options());
 
   auto floor = std::make_unique<LinkFloor>(problem.uploads(), problem.downloads(),

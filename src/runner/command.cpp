@@ -9,6 +9,7 @@
 #include "streamlap/detail/runner/benchmark_run.hpp"
 #include "streamlap/detail/runner/races.hpp"
 #include "streamlap/detail/runner/selection.hpp"
+#include "streamlap/detail/runner/turns.hpp"
 #include "streamlap/errors.hpp"
 
 namespace streamlap {
@@ -37,6 +38,11 @@ int dispatch(const Options& options, Program program) {
   if (options.check_races)
     std::erase_if(program.cases, [](const Case& candidate) { return !candidate.rerun; });
   for (Case& candidate : program.cases) candidate.on_request &= !options.full_sweep;
+  if (options.take_turns) {
+    // Each case is asked for by name, so this filter takes those on request too.
+    take_turns(select_cases(std::move(program.cases), "^."), *program.machine);
+    return exit_fine;
+  }
   const std::vector<Case> cases = select_cases(std::move(program.cases), options.filter);
   if (options.list_only) {
     for (const Case& benchmark : cases) std::cout << benchmark.id.name() << '\n';

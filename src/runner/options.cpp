@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::size_t most_repetitions = 1'000'000;
 constexpr int largest_radius = mebi;
+constexpr int longest_us = 100'000;
 constexpr double most_elements = 0x1p50;
 
 std::size_t count_up_to(std::size_t most, const std::string& text) {
@@ -26,8 +27,8 @@ std::size_t count_up_to(std::size_t most, const std::string& text) {
   return count;
 }
 
-int parse_radius(const std::string& text) {
-  return text == "0" ? 0 : static_cast<int>(count_up_to(largest_radius, text));
+int from_zero_up_to(int most, const std::string& text) {
+  return text == "0" ? 0 : static_cast<int>(count_up_to(most, text));
 }
 
 Options::Extents parse_shape(const std::string& text) {
@@ -83,7 +84,10 @@ void add_suite_flags(CLI::App& app, Options& options) {
   add_list(app, "--sizes", options.sizes, parse_count, "Elements, such as 4096,64Mi");
   add_list(app, "--shape", options.shapes, parse_shape, "NxCxHxW for the loss, HxW for the filter")
       ->type_name("SHAPE,...");
-  add_list(app, "--radius", options.radii, parse_radius, "Of the box filter");
+  add_list(app, "--radius", options.radii, std::bind_front(from_zero_up_to, largest_radius),
+           "Of the box filter");
+  add_list(app, "--lengths", options.lengths_us, std::bind_front(from_zero_up_to, longest_us),
+           "Of the kernel that is timed or waited for, in microseconds");
   add_list(app, "--streams", options.streams, std::bind_front(count_up_to, most_streams),
            "Stream counts, 1 to 32");
   add_list(app, "--chunks", options.chunks, std::bind_front(count_up_to, most_chunks),
@@ -113,6 +117,7 @@ void add_suite_flags(CLI::App& app, Options& options) {
       ->expected(0, 1)
       ->type_name("[FILTER]")
       ->excludes(calibrate->type_name("FILE"));
+  app.add_flag("--take-turns", options.take_turns, "Run cases as `streamlap versus` asks");
   app.add_option("--commit", options.commit, "What to put in the commit column")
       ->envname("STREAMLAP_COMMIT");
 }

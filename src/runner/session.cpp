@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "streamlap/detail/results/columns.hpp"
-#include "streamlap/errors.hpp"
+#include "streamlap/detail/runner/failure.hpp"
 
 namespace streamlap {
 namespace {
@@ -93,12 +93,9 @@ void Session::attempt(Outcome& outcome, benchmark::State& state) {
   }
   try {
     return measure(outcome, state);
-  } catch (const Unsupported& reason) {
-    outcome.skipped = reason.what();
-  } catch (const std::exception& error) {
-    outcome.error = *error.what() != '\0' ? error.what() : "an exception without a message";
   } catch (...) {
-    outcome.error = "an exception of unknown type";
+    const Failure failure = current_failure();
+    (failure.is_skip ? outcome.skipped : outcome.error) = failure.reason;
   }
   release();
   if (!machine_->usable()) fatal_case_ = outcome.benchmark->id.name();

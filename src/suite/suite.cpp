@@ -27,6 +27,7 @@ class InNamedRange : public Measurement {
       : range_(name), inner_(set_up()) {}
 
   void prepare(bool last) override { inner_->prepare(last); }
+  void prepare_for_time_only() override { inner_->prepare_for_time_only(); }
   Microseconds iterate() override { return inner_->iterate(); }
   Figures conclude(Microseconds mean) override { return inner_->conclude(mean); }
 

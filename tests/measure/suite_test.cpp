@@ -79,12 +79,12 @@ MachineProfile given_profile() {
 
 class SuiteOnFake : public testing::Test {
  protected:
-  void open(const fake_gpu::Machine& machine, Fault fault = Fault::none) {
+  void open(const fake_gpu::Machine& machine, Fault fault = Fault::none, bool take_turns = false) {
     suite_.reset();
     bench_.reset();
     fake_gpu::reset(machine);
     *faulty_ = false;
-    bench_.emplace(Options{.trace = false}, given_profile());
+    bench_.emplace(Options{.trace = false, .take_turns = take_turns}, given_profile());
     suite_.emplace(*bench_);
     const ProblemSpec problem{.workload = "add", .size = items, .make = [=, this] {
                                 return std::make_unique<AddIndex>(fault, faulty_);
@@ -106,6 +106,12 @@ class SuiteOnFake : public testing::Test {
     *faulty_ = false;
     const auto measurement = benchmark.set_up();
     RunningMean time;
+    if (bench_->options().take_turns) {
+      measurement->prepare_for_time_only();
+      measurement->iterate();
+      measurement->prepare(true);
+      return measurement->conclude(measurement->iterate());
+    }
     for (const bool last : {false, true}) {
       measurement->prepare(last);
       *faulty_ = last;
@@ -168,6 +174,15 @@ TEST_F(SuiteOnFake, ACaseOnItsOwnHasAllItsFigures) {
                             &Figures::kernel_alone_us, &Figures::link_floor_us, &Figures::event_us})
     EXPECT_GT(figures.*member, 0);
   EXPECT_THAT(figures.label, testing::EndsWith("; the workload's word"));
+}
+
+TEST_F(SuiteOnFake, ACaseThatTakesTurnsIsVerifiedAndMeetsNoRivals) {
+  open({}, Fault::none, true);
+  EXPECT_THAT(run_default_cases(), IsEmpty());
+  const Figures figures = measure(named("auto/pinned"));
+  EXPECT_GT(figures.kernel_alone_us, 0);
+  EXPECT_GT(figures.link_floor_us, 0);
+  EXPECT_FALSE(figures.against_best);
 }
 
 TEST_F(SuiteOnFake, ACaseDoesTheSameWorkWhateverRanBefore) {

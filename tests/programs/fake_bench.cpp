@@ -2,9 +2,12 @@
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <iostream>
 #include <thread>
 #include <utility>
+
+#include <unistd.h>
 
 #include "streamlap/detail/runner/command.hpp"
 #include "streamlap/errors.hpp"
@@ -72,6 +75,40 @@ class Instant : public Measurement {
   double conclusions_ = 0;
 };
 
+// One side of `streamlap versus`. It takes 1 ms, or more where FAKE_FAULT slows it, and appends its
+// process's number to the file FAKE_LOG at each iteration.
+class Rival : public Measurement {
+ public:
+  explicit Rival(const std::string& variant) {
+    const char* faults = std::getenv("FAKE_FAULT");
+    if (faults != nullptr && std::string_view(faults).find(variant) != std::string_view::npos)
+      fault_ = variant;
+    if (fault_ == "memory") throw Unsupported("needs 1 PiB of device memory");
+    std::cout << "{ no answer" << std::flush;
+  }
+
+  void prepare(bool last) override { poisoned_ = last; }
+  Microseconds iterate() override {
+    if (fault_ == "crash") static_cast<void>(std::raise(SIGSEGV));
+    std::this_thread::sleep_for(std::chrono::milliseconds(fault_ == "hang" ? 600'000 : 1));
+    if (const char* log = std::getenv("FAKE_LOG"))
+      std::ofstream(log, std::ios::app) << getpid() << '\n';
+    return Microseconds(fault_.empty() ? 1000 : 1020);
+  }
+  Figures conclude(Microseconds /*mean*/) override {
+    if (!poisoned_ || fault_ == "wrong") throw std::runtime_error("wrong result at index \xff");
+    return {.streams = 2,
+            .chunks = fault_ == "plan" ? 2 : 4,
+            .kernel_alone_us = fault_ == "kernel" ? 320 : 300,
+            .h2d_busy_us = fault_ == "link" ? 920 : 900,
+            .overlap = fault_ == "overlap" ? 0.5 : 0.9};
+  }
+
+ private:
+  std::string fault_;
+  bool poisoned_ = false;
+};
+
 // These run only when a filter asks for them.
 std::vector<Case> spare_cases() {
   const auto nothing = [](Figures&) {};
@@ -96,6 +133,11 @@ std::vector<Case> spare_cases() {
          std::this_thread::sleep_for(std::chrono::minutes(10));
          return std::make_unique<Instant>();
        }}};
+  for (const char* variant :
+       {"kernel", "link", "overlap", "plan", "memory", "crash", "hang", "wrong", "steady"}) {
+    cases.push_back({.id = {"rival", variant},
+                     .set_up = [variant] { return std::make_unique<Rival>(variant); }});
+  }
   for (Case& spare : cases) spare.on_request = true;
   return cases;
 }

@@ -1,0 +1,144 @@
+#include "streamlap/detail/runner/turns.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <iostream>
+#include <sstream>
+#include <system_error>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#include <sched.h>
+#include <unistd.h>
+
+#include "streamlap/detail/results/columns.hpp"
+#include "streamlap/detail/runner/failure.hpp"
+
+namespace streamlap {
+namespace {
+
+using nlohmann::json;
+
+constexpr int protocol = 1;
+
+// Keeps standard output for itself, so that nothing that a workload prints is taken for an answer.
+class Answers {
+ public:
+  Answers() : descriptor_(dup(STDOUT_FILENO)) { dup2(STDERR_FILENO, STDOUT_FILENO); }
+  ~Answers() { close(descriptor_); }
+  Answers(const Answers&) = delete;
+  Answers& operator=(const Answers&) = delete;
+
+  void send(const std::string& line) const {
+    if (dprintf(descriptor_, "%s\n", line.c_str()) < 0)
+      throw std::system_error(errno, std::generic_category(), "cannot write standard output");
+  }
+
+ private:
+  int descriptor_;
+};
+
+std::string as_line(const json& answer) {
+  return answer.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+// Pinning moves the thread at once. It is released again, as threads that it starts would inherit
+// the pin.
+void move_to_cpu(int cpu) {
+  cpu_set_t allowed;
+  if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(cpu, &allowed))
+    return;
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(cpu, &one);
+  sched_setaffinity(0, sizeof one, &one);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+class Side {
+ public:
+  Side(const std::vector<Case>& cases, Machine& machine) : cases_(&cases), machine_(&machine) {}
+
+  json answer(const std::string& request) try {
+    if (request.starts_with(open_prefix)) return open(request.substr(open_prefix.size()));
+    if (live_ && request == "close") return close();
+    std::istringstream words(request);
+    std::string verb;
+    double length_us = 0;
+    int cpu = -1;
+    if (live_ && words >> verb >> length_us >> cpu && verb == "turn")
+      return turn(Microseconds(length_us), cpu);
+    throw UsageError(fmt::format("'{}' is no request, or no case is open", request));
+  } catch (...) {
+    const Failure failure = current_failure();
+    live_.reset();
+    return {{failure.is_skip ? "skipped" : "error", failure.reason}};
+  }
+
+ private:
+  static constexpr std::string_view open_prefix = "open ";
+
+  json open(const std::string& name) {
+    live_.reset();
+    all_turns_ = {};
+    const auto found =
+        std::ranges::find(*cases_, name, [](const Case& each) { return each.id.name(); });
+    if (found == cases_->end()) throw UsageError(fmt::format("there is no case '{}'", name));
+    live_ = found->set_up();
+    return json::object();
+  }
+
+  Microseconds iterate() {
+    live_->prepare_for_time_only();
+    const Microseconds time = live_->iterate();
+    all_turns_.add(time);
+    return time;
+  }
+
+  // By the wall clock, since a reading need not say how long its iteration took.
+  json turn(Microseconds length, int cpu) {
+    move_to_cpu(cpu);
+    iterate();  // pays for the switch from the other process's context, and refills the caches
+    const auto start = std::chrono::steady_clock::now();
+    RunningMean time;
+    while (time.empty() || std::chrono::steady_clock::now() - start < length) time.add(iterate());
+    return {{"us", time.take().count()}, {"cpu", sched_getcpu()}};
+  }
+
+  json close() {
+    live_->prepare(true);
+    all_turns_.add(live_->iterate());
+    std::vector<std::string> warnings = machine_->distortions();
+    const Figures figures = live_->conclude(all_turns_.take());
+    live_.reset();
+    std::ranges::copy(figures.warnings, std::back_inserter(warnings));
+    json numbers = json::object();
+    for (const auto& [name, member] : counters) {
+      if (const auto value = figures.*member) numbers[name] = *value;
+    }
+    return {{"figures", numbers}, {"label", figures.label}, {"warnings", warnings}};
+  }
+
+  const std::vector<Case>* cases_;
+  Machine* machine_;
+  std::unique_ptr<Measurement> live_;
+  RunningMean all_turns_;
+};
+
+}  // namespace
+
+void take_turns(const std::vector<Case>& cases, Machine& machine) {
+  const Answers answers;
+  RunInfo run;
+  machine.open(run);
+  const json context{
+      {"gpu", run.gpu}, {"gpu_uuid", run.gpu_uuid}, {"driver", run.driver}, {"cuda", run.cuda}};
+  // On a line of its own, whatever the program has printed so far.
+  answers.send(fmt::format("\n{{\"turns\":{},\"context\":{}}}", protocol, as_line(context)));
+  Side side(cases, machine);
+  for (std::string request; std::getline(std::cin, request);)
+    answers.send(as_line(side.answer(request)));
+}
+
+}  // namespace streamlap
