@@ -52,6 +52,10 @@ if(STREAMLAP_CUDA)
   endforeach()
   streamlap_archive(core cuda execute tune)
   target_link_libraries(streamlap_core PUBLIC streamlap_plan CUDA::cudart_static ${CMAKE_DL_LIBS})
+  # For cuda::std::span. From CUDA 13 on, only nvcc finds it unaided.
+  find_path(libcudacxx_headers cuda/std/span REQUIRED NO_DEFAULT_PATH
+            PATHS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl)
+  target_include_directories(streamlap_core SYSTEM INTERFACE ${libcudacxx_headers})
   # Not cuda_std_20, which a user's CMake 3.25 would refuse.
   target_compile_options(streamlap_core INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
 endif()

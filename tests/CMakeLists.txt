@@ -14,7 +14,7 @@ streamlap_tests(streamlap-tests
     support/host_side_test.cpp runner/harness_test.cpp results/results_test.cpp kernels/reference_test.cpp
     measure/against_best_test.cpp
     measure/distortions_test.cpp measure/intervals_test.cpp plan/checker_test.cpp
-    plan/input_test.cpp model/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
+    plan/host_arrays_test.cpp plan/input_test.cpp model/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
   LIBRARIES streamlap::runner nlohmann_json::nlohmann_json)
 
 # The programs that tests/cli drives.

@@ -12,8 +12,11 @@
 
 #include "streamlap/units.hpp"
 
+// Owners of CUDA's handles, and checked calls. A failed call throws `CudaError`; destructors never
+// throw.
 namespace streamlap {
 
+// A CUDA call failed. The text names the call and the error.
 class CudaError : public std::runtime_error {
  public:
   CudaError(cudaError_t status, std::string_view action)
@@ -47,6 +50,7 @@ struct Release {
 template <class Handle, auto destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<destroy>>;
 
+// On the current device.
 struct DeviceMemory {
   static constexpr std::string_view name = "device";
   static cudaError_t allocate(void** pointer, std::size_t bytes) {
@@ -64,7 +68,8 @@ struct PinnedMemory {
   static cudaError_t release(void* pointer) { return cudaFreeHost(pointer); }
 };
 
-// Move-only and uninitialised.
+// `size` values that it owns: move-only and uninitialised. Nothing may still be using them when it
+// goes. Throws `CudaError`, naming the size.
 template <class T, class Kind>
 class Buffer {
  public:
@@ -120,11 +125,13 @@ class Stream {
 
   [[nodiscard]] cudaStream_t get() const { return handle_.get(); }
   void synchronize() const { synchronize_stream(get()); }
+  void rename(const std::string& name) const;
 
  private:
   Owned<cudaStream_t, cudaStreamDestroy> handle_;
 };
 
+// An event on the current device. `hold_back` makes a stream wait for its latest record.
 template <unsigned flags>
 class BasicEvent {
  public:

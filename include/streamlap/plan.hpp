@@ -2,17 +2,20 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "streamlap/spec.hpp"
 
+// A plan is plain data: `check_plan` proves it, the model predicts it, and `Executor` runs it.
 namespace streamlap {
 
 enum class Space : std::uint8_t { host, device, staging };
 
-// Bytes of one of the caller's arrays, or of one device's arena or its pinned staging twin.
+// Bytes of one of the caller's arrays (not counting gaps between rows), of one device's arena, or
+// of that device's pinned staging memory.
 struct Range {
   Space space = Space::host;
   std::size_t buffer = 0;  // the array or the device
@@ -47,19 +50,32 @@ enum class StepKind : std::uint8_t {
   unregister_memory,
   record,
   wait,
+  collect,  // a worker fetches what a chunk produced of the packed arrays
 };
 
+// What moves a step's bytes.
+enum class Mover : std::uint8_t {
+  usual,   // a `cudaMemcpyAsync` for each transfer; on the host, stores that pass the cache by
+  batch,   // one `cudaMemcpyBatchAsync`, where the driver has it
+  kernel,  // which needs the host's side pinned
+  cached_stores,  // on the host, into a slot that is small enough to stay in the cache
+};
+
+// One call, or one copy by the host. A lane takes its steps in order.
 struct Step {
   StepKind kind = StepKind::compute;
   Lane lane;
   std::size_t chunk = 0;
   std::vector<Transfer> transfers;
   // What a compute step sees of each array, halo included, and then its scratch; or the ranges to
-  // register.
+  // register; or the packed arrays to collect.
   std::vector<Range> views;
   std::size_t event = 0;
+  Mover mover = Mover::usual;
+  double gbps = 0;  // the pace of a kernel that moves; 0 for full speed
 };
 
+// Every step of one run. Get one from `make_plan` or `tune`; give one of your own to `check_plan`.
 struct Plan {
   Shape shape;
   PlanSpec spec;  // as built: a small problem or a memory limit changes what was asked for
@@ -68,24 +84,47 @@ struct Plan {
   std::size_t streams = 0;  // over all devices
   std::size_t workers = 1;
   std::size_t events = 0;
-  std::size_t arena_bytes = 0;  // on each device
+  std::size_t arena_bytes = 0;               // on each device
+  std::optional<std::size_t> staging_bytes;  // for each device; if empty, see `staging_size`
+  Places places;
+  std::size_t collectors = 0;  // the last workers, which issue no stream's steps
+  // Streams record by writing a flag that workers poll, which costs a worker no CUDA call. Streams
+  // cannot wait for such a record.
+  bool flags = false;
 
+  [[nodiscard]] std::size_t staging_size() const {
+    return staging_bytes.value_or(spec.memory == Memory::staged ? arena_bytes : 0);
+  }
+  [[nodiscard]] Place place_of(std::size_t array) const {
+    return places.empty() ? Place::usual : places.at(array);
+  }
   [[nodiscard]] std::size_t device_of(Lane stream) const { return stream.index % spec.devices; }
-  [[nodiscard]] std::size_t issuer_of(Lane lane) const { return lane.index % workers; }
+  [[nodiscard]] std::size_t issuer_of(Lane lane) const {
+    return lane.on_host ? lane.index : lane.index % (workers - collectors);
+  }
   [[nodiscard]] std::size_t lanes() const { return streams + workers; }
   [[nodiscard]] std::size_t number_of(Lane lane) const {
     return lane.index + (lane.on_host ? streams : 0);
   }
 };
 
+// On the device, a chunk's part of a packed array follows this many bytes, which begin with the
+// number of values produced.
+inline constexpr std::size_t packed_header_bytes = 256;
+
 // The part of an array in the caller's memory that a chunk reads or writes, halo included.
 Range host_range(const Plan& plan, std::size_t chunk, std::size_t array);
 // How many of those bytes lie before the chunk's own first item.
 std::size_t leading_halo_bytes(const Array& array, Piece piece);
 
-// Whether a step's transfers go to the driver as one `cudaMemcpyBatchAsync`. The textbook
-// schedules keep the textbook's call, and a batch cannot be captured.
+std::size_t scratch_bytes(const Shape& shape, Piece piece);
+
+// Whether any step's mover is a batch.
 bool batches_copies(const Plan& plan);
+// Whether the array passes through the staging memory.
+bool is_staged(const Plan& plan, std::size_t array);
+// Whether issuing the plan takes as long as running it.
+bool occupies_host(const Plan& plan);
 
 // The streams that nothing else waits for at their end. When these are done, all are.
 std::vector<std::size_t> tail_streams(const Plan& plan);
@@ -96,7 +135,9 @@ std::string describe(const Step& step);
 // Throws `Unsupported` if the spec does not suit the workload, or if no chunk fits the memory
 // limit.
 Plan make_plan(const Shape& shape, const PlanSpec& spec);
+Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places);
 
+// A plan could race, or would not produce its results.
 struct PlanError : std::logic_error {
   using std::logic_error::logic_error;
 };

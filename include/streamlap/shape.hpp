@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+// What a workload declares of its arrays, and the caller's memory that answers to it.
 namespace streamlap {
 
 enum class Role : std::uint8_t {
@@ -17,15 +18,26 @@ enum class Role : std::uint8_t {
   shared,   // read whole by every chunk
   partial,  // a result for each chunk, which `finish` combines
   carried,  // uploaded once, then advanced by one chunk after the other
+  packed,   // an output of which each chunk fills only a part; the parts arrive end to end
 };
 
+// What an array's bytes are, where results are compared within a tolerance.
+enum class Number : std::uint8_t { exact, float16, bfloat16, float32, float64 };
+
+// The declaration of one array. Its name appears in errors.
 struct Array {
   std::string name;
   Role role = Role::in;
   // Of one item. Of the whole array if it is shared or carried, and of one chunk's if partial.
+  // If it is packed, the most that one item can produce.
   std::size_t bytes = 0;
   // Items that a chunk reads on each side of its own.
   std::size_t halo = 0;
+  // The caller's items may have gaps between them, so the launch has to use `Chunk::pitches`.
+  bool pitched = false;
+  Number number = Number::exact;
+  // Of a packed array: the bytes of one of the values that the launch counts.
+  std::size_t value_bytes = 1;
 
   bool operator==(const Array&) const = default;
 };
@@ -40,14 +52,23 @@ struct Shape {
   bool waits_on_host = false;
   // Whether the launch may be given mapped host memory.
   bool mappable = true;
+  // Lets the tuner choose a graph. The launch must then enqueue the same work with the same
+  // arguments in every run, since a graph replays the first.
+  bool replayable = false;
+  // Lets several threads call the launch at once.
+  bool concurrent_launches = false;
 
   bool operator==(const Shape&) const = default;
 };
 
-inline bool goes_up(Role role) { return role != Role::out && role != Role::partial; }
+// These two speak of arrays whose length is known beforehand, which leaves out the packed ones.
+inline bool goes_up(Role role) {
+  return role != Role::out && role != Role::partial && role != Role::packed;
+}
 inline bool comes_down(Role role) {
   return role == Role::out || role == Role::in_out || role == Role::partial;
 }
+inline bool is_written(Role role) { return comes_down(role) || role == Role::packed; }
 inline bool is_partitioned(Role role) {
   return role == Role::in || role == Role::out || role == Role::in_out;
 }
@@ -63,7 +84,8 @@ std::size_t bytes_down(const Shape& shape);
 // Throws `std::invalid_argument`, naming the array at fault.
 void validate(const Shape& shape);
 
-// A view of one of the caller's arrays. Any contiguous container converts to it.
+// A view of one of the caller's arrays, which has to outlive it. Any contiguous container converts
+// to it. The memory may be ordinary, pinned or on the device.
 class HostArray {
  public:
   template <std::ranges::contiguous_range Values>
@@ -75,9 +97,39 @@ class HostArray {
         writable_(
             !std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Values>>>) {}
 
+  // `count` rows of `width` values, which begin `pitch` bytes apart. Throws
+  // `std::invalid_argument` if they would overlap.
+  template <class T>
+  static HostArray rows(T* first, std::size_t count, std::size_t width, std::size_t pitch) {
+    return HostArray(std::span(first, count * width)).with_pitch(width * sizeof(T), pitch);
+  }
+
   [[nodiscard]] std::byte* data() const { return data_; }
+  // Without the gaps between rows.
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   [[nodiscard]] bool writable() const { return writable_; }
+
+  // Both are 0 unless there are gaps between rows.
+  [[nodiscard]] std::size_t row_bytes() const { return row_bytes_; }
+  [[nodiscard]] std::size_t pitch() const { return pitch_; }
+  // The byte that has `offset` of the array's own bytes before it.
+  [[nodiscard]] std::byte* at(std::size_t offset) const {
+    return data_ + (pitch_ == 0 ? offset : (offset / row_bytes_ * pitch_) + (offset % row_bytes_));
+  }
+  // From the first byte to the last, gaps included.
+  [[nodiscard]] std::size_t extent() const { return bytes_ == 0 ? 0 : at(bytes_ - 1) + 1 - data_; }
+
+  [[nodiscard]] HostArray first(std::size_t bytes) const {
+    HostArray part = *this;
+    part.bytes_ = bytes;
+    return part;
+  }
+  // The same rows, somewhere else.
+  [[nodiscard]] HostArray moved_to(std::byte* data) const {
+    HostArray moved = *this;
+    moved.data_ = data;
+    return moved;
+  }
 
   template <class T>
   [[nodiscard]] std::span<T> as() const {
@@ -87,19 +139,33 @@ class HostArray {
   bool operator==(const HostArray&) const = default;
 
  private:
+  [[nodiscard]] HostArray with_pitch(std::size_t row_bytes, std::size_t pitch) const;
+
   std::byte* data_;
   std::size_t bytes_;
   bool writable_;
+  std::size_t row_bytes_ = 0;
+  std::size_t pitch_ = 0;
 };
 
 // One for each array of the shape, in its order. Callers leave out the partial arrays: their length
 // depends on the plan, so the executor owns them.
 using HostArrays = std::vector<HostArray>;
 
+// Whether the two have a byte in common.
+bool overlap(const HostArray& first, const HostArray& second);
+
 // The declarations that a caller's `HostArrays` answer to.
 std::vector<Array> callers_arrays(const Shape& shape);
 
-// Throws `std::invalid_argument` for a missing array, a wrong length or a constant output.
+// Throws `std::invalid_argument`, naming the array, for a missing one, a wrong length or a constant
+// output. An output may overlap nothing, except that it may be exactly an input without a halo.
 void require_match(const Shape& shape, const HostArrays& arrays);
+
+// Throws `std::invalid_argument`, naming the array, unless its items are this long.
+void require_row_bytes(const Array& array, std::size_t row_bytes);
+
+// Whether an output is also given as an input.
+bool works_in_place(const Shape& shape, const HostArrays& arrays);
 
 }  // namespace streamlap

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "streamlap/executor.hpp"
@@ -10,18 +12,57 @@
 namespace streamlap {
 
 // Measures the current device, in about half a second, with 128 MiB each of pinned and of device
-// memory.
+// memory. With less device memory allowed or free it takes less, and throws `Unsupported` below
+// 16 MiB.
 MachineProfile calibrate();
+MachineProfile calibrate(std::size_t device_memory);
 
-struct TuneOptions {
-  std::optional<MachineProfile> profile;  // without one, the machine is calibrated first
-  std::vector<int> devices;               // empty for the current one
-  std::size_t device_memory = 0;          // the most a plan may take on each; 0 for what is free
+// Two values agree if they differ by at most `absolute + relative * |expected|`.
+struct Tolerance {
+  double absolute = 0;
+  double relative = 0;
 };
 
-// Tries the model's best plans and returns the simplest that is within noise of the fastest. It
-// writes only to scratch copies of the outputs and never calls `finish`. The plan suits any arrays
-// of this shape in the same kind of memory: all pinned, or ordinary.
+// What became of one candidate.
+struct Trial {
+  PlanSpec spec;
+  std::optional<Microseconds> time;  // of a run, if it was timed
+  std::string dropped;               // why it could not be chosen; empty if it could
+  bool wrong = false;                // its output differed from the serial run's
+};
+
+struct TuneReport {
+  PlanSpec chosen;
+  bool loaded = false;  // from `TuneOptions::saved_choices`, and only checked
+  std::vector<Trial> trials;
+};
+
+// A line for each candidate.
+std::string describe(const TuneReport& report);
+
+struct TuneOptions {
+  std::optional<MachineProfile> profile;  // without one, the link is measured briefly
+  std::vector<int> devices;               // empty for the current one
+  std::size_t device_memory = 0;          // the most a plan may take on each; 0 for what is free
+  std::size_t pinned_memory = default_pinned_memory;  // the most a plan may take for staging
+  // No trial starts after this. The serial run and the check of the winner are made regardless.
+  Microseconds time_budget = std::chrono::seconds(1);
+  // For the arrays that declare a floating-point `Number`. Without one, bytes have to be equal.
+  std::optional<Tolerance> tolerance;
+  // Lets a plan register the arrays during each run. Nothing else may then use them with CUDA.
+  bool may_register = false;
+  // A JSON file of choices, by card, shape and kind of memory. One that is missing is added.
+  std::filesystem::path saved_choices;
+  TuneReport* report = nullptr;  // filled in, if given
+};
+
+// Times the promising plans in turn, and returns the simplest that is within noise of the fastest
+// and gives the serial plan's outputs. If some give other outputs, it warns on standard error and
+// keeps the work in one chunk. Partial arrays depend on the plan, so they cannot be compared.
+//
+// It calls the launch many times, on scratch copies of the outputs, and never calls `finish`. The
+// plan suits any arrays of this shape that are in the same kinds of memory. It throws what the
+// serial plan throws, and `UsageError` for a file of choices that it cannot read.
 Plan tune(Workload& workload, const HostArrays& arrays, const TuneOptions& options = {});
 
 // The same choice, overwriting the outputs. `memory` is `pinned`, `staged` for staged plans only,

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include <cuda_runtime_api.h>
 
-#include "streamlap/shape.hpp"
+#include "streamlap/plan.hpp"
 
 namespace streamlap {
 
@@ -17,6 +18,9 @@ struct Chunk {
   std::vector<void*> arrays;
   std::byte* scratch = nullptr;
   bool mapped = false;  // the partitioned arrays are host memory, across the link
+  // For each array, the bytes from one item to the next. Empty unless an array is pitched.
+  std::vector<std::size_t> pitches;
+  void* state = nullptr;  // what `make_stream_state` made for this stream
 
   // The chunk's first own item. A halo lies before and after it, as far as the array goes.
   // Outputs, partial results and scratch begin uninitialised.
@@ -24,17 +28,37 @@ struct Chunk {
   [[nodiscard]] T* array(std::size_t index) const {
     return static_cast<T*>(arrays.at(index));
   }
+
+  // For a packed array: device memory, at 0, in which the launch leaves the number of values that
+  // it wrote from the array's start.
+  [[nodiscard]] unsigned long long* produced(std::size_t index) const {
+    return reinterpret_cast<unsigned long long*>(array<std::byte>(index) - packed_header_bytes);
+  }
 };
 
+// A stream on which a workload is about to be launched.
+struct StreamInfo {
+  cudaStream_t stream = nullptr;
+  std::size_t largest_chunk = 0;  // in items
+};
+
+// Work that divides into chunks. `Pipeline` is the shorter way; derive from this for partial or
+// carried arrays, or to choose the plan yourself. The result must not depend on where chunks end.
 class Workload {
  public:
   virtual ~Workload() = default;
 
   [[nodiscard]] virtual Shape shape() const = 0;
 
-  // Enqueues the chunk's work on `stream` and nowhere else. Staged plans call it from several
-  // threads at once, and a graph replays what one call enqueued.
+  // Enqueues the chunk's work on `stream` and nowhere else. A staged plan calls it from other
+  // threads, but never from two at once unless the shape allows that.
   virtual void launch(const Chunk& chunk, cudaStream_t stream) const = 0;
+
+  // What each stream needs its own of, such as a cuBLAS handle. It is called outside any capture,
+  // and the state is destroyed before its stream.
+  [[nodiscard]] virtual std::shared_ptr<void> make_stream_state(const StreamInfo& /*info*/) const {
+    return nullptr;
+  }
 
   // Runs on the host, inside the timed region, once all chunks are back. It also gets the partial
   // arrays, each with one entry a chunk.

@@ -17,6 +17,7 @@ class CopyBatch {
   }
 
   void issue(cudaStream_t stream) {
+    if (bytes_.empty()) return;
     cudaMemcpyAttributes attributes{};
     attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
     std::size_t first_with_attributes = 0;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "streamlap/cuda.hpp"
+#include "streamlap/detail/support/cores.hpp"
 
 namespace streamlap {
 
@@ -46,6 +48,28 @@ class DeviceScope {
  private:
   int previous_;
 };
+
+// The runtime keeps an error that the caller has long handled, and a launch would get the blame.
+inline void forget_old_error() { static_cast<void>(cudaGetLastError()); }
+
+// What the current device and its driver can do.
+struct Capabilities {
+  bool batched_copies = false;
+  bool reads_pageable_memory = false;  // as fast as pinned memory, so staging gains nothing
+  bool registers_read_only = false;
+};
+Capabilities capabilities();
+
+// The cores on the current device's NUMA node; empty if there is nothing to prefer.
+Cores cores_near_device();
+
+enum class Location : std::uint8_t { ordinary, pinned, device, other_device };
+
+// Memory that is only partly pinned counts as ordinary.
+Location locate(const std::byte* begin, std::size_t bytes);
+
+// Tells an allocation from a later one at the same address. 0 for memory that CUDA does not know.
+unsigned long long allocation_id(const void* pointer);
 
 // `limit`, or most of what is free if that is 0.
 std::size_t device_memory_or_most(std::size_t limit);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include <cuda_runtime_api.h>
 
@@ -15,5 +16,36 @@ inline void empty_kernel(cudaStream_t stream) { spin({}, stream); }
 
 // A copy by a kernel, between any memory that it can address. Both ends are aligned to 16 bytes.
 void kernel_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream);
+
+// Pinned memory in which a stream tells the host how far it has got. Each block of a kernel writes
+// a word of its own, so the blocks need not meet.
+inline constexpr unsigned flag_words = 8;
+struct alignas(64) Flag {
+  std::uint64_t words[flag_words];
+};
+
+// The value that a kernel leaves in every word of the flag, if there is one, after its own writes.
+struct Signal {
+  Flag* flag = nullptr;
+  std::uint64_t ticket = 0;
+};
+
+struct Move {
+  std::byte* to;
+  const std::byte* from;
+  std::size_t bytes;
+};
+
+struct Moves {
+  static constexpr unsigned most = 8;
+  Move parts[most];
+  unsigned count = 0;
+  double gbps = 0;  // 0 for full speed
+  Signal signal;
+};
+
+// Copies across the link with a few blocks, which go ahead of other kernels' waiting ones. The ends
+// may have any alignment, and are fastest if they have the same.
+void move_by_kernel(const Moves& moves, cudaStream_t stream);
 
 }  // namespace streamlap

@@ -9,8 +9,10 @@ Stream::Stream(const std::string& name, unsigned flags) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, flags), "cudaStreamCreate");
   handle_.reset(stream);
-  nvtxNameCudaStreamA(stream, name.c_str());
+  rename(name);
 }
+
+void Stream::rename(const std::string& name) const { nvtxNameCudaStreamA(get(), name.c_str()); }
 
 Graph::Graph(cudaStream_t origin, const std::function<void()>& issue) {
   check(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");

@@ -9,14 +9,16 @@ namespace streamlap {
 Microseconds resident_kernel_time(const Workload& workload, const HostArrays& arrays,
                                   std::size_t device_memory, const StreamTimer& timer) {
   constexpr Microseconds sampling_budget = std::chrono::milliseconds(5);
-  const Plan plan = make_plan(workload.shape(), {.device_memory = device_memory});
+  const Shape shape = workload.shape();
+  const Plan plan =
+      make_plan(shape, {.device_memory = device_memory}, places_on_device(shape, arrays));
   const Resources resources(plan, {});
   const Stream& stream = resources.streams.front();
   StepIssuer issuer(workload, plan, resources, arrays);
 
   Microseconds total{};
   for (const Step& step : plan.steps) {
-    if (step.kind == StepKind::download) continue;
+    if (step.kind != StepKind::upload && step.kind != StepKind::compute) continue;
     // For a kernel this is the warm-up: loading it could deadlock behind a timer's gate.
     issuer.issue(step);
     stream.synchronize();

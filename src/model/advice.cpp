@@ -4,6 +4,7 @@
 
 #include "streamlap/detail/model/candidates.hpp"
 #include "streamlap/detail/model/limit.hpp"
+#include "streamlap/detail/plan/schedules.hpp"
 #include "streamlap/errors.hpp"
 
 namespace streamlap {
@@ -15,7 +16,7 @@ constexpr double worthwhile = 1.03;
 constexpr double equally_good = 0.005;
 
 Shape shape_of(const Traffic& traffic) {
-  Shape shape{.items = finest_division};
+  Shape shape{.items = finest_division, .replayable = true};
   for (const auto& [role, bytes] :
        {std::pair{Role::in, traffic.bytes_up}, std::pair{Role::out, traffic.bytes_down}}) {
     if (bytes > 0)
@@ -44,7 +45,11 @@ Advice advise(const Traffic& traffic, const MachineProfile& profile) {
         [schedule](const Candidate& candidate) { return candidate.plan.spec.schedule == schedule; };
   };
   const Microseconds mapped = std::ranges::find_if(ranked, is(Schedule::zero_copy))->time;
-  std::erase_if(ranked, is(Schedule::zero_copy));
+  // The advice is for a program that makes its own copy calls.
+  std::erase_if(ranked, [](const Candidate& candidate) {
+    const ScheduleRow& row = row_of(candidate.plan.spec.schedule);
+    return row.maps || row.downloads == Mover::kernel;
+  });
   const Candidate& serial = *std::ranges::find_if(ranked, is(Schedule::serial));
   const Candidate& fastest = simplest_of_the_best(ranked, equally_good);
   const Candidate& chosen = serial.time > worthwhile * fastest.time ? fastest : serial;

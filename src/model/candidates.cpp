@@ -1,12 +1,12 @@
 #include "streamlap/detail/model/candidates.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "streamlap/detail/model/model.hpp"
+#include "streamlap/detail/plan/schedules.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/plan.hpp"
 #include "streamlap/units.hpp"
@@ -14,56 +14,77 @@
 namespace streamlap {
 namespace {
 
-constexpr std::array<std::size_t, 13> chunk_counts{2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128};
-constexpr std::size_t most_tapered_chunks = 24;
 constexpr std::size_t textbook_streams = 4;
-constexpr std::size_t shortlisted_of_a_kind = 3;
-constexpr std::size_t most_shortlisted = 12;
+constexpr std::size_t shortlisted_of_a_kind = 2;
 // A plan predicted to be this much slower than the best is past the model's error.
 constexpr double hopeless = 1.2;
+// The calls alone of a chunk take longer than this many bytes do on any link.
+constexpr std::size_t least_chunk_traffic = 32 * kibi;
+// Ahead of the upload, so that a download that is held up once catches up.
+constexpr double pace_to_spare = 1.08;
 
-std::vector<PlanSpec> pinned_specs(const PlanSpec& limits) {
+std::vector<PlanSpec> specs_of(const ScheduleRow& row, const Shape& shape, const PlanSpec& limits,
+                               double pace) {
   std::vector<PlanSpec> specs;
-  const auto add = [&](Schedule schedule, std::size_t streams, std::size_t chunks) -> PlanSpec& {
-    return specs.emplace_back(
-        PlanSpec{.schedule = schedule,
-                 .memory = schedule == Schedule::zero_copy ? Memory::mapped : Memory::pinned,
-                 .streams = streams,
-                 .chunks = std::max(chunks, limits.devices),
-                 .devices = limits.devices,
-                 .device_memory = limits.device_memory});
-  };
-  add(Schedule::serial, 1, 1);
-  add(Schedule::zero_copy, 1, 1);
-  add(Schedule::zero_copy, 1, 1).replay = true;
-  for (const std::size_t chunks : chunk_counts) {
-    add(Schedule::depth, textbook_streams, chunks);
-    add(Schedule::engines, engine_streams, chunks);
-    add(Schedule::graph, engine_streams, chunks);
-    if (chunks > most_tapered_chunks) continue;
-    for (const Taper taper : {Taper::falling, Taper::rising, Taper::peaked}) {
-      add(Schedule::taper, engine_streams, chunks).taper = taper;
+  const std::size_t most =
+      std::max<std::size_t>(2, (bytes_up(shape) + bytes_down(shape)) / least_chunk_traffic);
+  for (const std::size_t chunks : row.tuned_chunks) {
+    if (chunks > most) break;
+    const std::size_t in_turn = row.maps ? 1 : textbook_streams;
+    PlanSpec spec{.schedule = row.schedule,
+                  .memory = row.maps ? Memory::mapped : Memory::pinned,
+                  .streams = row.streams == StreamUse::by_stage ? engine_streams : in_turn,
+                  .chunks = std::max(chunks, limits.devices),
+                  .devices = limits.devices,
+                  .device_memory = limits.device_memory,
+                  .download_gbps = pace};
+    for (const Taper taper : row.tapers ? std::vector{Taper::falling, Taper::rising, Taper::peaked}
+                                        : std::vector{Taper::even}) {
+      spec.taper = taper;
+      specs.push_back(spec);
     }
+    if (row.maps) specs.emplace_back(spec).replay = true;
   }
+  std::erase_if(specs, [&](const PlanSpec& spec) {
+    return !unsuitable(shape, spec).empty() || ((spec.replay || row.replays) && !shape.replayable);
+  });
   return specs;
+}
+
+// The model knows least of kernels on the link: not how often a workload reads mapped memory, nor
+// how they fare beside each other.
+bool is_uncertain(const Plan& plan) {
+  const ScheduleRow& row = row_of(plan.spec.schedule);
+  return row.maps || row.downloads == Mover::kernel;
 }
 
 }  // namespace
 
+double matching_pace(const Shape& shape, const MachineProfile& profile) {
+  if (bytes_up(shape) == 0 || bytes_down(shape) == 0) return 0;
+  const double pace = pace_to_spare * std::max(profile.h2d_gbps, profile.mapped_h2d_gbps) *
+                      static_cast<double>(bytes_down(shape)) / static_cast<double>(bytes_up(shape));
+  // Of a download that is far shorter, even bursts do no harm.
+  constexpr double least_share = 0.05;
+  return pace < profile.mapped_d2h_gbps && pace > least_share * profile.mapped_d2h_gbps ? pace : 0;
+}
+
 std::vector<Candidate> rank_pinned_plans(const Shape& shape, const PlanSpec& limits,
-                                         const MachineProfile& profile, Microseconds kernel) {
+                                         const MachineProfile& profile, Microseconds kernel,
+                                         const Places& places) {
   std::vector<Candidate> ranked;
   // Small problems and memory limits turn different specs into one plan.
   std::set<std::string> seen;
-  for (PlanSpec spec : pinned_specs(limits)) {
-    if (!unsuitable(shape, spec).empty()) continue;
-    Plan plan = make_plan(shape, spec);
-    const bool lost_its_taper = spec.schedule == Schedule::taper && plan.spec.taper == Taper::even;
-    if (lost_its_taper || !seen.insert(describe(plan.spec)).second) continue;
-    spec.devices = 1;
-    const auto time =
-        predict(plan.spec.devices == 1 ? plan : make_plan(shape, spec), profile, kernel);
-    ranked.push_back({std::move(plan), time.value_or(Microseconds::max())});
+  for (const ScheduleRow& row : schedule_table()) {
+    for (PlanSpec spec : specs_of(row, shape, limits, matching_pace(shape, profile))) {
+      Plan plan = make_plan(shape, spec, places);
+      const bool lost_its_taper = row.tapers && plan.spec.taper == Taper::even;
+      if (lost_its_taper || !seen.insert(describe(plan.spec)).second) continue;
+      spec.devices = 1;
+      const auto time =
+          predict(plan.spec.devices == 1 ? plan : make_plan(shape, spec, places), profile, kernel);
+      ranked.push_back({std::move(plan), time.value_or(Microseconds::max())});
+    }
   }
   std::ranges::stable_sort(ranked, {}, &Candidate::time);
   return ranked;
@@ -72,35 +93,18 @@ std::vector<Candidate> rank_pinned_plans(const Shape& shape, const PlanSpec& lim
 std::vector<Candidate> shortlist(const std::vector<Candidate>& ranked) {
   std::vector<Candidate> few;
   std::map<Schedule, std::size_t> taken;
-  // The model cannot know that a kernel reads mapped memory many times over, so a mapped plan must
-  // never push out those that copy.
-  Microseconds best_copying = Microseconds::max();
+  Microseconds best_certain = Microseconds::max();
   for (const Candidate& candidate : ranked) {
-    if (candidate.plan.spec.schedule != Schedule::zero_copy)
-      best_copying = std::min(best_copying, candidate.time);
-    if (candidate.time / hopeless > best_copying || few.size() == most_shortlisted) break;
-    if (++taken[candidate.plan.spec.schedule] <= shortlisted_of_a_kind) few.push_back(candidate);
-  }
-  return few;
-}
-
-std::vector<PlanSpec> staged_specs(const Shape& shape, const PlanSpec& limits,
-                                   std::size_t threads) {
-  const std::size_t streams =
-      std::clamp<std::size_t>(threads / limits.devices, 1, most_streams / 2);
-  const std::size_t traffic = bytes_up(shape) + bytes_down(shape);
-  std::vector<PlanSpec> specs;
-  for (const std::size_t used : std::set{(streams + 1) / 2, ((3 * streams) + 3) / 4, streams}) {
-    for (const std::size_t chunk_bytes : {3 * mebi / 2, 3 * mebi}) {
-      specs.push_back({.schedule = Schedule::depth,
-                       .memory = Memory::staged,
-                       .streams = used,
-                       .chunks = std::clamp<std::size_t>(traffic / chunk_bytes, 1, most_chunks),
-                       .devices = limits.devices,
-                       .device_memory = limits.device_memory});
+    const bool uncertain = is_uncertain(candidate.plan);
+    if (!uncertain) best_certain = std::min(best_certain, candidate.time);
+    std::size_t& of_its_kind = taken[candidate.plan.spec.schedule];
+    const bool promising = candidate.time / hopeless <= best_certain;
+    if (promising ? of_its_kind < shortlisted_of_a_kind : uncertain && of_its_kind == 0) {
+      ++of_its_kind;
+      few.push_back(candidate);
     }
   }
-  return specs;
+  return few;
 }
 
 const Candidate& simplest_of_the_best(std::span<const Candidate> candidates, double tolerance) {

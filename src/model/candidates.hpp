@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "streamlap/detail/model/rules_of_thumb.hpp"
 #include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/plan.hpp"
 #include "streamlap/profile.hpp"
@@ -18,14 +19,15 @@ struct Candidate {
 // The schedules worth considering for pinned memory, fastest first by the model. `limits` gives the
 // memory limit and the devices; on several devices the times rank plans and predict nothing.
 std::vector<Candidate> rank_pinned_plans(const Shape& shape, const PlanSpec& limits,
-                                         const MachineProfile& profile, Microseconds kernel);
+                                         const MachineProfile& profile, Microseconds kernel,
+                                         const Places& places = {});
+
+// The pace at which a download takes as long as the upload beside it; 0 if it needs full speed.
+double matching_pace(const Shape& shape, const MachineProfile& profile);
 
 // The model's best few. Each kind of schedule keeps its best ones, since the model errs alike on
 // plans of one kind.
 std::vector<Candidate> shortlist(const std::vector<Candidate>& ranked);
-
-// Staged plans for up to `threads` threads. The model does not cover them.
-std::vector<PlanSpec> staged_specs(const Shape& shape, const PlanSpec& limits, std::size_t threads);
 
 // The plan with the fewest steps among those within `tolerance` (a fraction) of the fastest.
 const Candidate& simplest_of_the_best(std::span<const Candidate> candidates, double tolerance);

@@ -32,6 +32,7 @@ class Issuer {
   void call(double cost) { host_ += plan_->spec.replay ? 0 : cost; }
 
   void issue(const Step& step) {
+    if (step.lane.on_host) return;
     StreamState& stream = streams_[step.lane.index];
     if (step.kind == StepKind::record) {
       call(profile_->event_call_us);
@@ -53,11 +54,15 @@ class Issuer {
     std::size_t bytes = 0;
     for (const Transfer& transfer : step.transfers) {
       bytes += transfer.from.bytes;
+      if (step.mover == Mover::kernel) continue;
       call(profile_->copy_call_us);
       // A batch saves the engine's pause between copies, and none of the host's time.
-      if (batches_copies(*plan_) && &transfer != &step.transfers.back()) continue;
+      if (step.mover == Mover::batch && &transfer != &step.transfers.back()) continue;
       add(step, engine, profile_->copy_us, std::exchange(bytes, 0));
     }
+    if (step.mover != Mover::kernel) return;
+    call(profile_->launch_call_us);
+    add(step, engine, profile_->launch_us + profile_->copy_us, bytes);
   }
 
   // On mapped memory the kernel is also the copy.
@@ -65,7 +70,8 @@ class Issuer {
     std::size_t up = 0;
     std::size_t down = 0;
     for (std::size_t array = 0; array < plan_->shape.arrays.size(); ++array) {
-      if (step.views[array].space != Space::host) continue;
+      if (step.views[array].space != Space::host || plan_->place_of(array) == Place::device)
+        continue;
       if (goes_up(plan_->shape.arrays[array].role)) up += step.views[array].bytes;
       if (comes_down(plan_->shape.arrays[array].role)) down += step.views[array].bytes;
     }
@@ -84,8 +90,8 @@ class Issuer {
       after.push_back({*stream.last, same_engine ? 0 : profile_->handoff_us});
     }
     stream.last = operations_.size();
-    operations_.push_back(
-        {engine, step.lane.index, host_, duration, static_cast<double>(bytes), after});
+    operations_.push_back({engine, step.lane.index, host_, duration, static_cast<double>(bytes),
+                           after, step.mover == Mover::kernel, step.gbps});
   }
 
   const Plan* plan_;

@@ -58,12 +58,29 @@ class Simulation {
     return engine && engine->moving_from <= now_;
   }
 
+  [[nodiscard]] double gbps_alone(const Operation& moved) const {
+    if (moved.engine == Engine::h2d)
+      return moved.by_kernel ? profile_->mapped_h2d_gbps : profile_->h2d_gbps;
+    return moved.by_kernel ? profile_->mapped_d2h_gbps : profile_->d2h_gbps;
+  }
+
+  [[nodiscard]] double gbps_beside(const Operation& moved, const Operation& other) const {
+    if (moved.by_kernel && other.by_kernel) return profile_->mapped_duplex_gbps;
+    return moved.engine == Engine::h2d ? profile_->duplex_h2d_gbps : profile_->duplex_d2h_gbps;
+  }
+
   [[nodiscard]] double bytes_per_us(const Running& running) const {
-    const bool duplex = moving(engines_[0]) && moving(engines_[1]);
-    if (operation(running.operation).engine == Engine::h2d) {
-      return bytes_per_us_in_gbps * (duplex ? profile_->duplex_h2d_gbps : profile_->h2d_gbps);
+    const Operation& moved = operation(running.operation);
+    double gbps = gbps_alone(moved);
+    const std::optional<Running>& opposite = engines_.at(moved.engine == Engine::h2d ? 1 : 0);
+    if (moved.engine != Engine::kernel && moving(engines_[0]) && moving(engines_[1]) && opposite) {
+      // A paced direction hinders the other in proportion.
+      const Operation& other = operation(opposite->operation);
+      const double load =
+          other.pace_gbps == 0 ? 1 : std::min(1.0, other.pace_gbps / gbps_beside(other, moved));
+      gbps += load * (gbps_beside(moved, other) - gbps);
     }
-    return bytes_per_us_in_gbps * (duplex ? profile_->duplex_d2h_gbps : profile_->d2h_gbps);
+    return bytes_per_us_in_gbps * (moved.pace_gbps == 0 ? gbps : std::min(gbps, moved.pace_gbps));
   }
 
   [[nodiscard]] double next_change(const Running& running) const {

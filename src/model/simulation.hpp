@@ -23,6 +23,8 @@ struct Operation {
   double duration = 0;  // before any bytes move
   double bytes = 0;
   std::vector<Dependency> after;  // earlier operations only
+  bool by_kernel = false;         // a kernel moves the bytes, at the rates of mapped memory
+  double pace_gbps = 0;           // 0 for full speed
 };
 
 // When the last operation ends. Each stream keeps its order, each engine takes one operation at a

@@ -1,11 +1,16 @@
 #include "streamlap/detail/plan/builder.hpp"
 
 #include <algorithm>
-#include <map>
 #include <utility>
+
+#include "streamlap/detail/plan/schedules.hpp"
 
 namespace streamlap {
 namespace {
+
+// When the last chunk's upload is done, this many downloads are still to come. They no longer slow
+// an upload, so they go at full speed.
+constexpr std::size_t unpaced_chunks = 1;
 
 bool adjoins(const Range& first, const Range& second) {
   return first.space == second.space && first.buffer == second.buffer &&
@@ -22,20 +27,37 @@ void append(std::vector<Transfer>& transfers, const Transfer& next) {
   }
 }
 
+bool travels(Role role, Direction direction) {
+  return direction == Direction::up ? goes_up(role) : comes_down(role);
+}
+
+Transfer directed(const Range& outer, const Range& inner, Direction direction) {
+  return direction == Direction::up ? Transfer{outer, inner} : Transfer{inner, outer};
+}
+
+// A batch cannot be captured, and gains nothing on memory that the driver has to stage.
+Mover mover_for(const PlanSpec& spec, Direction direction) {
+  const ScheduleRow& row = row_of(spec.schedule);
+  const Mover mover = direction == Direction::up ? row.uploads : row.downloads;
+  const bool unbatched = spec.replay || spec.memory == Memory::pageable;
+  return mover == Mover::batch && unbatched ? Mover::usual : mover;
+}
+
 }  // namespace
 
 PlanBuilder::PlanBuilder(const Plan& outline)
     : outline_(&outline),
       layout_(outline),
+      staging_bytes_(layout_.staging_bytes()),
       latest_of_chunk_(outline.chunks.size()),
       first_upload_of_device_(outline.spec.devices) {}
 
 void PlanBuilder::stage_in(std::size_t chunk, std::size_t worker) {
-  add_copies(StepKind::host_copy, Lane::worker(worker), chunk, true);
+  add_host_copies(chunk, worker, Direction::up);
 }
 
 void PlanBuilder::upload(std::size_t chunk, std::size_t stream) {
-  add_copies(StepKind::upload, Lane::stream(stream), chunk, true);
+  add_copies(chunk, stream, Direction::up);
   if (chunk < outline_->spec.devices) first_upload_of_device_[chunk] = latest_of_chunk_[chunk];
 }
 
@@ -45,38 +67,77 @@ void PlanBuilder::compute(std::size_t chunk, std::size_t stream) {
   if (has_role(outline_->shape, Role::shared)) {
     after.push_back(first_upload_of_device_[chunk % outline_->spec.devices]);
   }
-  add_to_chunk({.kind = StepKind::compute,
-                .lane = Lane::stream(stream),
-                .chunk = chunk,
-                .views = layout_.views(chunk)},
-               std::move(after));
+  add_to_chunk(compute_step(chunk, stream), std::move(after));
   latest_compute_ = latest_of_chunk_[chunk];
 }
 
 void PlanBuilder::download(std::size_t chunk, std::size_t stream) {
-  add_copies(StepKind::download, Lane::stream(stream), chunk, false);
+  add_copies(chunk, stream, Direction::down);
+  if (std::optional<Step> collect = collect_step(chunk)) add_to_chunk(std::move(*collect));
 }
 
 void PlanBuilder::stage_out(std::size_t chunk, std::size_t worker) {
-  add_copies(StepKind::host_copy, Lane::worker(worker), chunk, false);
+  add_host_copies(chunk, worker, Direction::down);
 }
 
 void PlanBuilder::register_arrays() {
-  pending_.push_back(
-      {{.kind = StepKind::register_memory, .lane = Lane::worker(0), .views = callers_arrays()},
-       {}});
+  order_.add(
+      {.kind = StepKind::register_memory, .lane = Lane::worker(0), .views = ordinary_arrays()}, {});
 }
 
 void PlanBuilder::unregister_arrays() {
-  pending_.push_back(
-      {{.kind = StepKind::unregister_memory, .lane = Lane::worker(0), .views = callers_arrays()},
-       {latest_of_chunk_.rbegin(), latest_of_chunk_.rend()}});
+  order_.add(
+      {.kind = StepKind::unregister_memory, .lane = Lane::worker(0), .views = ordinary_arrays()},
+      {latest_of_chunk_.rbegin(), latest_of_chunk_.rend()});
 }
 
-std::vector<Range> PlanBuilder::callers_arrays() const {
+std::vector<Transfer> PlanBuilder::crossings(std::size_t chunk, Direction direction) const {
+  const std::vector<Range> views = layout_.views(chunk);
+  std::vector<Transfer> transfers;
+  for (std::size_t array = 0; array < outline_->shape.arrays.size(); ++array) {
+    const Role role = outline_->shape.arrays[array].role;
+    const bool already_there = views[array].space != Space::device ||
+                               (stays_resident(role) && chunk >= outline_->spec.devices);
+    if (!travels(role, direction) || already_there) continue;
+    const Range outer = layout_.staged(chunk, array).value_or(host_range(*outline_, chunk, array));
+    append(transfers, directed(outer, views[array], direction));
+  }
+  return transfers;
+}
+
+Step PlanBuilder::compute_step(std::size_t chunk, std::size_t stream) const {
+  return {.kind = StepKind::compute,
+          .lane = Lane::stream(stream),
+          .chunk = chunk,
+          .views = layout_.views(chunk)};
+}
+
+std::optional<Step> PlanBuilder::collect_step(std::size_t chunk) const {
+  if (outline_->collectors == 0) return std::nullopt;
+  Step step{.kind = StepKind::collect, .lane = Lane::worker(outline_->workers - 1), .chunk = chunk};
+  const std::vector<Range> views = layout_.views(chunk);
+  for (std::size_t array = 0; array < outline_->shape.arrays.size(); ++array) {
+    if (outline_->shape.arrays[array].role == Role::packed) step.views.push_back(views[array]);
+  }
+  return step;
+}
+
+std::size_t PlanBuilder::claim_staging(std::size_t bytes) {
+  return std::exchange(staging_bytes_, staging_bytes_ + bytes);
+}
+
+Plan PlanBuilder::finish() const {
+  Plan plan = *outline_;
+  plan.arena_bytes = layout_.arena_bytes();
+  plan.staging_bytes = staging_bytes_;
+  order_.write_to(plan);
+  return plan;
+}
+
+std::vector<Range> PlanBuilder::ordinary_arrays() const {
   std::vector<Range> ranges;
   for (std::size_t index = 0; const Array& array : outline_->shape.arrays) {
-    if (array.role != Role::partial) {
+    if (array.role != Role::partial && outline_->place_of(index) == Place::usual) {
       ranges.push_back({Space::host, index, 0, host_bytes(outline_->shape, array)});
     }
     ++index;
@@ -84,23 +145,30 @@ std::vector<Range> PlanBuilder::callers_arrays() const {
   return ranges;
 }
 
-void PlanBuilder::add_copies(StepKind kind, Lane lane, std::size_t chunk, bool inbound) {
-  Step step{.kind = kind, .lane = lane, .chunk = chunk};
-  const std::vector<Range> views = layout_.views(chunk);
+void PlanBuilder::add_host_copies(std::size_t chunk, std::size_t worker, Direction direction) {
+  // A kernel on the slots reads them at once, while they can still be in the cache.
+  const bool cached = direction == Direction::up && row_of(outline_->spec.schedule).maps;
+  Step step{.kind = StepKind::host_copy,
+            .lane = Lane::worker(worker),
+            .chunk = chunk,
+            .mover = cached ? Mover::cached_stores : Mover::usual};
   for (std::size_t array = 0; array < outline_->shape.arrays.size(); ++array) {
-    const Role role = outline_->shape.arrays[array].role;
-    const bool travels = inbound ? goes_up(role) : comes_down(role);
-    const bool already_there = views[array].space == Space::host ||
-                               (stays_resident(role) && chunk >= outline_->spec.devices);
-    const bool staged = outline_->spec.memory == Memory::staged && is_partitioned(role);
-    if (!travels || already_there || (lane.on_host && !staged)) continue;
-
-    Range outer = host_range(*outline_, chunk, array);
-    Range inner = views[array];
-    if (staged)
-      (lane.on_host ? inner : outer) = {Space::staging, inner.buffer, inner.begin, inner.bytes};
-    append(step.transfers, inbound ? Transfer{outer, inner} : Transfer{inner, outer});
+    const std::optional<Range> slot = layout_.staged(chunk, array);
+    if (!slot || !travels(outline_->shape.arrays[array].role, direction)) continue;
+    step.transfers.push_back(directed(host_range(*outline_, chunk, array), *slot, direction));
   }
+  if (!step.transfers.empty()) add_to_chunk(std::move(step));
+}
+
+void PlanBuilder::add_copies(std::size_t chunk, std::size_t stream, Direction direction) {
+  const PlanSpec& spec = outline_->spec;
+  const bool paced = direction == Direction::down && chunk + unpaced_chunks < spec.chunks;
+  Step step{.kind = direction == Direction::up ? StepKind::upload : StepKind::download,
+            .lane = Lane::stream(stream),
+            .chunk = chunk,
+            .transfers = crossings(chunk, direction),
+            .mover = mover_for(spec, direction),
+            .gbps = paced ? spec.download_gbps : 0};
   if (!step.transfers.empty()) add_to_chunk(std::move(step));
 }
 
@@ -110,46 +178,7 @@ void PlanBuilder::add_to_chunk(Step step, std::vector<StepIndex> after) {
   StepIndex& latest = latest_of_chunk_[step.chunk];
   after.insert(after.begin(),
                latest || step.chunk < ring ? latest : latest_of_chunk_[step.chunk - ring]);
-  latest = pending_.size();
-  pending_.push_back({std::move(step), std::move(after)});
-}
-
-Plan PlanBuilder::finish() const {
-  Plan plan = *outline_;
-  plan.arena_bytes = layout_.arena_bytes();
-  for (const auto& [step, after] : pending_) {
-    if (!step.lane.on_host) plan.streams = std::max(plan.streams, step.lane.index + 1);
-  }
-
-  // No event is needed within a lane, after a host step of the thread that issues this one, or for
-  // a step earlier than one that this lane has already waited for.
-  std::vector<StepIndex> event_after(pending_.size());
-  std::vector<std::vector<std::size_t>> waits_before(pending_.size());
-  std::map<std::pair<std::size_t, std::size_t>, StepIndex> waited_for;
-  for (std::size_t index = 0; index < pending_.size(); ++index) {
-    const Lane lane = pending_[index].step.lane;
-    for (const StepIndex producer : pending_[index].after) {
-      if (!producer) continue;
-      const Lane source = pending_[*producer].step.lane;
-      StepIndex& known = waited_for[{plan.number_of(lane), plan.number_of(source)}];
-      if (source == lane || source.on_host || known >= producer) continue;
-      known = producer;
-      StepIndex& event = event_after[*producer];
-      if (!event) event = plan.events++;
-      waits_before[index].push_back(*event);
-    }
-  }
-
-  for (std::size_t index = 0; index < pending_.size(); ++index) {
-    const Step& step = pending_[index].step;
-    const auto add_event_step = [&](StepKind kind, std::size_t event) {
-      plan.steps.push_back({.kind = kind, .lane = step.lane, .chunk = step.chunk, .event = event});
-    };
-    for (const std::size_t event : waits_before[index]) add_event_step(StepKind::wait, event);
-    plan.steps.push_back(step);
-    if (const StepIndex event = event_after[index]) add_event_step(StepKind::record, *event);
-  }
-  return plan;
+  latest = order_.add(std::move(step), std::move(after));
 }
 
 }  // namespace streamlap

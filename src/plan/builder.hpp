@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
 #include "streamlap/detail/plan/layout.hpp"
+#include "streamlap/detail/plan/step_order.hpp"
 
 namespace streamlap {
+
+enum class Direction : std::uint8_t { up, down };
 
 // A schedule says which lane takes each step of each chunk, and in what order they are issued. The
 // builder fills in the ranges and adds the events. A step with nothing to do is left out.
@@ -18,27 +22,33 @@ class PlanBuilder {
   void stage_in(std::size_t chunk, std::size_t worker);
   void upload(std::size_t chunk, std::size_t stream);
   void compute(std::size_t chunk, std::size_t stream);
+  // Chunks have to be downloaded in their order if there are packed arrays.
   void download(std::size_t chunk, std::size_t stream);
   void stage_out(std::size_t chunk, std::size_t worker);
   void register_arrays();
   void unregister_arrays();
 
+  // For a schedule that cuts a chunk's copies up, and so orders its steps itself.
+  [[nodiscard]] const Plan& outline() const { return *outline_; }
+  [[nodiscard]] std::vector<Transfer> crossings(std::size_t chunk, Direction direction) const;
+  [[nodiscard]] Step compute_step(std::size_t chunk, std::size_t stream) const;
+  [[nodiscard]] std::optional<Step> collect_step(std::size_t chunk) const;
+  StepOrder& order() { return order_; }
+  // Returns where the bytes begin.
+  std::size_t claim_staging(std::size_t bytes);
+
   [[nodiscard]] Plan finish() const;
 
  private:
-  using StepIndex = std::optional<std::size_t>;
-  struct Pending {
-    Step step;
-    std::vector<StepIndex> after;
-  };
-
-  [[nodiscard]] std::vector<Range> callers_arrays() const;
-  void add_copies(StepKind kind, Lane lane, std::size_t chunk, bool inbound);
+  [[nodiscard]] std::vector<Range> ordinary_arrays() const;
+  void add_host_copies(std::size_t chunk, std::size_t worker, Direction direction);
+  void add_copies(std::size_t chunk, std::size_t stream, Direction direction);
   void add_to_chunk(Step step, std::vector<StepIndex> after = {});
 
   const Plan* outline_;
   Layout layout_;
-  std::vector<Pending> pending_;
+  StepOrder order_;
+  std::size_t staging_bytes_;
   std::vector<StepIndex> latest_of_chunk_;
   std::vector<StepIndex> first_upload_of_device_;
   StepIndex latest_compute_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <utility>
@@ -6,13 +7,14 @@
 #include <fmt/format.h>
 
 #include "streamlap/detail/plan/interval_map.hpp"
+#include "streamlap/detail/plan/step_rules.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap {
 namespace {
 
-// For each lane, the latest of its steps that is known to be complete.
-using Clock = std::vector<std::optional<std::size_t>>;
+// For each lane, one more than the latest of its steps that is known to be complete.
+using Clock = std::vector<std::uint32_t>;
 
 void advance(Clock& clock, const Clock& other) {
   std::ranges::transform(clock, other, clock.begin(),
@@ -22,8 +24,10 @@ void advance(Clock& clock, const Clock& other) {
 // Which array's bytes a run of memory holds.
 struct Content {
   std::size_t array = 0;
-  std::size_t shift = 0;    // offset in the caller's array less position here, modulo 2^64
-  std::size_t version = 0;  // 0 as given and 1 once computed; if carried, the items advanced
+  std::size_t shift = 0;  // offset in the caller's array less position here, modulo 2^64
+  // 0 as given and 1 once computed. If carried, the items advanced; if packed, one more than the
+  // chunk.
+  std::size_t version = 0;
 
   bool operator==(const Content&) const = default;
 };
@@ -32,6 +36,11 @@ struct Cell {
   std::optional<Content> content;
   std::optional<std::size_t> writer;
   std::map<std::size_t, std::size_t> reader_on_lane;
+};
+
+struct Record {
+  Clock clock;
+  Lane lane;
 };
 
 class Checker {
@@ -43,7 +52,6 @@ class Checker {
         computed_(plan.chunks.size()) {}
 
   void run() {
-    check_partition();
     for_each_host_cell(goes_up, [](std::size_t array, std::size_t, Cell& cell) {
       cell.content = Content{array, 0, 0};
     });
@@ -56,6 +64,10 @@ class Checker {
     if (std::ranges::find(computed_, false) != computed_.end()) {
       throw PlanError("a chunk is never computed");
     }
+    if (has_role(plan_->shape, Role::packed) && collected_ != plan_->chunks.size()) {
+      throw PlanError("a chunk's packed results are never collected");
+    }
+    if (registration_) throw PlanError("the caller's memory stays registered");
   }
 
  private:
@@ -68,16 +80,6 @@ class Checker {
     throw PlanError(fmt::format("step {} ({} on {} {}) {}", current_, describe(step()),
                                 step().lane.on_host ? "worker" : "stream", step().lane.index,
                                 fault));
-  }
-
-  void check_partition() const {
-    std::size_t next = 0;
-    for (const Piece piece : plan_->chunks) {
-      if (piece.offset != next || piece.count == 0)
-        throw PlanError("the chunks are not consecutive");
-      next += piece.count;
-    }
-    if (next != plan_->shape.items) throw PlanError("the chunks do not cover the items");
   }
 
   [[nodiscard]] std::size_t host_size(std::size_t array) const {
@@ -94,25 +96,22 @@ class Checker {
   }
 
   void take_step() {
+    if (const std::string fault = step_fault(*plan_, step()); !fault.empty()) fail(fault);
     const Lane lane = step().lane;
-    if (lane.index >= (lane.on_host ? plan_->workers : plan_->streams)) fail("has no such lane");
     Clock& clock = clocks_[lane_of(current_)];
     advance(clock, clocks_[plan_->number_of(Lane::worker(plan_->issuer_of(lane)))]);
-    clock[lane_of(current_)] = current_;
+    clock[lane_of(current_)] = static_cast<std::uint32_t>(current_ + 1);
 
     switch (step().kind) {
       case StepKind::record:
-        if (event()) fail("records an event a second time");
-        event() = clock;
+        if (recorded_[step().event]) fail("records an event a second time");
+        recorded_[step().event] = Record{clock, lane};
         return;
-      case StepKind::wait:
-        if (const auto& recorded = event()) return advance(clock, *recorded);
-        fail("waits for an event that has not been recorded");
+      case StepKind::wait: return advance(clock, awaited());
       case StepKind::compute: return compute();
+      case StepKind::collect: return collect();
       case StepKind::register_memory:
-      case StepKind::unregister_memory:
-        for (const Range& range : step().views) access(range, true, [](auto...) {});
-        return;
+      case StepKind::unregister_memory: return change_registration();
       case StepKind::upload:
       case StepKind::download:
       case StepKind::host_copy:
@@ -120,30 +119,56 @@ class Checker {
     }
   }
 
-  std::optional<Clock>& event() {
-    if (step().event >= recorded_.size()) fail("has no such event");
-    return recorded_[step().event];
+  [[nodiscard]] const Clock& awaited() const {
+    const std::optional<Record>& record = recorded_[step().event];
+    if (!record) fail("waits for an event that has not been recorded");
+    if (record->lane.on_host && !step().lane.on_host) fail("waits on a stream for a worker");
+    return record->clock;
+  }
+
+  void change_registration() {
+    if (step().kind == StepKind::register_memory) {
+      if (std::exchange(registration_, current_)) fail("registers a second time");
+    } else {
+      require_after(registration_);
+      const std::optional<std::size_t> undone = std::exchange(registration_, {});
+      if (!undone || plan_->steps[*undone].views != step().views) {
+        fail("does not undo a registration");
+      }
+    }
+    for (const Range& range : step().views) access(range, true, [](auto...) {});
+  }
+
+  // Each chunk's results go where the last one's ended.
+  void collect() {
+    if (step().chunk != collected_++) fail("collects a chunk out of its turn");
+    require_after(std::exchange(latest_collection_, current_));
+    auto view = step().views.begin();
+    for (std::size_t array = 0; array < plan_->shape.arrays.size(); ++array) {
+      if (plan_->shape.arrays[array].role != Role::packed) continue;
+      const Range wanted = host_range(*plan_, step().chunk, array);
+      if (view == step().views.end() || view->bytes != packed_header_bytes + wanted.bytes) {
+        fail("does not match the workload");
+      }
+      require_content(*view, {array, wanted.begin - view->begin, 1 + step().chunk});
+      ++view;
+    }
+    if (view != step().views.end() || step().views.empty()) fail("does not match the workload");
+  }
+
+  void require_content(const Range& view, const Content& content) {
+    access(view, false, [&](std::size_t, std::size_t, const std::optional<Content>& held) {
+      if (held == content) return;
+      fail(fmt::format("does not find its part of '{}'", plan_->shape.arrays[content.array].name));
+    });
   }
 
   void require_after(std::optional<std::size_t> earlier) const {
-    if (!earlier || clocks_[lane_of(current_)][lane_of(*earlier)] >= earlier) return;
+    if (!earlier || clocks_[lane_of(current_)][lane_of(*earlier)] > *earlier) return;
     fail(fmt::format("races with step {} ({})", *earlier, describe(plan_->steps[*earlier])));
   }
 
-  void require_in_bounds(const Range& range) const {
-    const bool on_host = range.space == Space::host;
-    if (range.buffer >= (on_host ? plan_->shape.arrays.size() : plan_->spec.devices) ||
-        range.end() > (on_host ? host_size(range.buffer) : plan_->arena_bytes)) {
-      fail("reaches past its buffer");
-    }
-    if (range.space == Space::device &&
-        (step().lane.on_host || range.buffer != plan_->device_of(step().lane))) {
-      fail("touches a device that its lane is not on");
-    }
-  }
-
   void access(const Range& range, bool writes, auto&& visit) {
-    require_in_bounds(range);
     memory_[{range.space, range.buffer}].for_each(
         range.begin, range.end(), [&](std::size_t begin, std::size_t end, Cell& cell) {
           require_after(cell.writer);
@@ -159,9 +184,8 @@ class Checker {
   }
 
   void write(const Range& range, const std::optional<Content>& content) {
-    if (range.space == Space::host) {
-      require_in_bounds(range);
-      if (!comes_down(plan_->shape.arrays[range.buffer].role)) fail("overwrites an input");
+    if (range.space == Space::host && !comes_down(plan_->shape.arrays[range.buffer].role)) {
+      fail("overwrites an input");
     }
     access(range, true, [&](std::size_t, std::size_t, std::optional<Content>& held) {
       if (range.space == Space::host && held && held->version > 0) fail("produces an output twice");
@@ -171,7 +195,6 @@ class Checker {
 
   void copy(const Transfer& transfer) {
     const auto& [from, to] = transfer;
-    if (from.bytes != to.bytes) fail("copies between ranges of different lengths");
     const std::size_t distance = to.begin - from.begin;
     std::vector<std::pair<Range, Content>> moved;
     access(from, false, [&](std::size_t begin, std::size_t end, std::optional<Content> content) {
@@ -185,9 +208,6 @@ class Checker {
 
   void compute() {
     const std::size_t chunk = step().chunk;
-    if (chunk >= computed_.size() || step().views.size() != plan_->shape.arrays.size() + 1) {
-      fail("does not match the workload");
-    }
     if (computed_[chunk]) fail("computes its chunk a second time");
     computed_[chunk] = true;
     write(step().views.back(), std::nullopt);
@@ -199,32 +219,30 @@ class Checker {
     const Piece piece = plan_->chunks[step().chunk];
     const Range view = step().views[array];
     const Range wanted = host_range(*plan_, step().chunk, array);
-    if (view.bytes != wanted.bytes)
-      fail(fmt::format("has the wrong length of '{}'", declared.name));
-    if (view.space == Space::host && plan_->spec.memory != Memory::mapped) {
-      fail("computes on host memory that is not mapped");
-    }
     const bool carried = declared.role == Role::carried;
     Content content{array, wanted.begin - view.begin, carried ? piece.offset : 0};
-    if (goes_up(declared.role)) {
-      access(view, false, [&](std::size_t, std::size_t, const std::optional<Content>& held) {
-        if (held != content) fail(fmt::format("does not find its part of '{}'", declared.name));
-      });
-    }
+    if (goes_up(declared.role)) require_content(view, content);
     content.version += carried ? piece.count : 1;
-    if (carried || comes_down(declared.role)) write(view, content);
+    if (declared.role == Role::packed) content.version += step().chunk;
+    if (carried || is_written(declared.role)) write(view, content);
   }
 
   const Plan* plan_;
   std::size_t current_ = 0;
   std::vector<Clock> clocks_;
-  std::vector<std::optional<Clock>> recorded_;
+  std::vector<std::optional<Record>> recorded_;
   std::vector<bool> computed_;
+  std::size_t collected_ = 0;
+  std::optional<std::size_t> latest_collection_;
+  std::optional<std::size_t> registration_;
   std::map<std::pair<Space, std::size_t>, IntervalMap<Cell>> memory_;
 };
 
 }  // namespace
 
-void check_plan(const Plan& plan) { Checker(plan).run(); }
+void check_plan(const Plan& plan) {
+  if (const std::string fault = outline_fault(plan); !fault.empty()) throw PlanError(fault);
+  Checker(plan).run();
+}
 
 }  // namespace streamlap

@@ -1,12 +1,15 @@
 #include "streamlap/detail/plan/outline.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <stdexcept>
 
 #include <fmt/format.h>
 
 #include "streamlap/detail/plan/layout.hpp"
+#include "streamlap/detail/plan/pieces.hpp"
+#include "streamlap/detail/plan/schedules.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/units.hpp"
 
@@ -16,6 +19,7 @@ namespace {
 // One slot on each engine, and one to spare so that no engine waits for a slot.
 constexpr std::size_t engine_ring_slots = 4;
 constexpr std::size_t staging_slots_a_stream = 2;
+constexpr double slowest_pace_gbps = 0.01;
 
 void validate(const PlanSpec& spec) {
   if (spec.streams == 0 || spec.streams > most_streams) {
@@ -27,6 +31,30 @@ void validate(const PlanSpec& spec) {
         fmt::format("a plan takes 1 to {} chunks, not {}", most_chunks, spec.chunks));
   }
   if (spec.devices == 0) throw std::invalid_argument("a plan needs at least one device");
+  if (spec.memory > Memory::staged || spec.taper > Taper::peaked) {
+    throw std::invalid_argument("the spec has a memory or a taper that does not exist");
+  }
+  if (spec.piece_bytes == 0) throw std::invalid_argument("a piece needs at least one byte");
+  if (!std::isfinite(spec.download_gbps) || spec.download_gbps < 0 ||
+      (spec.download_gbps > 0 && spec.download_gbps < slowest_pace_gbps)) {
+    throw std::invalid_argument(fmt::format("a pace is 0 or at least {} GB/s, not {}",
+                                            slowest_pace_gbps, spec.download_gbps));
+  }
+}
+
+Places settled_places(const Shape& shape, Places places) {
+  if (places.empty()) return places;
+  if (places.size() != shape.arrays.size()) {
+    throw std::invalid_argument(
+        fmt::format("there are {} places for {} arrays", places.size(), shape.arrays.size()));
+  }
+  for (std::size_t index = 0; const Array& array : shape.arrays) {
+    Place& place = places[index++];
+    if (array.role == Role::partial) place = Place::usual;
+    // Only copy calls and the host's own copies know of rows.
+    if (array.pitched && place == Place::pinned) place = Place::usual;
+  }
+  return places;
 }
 
 // Only the end at which the busier direction stands idle needs small chunks.
@@ -44,15 +72,14 @@ std::size_t aligning_grain(const Shape& shape) {
   return grain;
 }
 
-Plan divide(const Shape& shape, PlanSpec spec) {
-  Plan plan{.shape = shape,
-            .chunks = partition(shape.items, spec.chunks, spec.taper, aligning_grain(shape))};
-  spec.chunks = plan.chunks.size();
-  spec.devices = std::min(spec.devices, spec.chunks);
+void settle_lanes(Plan& plan) {
+  PlanSpec& spec = plan.spec;
+  const StreamUse use = row_of(spec.schedule).streams;
+  if (use == StreamUse::by_thread) return settle_pieces(plan);
   const std::size_t chunks_a_device = (spec.chunks + spec.devices - 1) / spec.devices;
-  spec.streams = uses_engines(spec.schedule) ? std::clamp(spec.streams, engine_streams,
-                                                          engine_streams - 1 + chunks_a_device)
-                                             : std::min(spec.streams, chunks_a_device);
+  spec.streams = use == StreamUse::by_stage ? std::clamp(spec.streams, engine_streams,
+                                                         engine_streams - 1 + chunks_a_device)
+                                            : std::min(spec.streams, chunks_a_device);
   if (spec.memory == Memory::staged) {
     // A slot stays with one thread, so threads never wait for each other.
     if (spec.slots == 0) spec.slots = staging_slots_a_stream * spec.streams;
@@ -62,55 +89,82 @@ Plan divide(const Shape& shape, PlanSpec spec) {
   } else if (spec.slots == 0) {
     spec.slots = chunks_a_device;
   }
-  plan.spec = spec;
+}
+
+Plan divide(Plan plan) {
+  PlanSpec& spec = plan.spec;
+  plan.chunks = partition(plan.shape.items, spec.chunks, spec.taper, aligning_grain(plan.shape));
+  spec.chunks = plan.chunks.size();
+  spec.devices = std::min(spec.devices, spec.chunks);
+  settle_lanes(plan);
+  plan.collectors = has_role(plan.shape, Role::packed) ? 1 : 0;
+  plan.workers += plan.collectors;
   return plan;
 }
 
-Plan divide_within_limit(const Shape& shape, PlanSpec spec) {
-  const std::size_t finest = std::min(shape.items, most_chunks);
+// What the plan's chunks need beyond the spec's limits; empty if nothing.
+std::string excess(const Plan& plan) {
+  const Layout layout(plan);
+  const auto words = [](std::size_t needed, std::string_view kind, std::size_t limit) {
+    return fmt::format("{} of {} memory, and the limit is {}", format_bytes(needed), kind,
+                       format_bytes(limit));
+  };
+  if (plan.spec.device_memory != 0 && layout.arena_bytes() > plan.spec.device_memory) {
+    return words(layout.arena_bytes(), "device", plan.spec.device_memory);
+  }
+  const std::size_t pinned = layout.staging_bytes() * plan.spec.devices;
+  return pinned > plan.spec.pinned_memory ? words(pinned, "pinned", plan.spec.pinned_memory) : "";
+}
+
+Plan divide_within_limits(Plan undivided) {
+  PlanSpec& spec = undivided.spec;
+  const StreamUse use = row_of(spec.schedule).streams;
+  const std::size_t finest = std::min(undivided.shape.items, most_chunks);
   spec.taper = Taper::even;
-  if (spec.slots == 0) {
-    spec.slots = uses_engines(spec.schedule) ? engine_ring_slots : spec.streams;
-    if (spec.memory == Memory::staged && spec.schedule != Schedule::serial) {
-      spec.slots *= staging_slots_a_stream;
-    }
+  if (spec.slots == 0 && use == StreamUse::by_stage) spec.slots = engine_ring_slots;
+  if (spec.slots == 0 && (use == StreamUse::one || spec.memory != Memory::staged)) {
+    spec.slots = spec.streams;
   }
   while (true) {
-    Plan plan = divide(shape, spec);
-    const std::size_t needed = Layout(plan).arena_bytes();
-    if (needed <= spec.device_memory) return plan;
+    Plan plan = divide(undivided);
+    const std::string needed = excess(plan);
+    if (needed.empty()) return plan;
     if (spec.chunks < finest) {
       spec.chunks = std::min(finest, spec.chunks + (spec.chunks / 8) + 1);
-    } else if (spec.slots > 1) {
-      spec.slots /= 2;
+    } else if (plan.spec.slots > 1) {
+      spec.slots = plan.spec.slots / 2;
     } else {
-      throw Unsupported(
-          fmt::format("the smallest chunk needs {} of device memory, and the limit is {}",
-                      format_bytes(needed), format_bytes(spec.device_memory)));
+      throw Unsupported("the smallest chunk needs " + needed);
     }
   }
+}
+
+bool needs_one_device(const Plan& plan) {
+  return has_role(plan.shape, Role::carried) || has_role(plan.shape, Role::packed) ||
+         std::ranges::find(plan.places, Place::device) != plan.places.end() ||
+         row_of(plan.spec.schedule).streams == StreamUse::by_thread;
 }
 
 }  // namespace
 
-Plan outline_plan(const Shape& shape, const PlanSpec& spec) {
+Plan outline_plan(const Shape& shape, const PlanSpec& spec, const Places& places) {
   validate(shape);
   validate(spec);
   if (const std::string_view reason = unsuitable(shape, spec); !reason.empty()) {
     throw Unsupported(std::string(reason));
   }
-  PlanSpec settled = spec;
-  if (spec.schedule == Schedule::serial) settled.streams = settled.chunks = settled.devices = 1;
-  if (spec.schedule == Schedule::graph) settled.replay = true;
-  if (spec.schedule == Schedule::taper && spec.taper == Taper::even) {
-    settled.taper = taper_for(shape);
-  }
-  if (has_role(shape, Role::carried)) settled.devices = 1;
+  const ScheduleRow& row = row_of(spec.schedule);
+  Plan undivided{.shape = shape, .spec = spec, .places = settled_places(shape, places)};
+  PlanSpec& settled = undivided.spec;
+  if (row.streams == StreamUse::one) settled.streams = settled.chunks = settled.devices = 1;
+  if (row.replays) settled.replay = true;
+  if (row.tapers && spec.taper == Taper::even) settled.taper = taper_for(shape);
+  if (row.downloads != Mover::kernel) settled.download_gbps = 0;
+  if (needs_one_device(undivided)) settled.devices = 1;
 
-  Plan plan = divide(shape, settled);
-  const bool fits = spec.device_memory == 0 || Layout(plan).arena_bytes() <= spec.device_memory;
-  if (fits) return plan;
-  return divide_within_limit(shape, settled);
+  Plan plan = divide(undivided);
+  if (excess(plan).empty()) return plan;
+  return divide_within_limits(undivided);
 }
 
 }  // namespace streamlap

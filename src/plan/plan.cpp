@@ -24,9 +24,23 @@ Range host_range(const Plan& plan, std::size_t chunk, std::size_t array) {
           before + ((piece.count + after) * declared.bytes)};
 }
 
+std::size_t scratch_bytes(const Shape& shape, Piece piece) {
+  return shape.scratch_per_chunk + (piece.count * shape.scratch_per_item);
+}
+
 bool batches_copies(const Plan& plan) {
-  return uses_engines(plan.spec.schedule) && !plan.spec.replay &&
-         plan.spec.memory != Memory::pageable;
+  return !plan.spec.replay &&
+         std::ranges::find(plan.steps, Mover::batch, &Step::mover) != plan.steps.end();
+}
+
+bool is_staged(const Plan& plan, std::size_t array) {
+  const Array& declared = plan.shape.arrays.at(array);
+  if (plan.spec.memory != Memory::staged || plan.place_of(array) != Place::usual) return false;
+  return declared.role != Role::partial && declared.role != Role::packed;
+}
+
+bool occupies_host(const Plan& plan) {
+  return !starts_pinned(plan.spec.memory) || plan.shape.waits_on_host || plan.workers > 1;
 }
 
 std::vector<std::size_t> tail_streams(const Plan& plan) {
@@ -46,8 +60,8 @@ std::vector<std::size_t> tail_streams(const Plan& plan) {
 }
 
 std::string describe(const Step& step) {
-  constexpr std::array names{"upload",   "compute",    "download", "host copy",
-                             "register", "unregister", "record",   "wait"};
+  constexpr std::array names{"upload",     "compute", "download", "host copy", "register",
+                             "unregister", "record",  "wait",     "collect"};
   const bool on_event = step.kind == StepKind::record || step.kind == StepKind::wait;
   return fmt::format("{} {}", names.at(static_cast<std::size_t>(step.kind)),
                      on_event ? step.event : step.chunk);

@@ -1,8 +1,13 @@
+#include "streamlap/detail/plan/schedules.hpp"
+
 #include <algorithm>
+#include <stdexcept>
+
+#include <fmt/format.h>
 
 #include "streamlap/detail/plan/builder.hpp"
 #include "streamlap/detail/plan/outline.hpp"
-#include "streamlap/plan.hpp"
+#include "streamlap/detail/plan/pieces.hpp"
 
 namespace streamlap {
 namespace {
@@ -11,14 +16,20 @@ std::size_t stream_in_turn(const PlanSpec& spec, std::size_t chunk) {
   return chunk % (spec.streams * spec.devices);
 }
 
-void issue_chunk(PlanBuilder& builder, const PlanSpec& spec, std::size_t chunk) {
-  builder.upload(chunk, stream_in_turn(spec, chunk));
-  builder.compute(chunk, stream_in_turn(spec, chunk));
-  builder.download(chunk, stream_in_turn(spec, chunk));
-}
-
+// A staging thread fills and issues its next slot before it waits to empty its oldest.
 void depth(PlanBuilder& builder, const PlanSpec& spec) {
-  for (std::size_t chunk = 0; chunk < spec.chunks; ++chunk) issue_chunk(builder, spec, chunk);
+  const std::size_t lag =
+      spec.memory == Memory::staged ? (spec.slots - spec.streams) * spec.devices : 0;
+  for (std::size_t chunk = 0; chunk < spec.chunks + lag; ++chunk) {
+    if (chunk < spec.chunks) {
+      const std::size_t lane = stream_in_turn(spec, chunk);
+      builder.stage_in(chunk, lane);
+      builder.upload(chunk, lane);
+      builder.compute(chunk, lane);
+      builder.download(chunk, lane);
+    }
+    if (chunk >= lag) builder.stage_out(chunk - lag, stream_in_turn(spec, chunk - lag));
+  }
 }
 
 // A ring takes as many chunks at a time as it has slots.
@@ -45,31 +56,106 @@ void engines(PlanBuilder& builder, const PlanSpec& spec) {
   }
 }
 
-// A thread fills and issues its next slot before it waits to empty its oldest.
-void staged_depth(PlanBuilder& builder, const PlanSpec& spec) {
-  const std::size_t lag = (spec.slots - spec.streams) * spec.devices;
-  for (std::size_t chunk = 0; chunk < spec.chunks + lag; ++chunk) {
-    if (chunk < spec.chunks) {
-      builder.stage_in(chunk, stream_in_turn(spec, chunk));
-      issue_chunk(builder, spec, chunk);
-    }
-    if (chunk >= lag) builder.stage_out(chunk - lag, stream_in_turn(spec, chunk - lag));
-  }
-}
-
-auto* schedule_for(const PlanSpec& spec) {
-  if (spec.memory == Memory::staged) return staged_depth;
-  if (uses_engines(spec.schedule)) return engines;
-  return spec.schedule == Schedule::breadth ? breadth : depth;
+std::vector<ScheduleRow> make_table() {
+  using enum Memory;
+  const std::vector copied{pinned, pageable, mapped, registered};
+  const std::vector any{pinned, pageable, mapped, registered, staged};
+  const std::vector in_pinned{pinned, mapped};
+  const std::vector<std::size_t> few{2, 3, 4, 6, 8, 12, 16, 24};
+  const std::vector<std::size_t> many{2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128};
+  const std::vector<std::size_t> doubling{4, 8, 16, 32, 64, 128};
+  return {
+      {.schedule = Schedule::serial,
+       .name = "serial",
+       .build = depth,
+       .memories = any,
+       .streams = StreamUse::one,
+       .tuned_chunks = {1}},
+      {.schedule = Schedule::depth,
+       .name = "depth",
+       .build = depth,
+       .memories = any,
+       .tuned_chunks = many},
+      {.schedule = Schedule::breadth, .name = "breadth", .build = breadth, .memories = copied},
+      {.schedule = Schedule::engines,
+       .name = "engines",
+       .build = engines,
+       .memories = copied,
+       .streams = StreamUse::by_stage,
+       .uploads = Mover::batch,
+       .downloads = Mover::batch,
+       .tuned_chunks = many},
+      {.schedule = Schedule::taper,
+       .name = "taper",
+       .build = engines,
+       .memories = copied,
+       .streams = StreamUse::by_stage,
+       .uploads = Mover::batch,
+       .downloads = Mover::batch,
+       .tapers = true,
+       .tuned_chunks = few},
+      {.schedule = Schedule::graph,
+       .name = "graph",
+       .build = engines,
+       .memories = in_pinned,
+       .streams = StreamUse::by_stage,
+       .replays = true,
+       .tuned_chunks = many},
+      {.schedule = Schedule::zero_copy,
+       .name = "zero_copy",
+       .build = depth,
+       .memories = {mapped, staged},
+       .maps = true,
+       .tuned_chunks = {1}},
+      {.schedule = Schedule::paced,
+       .name = "paced",
+       .build = engines,
+       .memories = in_pinned,
+       .streams = StreamUse::by_stage,
+       .uploads = Mover::batch,
+       .downloads = Mover::kernel,
+       .tuned_chunks = doubling,
+       .suite_chunks = {32}},
+      {.schedule = Schedule::movers,
+       .name = "movers",
+       .build = engines,
+       .memories = in_pinned,
+       .streams = StreamUse::by_stage,
+       .uploads = Mover::kernel,
+       .downloads = Mover::kernel,
+       .tuned_chunks = doubling,
+       .suite_chunks = {32}},
+      {.schedule = Schedule::pieces,
+       .name = "pieces",
+       .build = stage_in_pieces,
+       .memories = {staged},
+       .streams = StreamUse::by_thread,
+       .uploads = Mover::kernel,
+       .downloads = Mover::kernel},
+  };
 }
 
 }  // namespace
 
-Plan make_plan(const Shape& shape, const PlanSpec& spec) {
-  const Plan outline = outline_plan(shape, spec);
+std::span<const ScheduleRow> schedule_table() {
+  static const std::vector<ScheduleRow> table = make_table();
+  return table;
+}
+
+const ScheduleRow& row_of(Schedule schedule) {
+  const auto table = schedule_table();
+  const auto row = std::ranges::find(table, schedule, &ScheduleRow::schedule);
+  if (row != table.end()) return *row;
+  throw std::invalid_argument(fmt::format("there is no schedule {}", static_cast<int>(schedule)));
+}
+
+Plan make_plan(const Shape& shape, const PlanSpec& spec) { return make_plan(shape, spec, {}); }
+
+Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places) {
+  const Plan outline = outline_plan(shape, spec, places);
   PlanBuilder builder(outline);
   if (spec.memory == Memory::registered) builder.register_arrays();
-  schedule_for(spec)(builder, outline.spec);
+  row_of(spec.schedule).build(builder, outline.spec);
   if (spec.memory == Memory::registered) builder.unregister_arrays();
   return builder.finish();
 }

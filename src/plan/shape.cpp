@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "streamlap/spec.hpp"
+
 namespace streamlap {
 namespace {
 
@@ -17,6 +19,11 @@ std::size_t total_bytes(const Shape& shape, bool (*travels)(Role)) {
     if (travels(array.role)) total += host_bytes(shape, array);
   }
   return total;
+}
+
+std::size_t most_entries(const Shape& shape, const Array& array) {
+  if (stays_resident(array.role)) return 1;
+  return array.role == Role::partial ? std::min(shape.items, most_chunks) : shape.items;
 }
 
 }  // namespace
@@ -43,9 +50,17 @@ void validate(const Shape& shape) {
     if (array.bytes == 0) refuse("has no bytes");
     if (array.halo > 0 && array.role != Role::in)
       refuse("has a halo, which only an input can have");
-    if (array.bytes > largest_array_bytes / (is_partitioned(array.role) ? shape.items : 1)) {
+    if (array.pitched && !is_partitioned(array.role)) refuse("is pitched, and has no rows");
+    if (array.value_bytes == 0 || array.bytes % array.value_bytes != 0) {
+      refuse("has items that are not a whole number of values");
+    }
+    if (array.bytes > largest_array_bytes / most_entries(shape, array)) {
       refuse("is larger than 64 PiB");
     }
+  }
+  if (shape.scratch_per_chunk > largest_array_bytes ||
+      shape.scratch_per_item > largest_array_bytes / shape.items) {
+    throw std::invalid_argument("the scratch is larger than 64 PiB");
   }
 }
 

@@ -1,1 +1,1 @@
-streamlap_folder(support errors.cpp host.cpp parallel.cpp units.cpp worker_pool.cpp)
+streamlap_folder(support cores.cpp errors.cpp host.cpp parallel.cpp units.cpp worker_pool.cpp)

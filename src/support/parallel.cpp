@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <cstring>
 
-#include <sched.h>
-
 #include "streamlap/detail/support/worker_pool.hpp"
 #include "streamlap/units.hpp"
 
@@ -14,12 +12,6 @@
 #endif
 
 namespace streamlap {
-
-std::size_t usable_cores() {
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof(cores), &cores);
-  return std::max(1, CPU_COUNT(&cores));
-}
 
 void in_parallel(std::size_t count, const std::function<void(std::size_t, std::size_t)>& work,
                  std::size_t least) {
@@ -47,6 +39,10 @@ void parallel_fill(std::span<std::byte> bytes, std::byte value) {
         std::memset(&bytes[begin], static_cast<int>(value), end - begin);
       },
       4 * mebi);
+}
+
+void cached_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
 }
 
 void streaming_copy(std::byte* to, const std::byte* from, std::size_t bytes) {

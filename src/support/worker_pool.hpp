@@ -2,20 +2,28 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <thread>
 #include <vector>
 
+#include "streamlap/detail/support/cores.hpp"
+
 namespace streamlap {
 
-// Threads that outlive a run, since starting them would take longer than a small run does.
+// Threads that outlive a run, since starting them would take longer than a small run does. They
+// sleep soon after it. One thread at a time may use the pool.
 class WorkerPool {
  public:
-  explicit WorkerPool(std::size_t workers);
+  // The threads keep to the `preferred` cores, if there are enough of those.
+  explicit WorkerPool(std::size_t workers, Cores preferred = {});
   ~WorkerPool();
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
+
+  // Starts more threads if need be. Those left over sleep through the runs.
+  void resize(std::size_t workers);
 
   // Calls `job(worker)` on every worker, the caller being worker 0. Returns when all have, and
   // throws the first failure.
@@ -25,13 +33,16 @@ class WorkerPool {
   [[nodiscard]] bool failed() const { return failed_; }
 
  private:
-  void serve(std::size_t worker);
+  void announce(std::size_t workers);
+  void serve(std::size_t worker, std::uint32_t seen);
   void attempt(std::size_t worker);
-  void stop();
 
+  Cores preferred_;
+  std::size_t workers_ = 1;
   const std::function<void(std::size_t)>* job_ = nullptr;
-  std::atomic<unsigned> round_ = 0;
-  std::atomic<unsigned> busy_ = 0;
+  // The round's number and how many workers it needs, in one word for sleepers to wait on.
+  std::atomic<std::uint32_t> round_ = 0;
+  std::atomic<std::size_t> busy_ = 0;
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
   std::vector<std::jthread> threads_;

@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <bit>
+
+#include <fmt/format.h>
 
 #include "streamlap/cuda.hpp"
 #include "streamlap/detail/cuda/device.hpp"
@@ -6,13 +9,16 @@
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/detail/tune/sample_pipelines.hpp"
+#include "streamlap/errors.hpp"
 #include "streamlap/tune.hpp"
 #include "streamlap/units.hpp"
 
 namespace streamlap {
 namespace {
 
-constexpr std::size_t large = 64 * mebi;
+constexpr std::size_t most_memory = 128 * mebi;
+// The sample pipelines need this much beside the buffers, which also hold their arrays.
+constexpr std::size_t least_memory = 8 * mebi;
 // Past the size up to which the driver sends an upload inside its command stream.
 constexpr std::size_t small = 96 * kibi;
 constexpr int repeats = 16;
@@ -27,7 +33,9 @@ double beyond(double measured, double explained) { return std::max(0.0, measured
 
 class Calibration {
  public:
-  Calibration() { fill_async(device_.data(), 0, device_.size(), first_.get()); }
+  explicit Calibration(std::size_t memory) : large_(memory / 2) {
+    fill_async(device_.data(), 0, device_.size(), first_.get());
+  }
 
   MachineProfile run() {
     MachineProfile profile{.gpu = device_properties().name,
@@ -43,7 +51,7 @@ class Calibration {
     copy_async(device_.data(), host_.data(), bytes, cudaMemcpyHostToDevice, stream.get());
   }
   void download(std::size_t bytes, const Stream& stream) const {
-    copy_async(host_.data() + large, device_.data() + large, bytes, cudaMemcpyDeviceToHost,
+    copy_async(host_.data() + large_, device_.data() + large_, bytes, cudaMemcpyDeviceToHost,
                stream.get());
   }
 
@@ -58,22 +66,22 @@ class Calibration {
                 }));
   }
   double rate(auto timed) const {
-    return rate(large, timed, [] {});
+    return rate(large_, timed, [] {});
   }
 
   void measure_bandwidths(MachineProfile& profile) const {
-    profile.h2d_gbps = rate([&] { upload(large, first_); });
-    profile.d2h_gbps = rate([&] { download(large, first_); });
+    profile.h2d_gbps = rate([&] { upload(large_, first_); });
+    profile.d2h_gbps = rate([&] { download(large_, first_); });
     profile.duplex_h2d_gbps =
-        rate(large / 2, [&] { upload(large / 2, first_); }, [&] { download(large, second_); });
+        rate(large_ / 2, [&] { upload(large_ / 2, first_); }, [&] { download(large_, second_); });
     profile.duplex_d2h_gbps =
-        rate(large / 2, [&] { download(large / 2, first_); }, [&] { upload(large, second_); });
+        rate(large_ / 2, [&] { download(large_ / 2, first_); }, [&] { upload(large_, second_); });
     const auto mapped = [&](std::byte* to, const std::byte* from) {
-      return rate([&] { kernel_copy(to, from, large, first_.get()); });
+      return rate([&] { kernel_copy(to, from, large_, first_.get()); });
     };
     profile.mapped_h2d_gbps = mapped(device_.data(), host_.data());
-    profile.mapped_d2h_gbps = mapped(host_.data() + large, device_.data());
-    profile.mapped_duplex_gbps = mapped(host_.data() + large, host_.data());
+    profile.mapped_d2h_gbps = mapped(host_.data() + large_, device_.data());
+    profile.mapped_duplex_gbps = mapped(host_.data() + large_, host_.data());
   }
 
   // On an idle GPU, as a pipeline's first calls find it.
@@ -147,8 +155,9 @@ class Calibration {
         beyond(launch_and_wait.count(), profile.launch_call_us + profile.launch_us);
   }
 
-  PinnedBuffer<std::byte> host_{2 * large};
-  DeviceBuffer<std::byte> device_{2 * large};
+  std::size_t large_;
+  PinnedBuffer<std::byte> host_{2 * large_};
+  DeviceBuffer<std::byte> device_{2 * large_};
   Stream first_{"calibration 0"};
   Stream second_{"calibration 1"};
   Event there_;
@@ -157,9 +166,18 @@ class Calibration {
 
 }  // namespace
 
-MachineProfile calibrate() {
+MachineProfile calibrate() { return calibrate(0); }
+
+MachineProfile calibrate(std::size_t device_memory) {
   const NvtxRange range("calibration");
-  return Calibration().run();
+  forget_old_error();
+  const std::size_t allowed =
+      std::min(device_memory_or_most(device_memory), device_memory_or_most(0));
+  if (allowed < 2 * least_memory) {
+    throw Unsupported(fmt::format("calibration needs {} of device memory, and may have {}",
+                                  format_bytes(2 * least_memory), format_bytes(allowed)));
+  }
+  return Calibration(std::min(most_memory, std::bit_floor(allowed - least_memory))).run();
 }
 
 }  // namespace streamlap

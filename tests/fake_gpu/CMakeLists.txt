@@ -1,7 +1,8 @@
 add_library(streamlap_fake_gpu STATIC
   copies.cpp devices.cpp graphs.cpp memory.cpp runtime.cpp streams.cpp work_queue.cpp)
 target_include_directories(streamlap_fake_gpu PUBLIC "${PROJECT_SOURCE_DIR}")
-target_include_directories(streamlap_fake_gpu SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(streamlap_fake_gpu SYSTEM PUBLIC
+  ${CUDAToolkit_INCLUDE_DIRS} ${libcudacxx_headers})
 target_link_libraries(streamlap_fake_gpu PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 streamlap_use_precompiled(streamlap_fake_gpu)
 

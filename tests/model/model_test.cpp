@@ -77,8 +77,12 @@ TEST(Model, NoPlanBeatsItsBusiestEngine) {
     const auto time = predict(plan, ideal_machine(), Microseconds(1));
     ASSERT_EQ(time.has_value(), starts_pinned(plan.spec.memory) && plan.spec.devices == 1);
     if (!time) continue;
+    Shape crossing = plan.shape;
+    for (std::size_t array = 0; array < crossing.arrays.size(); ++array) {
+      if (plan.place_of(array) == Place::device) crossing.arrays[array].bytes = 0;
+    }
     const auto busiest = static_cast<double>(
-        std::max({bytes_up(plan.shape), bytes_down(plan.shape), std::size_t{1000}}));
+        std::max({bytes_up(crossing), bytes_down(crossing), std::size_t{1000}}));
     ASSERT_GE(time->count(), (busiest / 1000) - 1e-9) << "trial " << trial;
   }
 }

@@ -1,3 +1,6 @@
+#include <array>
+#include <functional>
+
 #include <gmock/gmock.h>
 
 #include "streamlap/plan.hpp"
@@ -91,23 +94,147 @@ TEST(Checker, FindsARangePastItsBuffer) {
   expect_fault(plan, "past its buffer");
 }
 
-TEST(Checker, AcceptsNoDamagedPlanThatCanGoWrong) {
+TEST(Checker, FindsAStepOnTheWrongKindOfLaneOrInTheWrongDirection) {
+  Plan staged = stencil_plan({Schedule::depth, Memory::staged, 2, 4});
+  find_step(staged, StepKind::host_copy, 0)->lane.on_host = false;
+  expect_fault(staged, "wrong kind of lane");
+
+  Plan serial = stencil_plan({});
+  serial.steps.back().kind = StepKind::upload;
+  expect_fault(serial, "wrong direction");
+  serial.steps.front().kind = StepKind::host_copy;
+  serial.steps.front().lane.on_host = true;
+  expect_fault(serial, "between an array and the staging memory");
+}
+
+TEST(Checker, FindsTooLittleScratch) {
+  Plan plan =
+      make_plan({.items = 8, .arrays = {{"out", Role::out, 4}}, .scratch_per_chunk = 64}, {});
+  --find_step(plan, StepKind::compute, 0)->views.back().bytes;
+  expect_fault(plan, "less scratch");
+}
+
+TEST(Checker, FindsARangeWhoseEndWrapsRound) {
+  Plan plan = stencil_plan({});
+  plan.steps.front().transfers.front().to.begin = SIZE_MAX - 8;
+  expect_fault(plan, "past its buffer");
+}
+
+TEST(Checker, FindsAKernelThatMovesOrdinaryMemory) {
+  Plan plan = stencil_plan({.memory = Memory::pageable});
+  plan.steps.front().mover = Mover::kernel;
+  expect_fault(plan, "not pinned");
+}
+
+TEST(Checker, FindsMemoryLeftRegistered) {
+  Plan plan = stencil_plan({.memory = Memory::registered});
+  plan.steps.pop_back();
+  expect_fault(plan, "stays registered");
+}
+
+struct Damage {
+  const char* field;
+  // False if the step has no such field.
+  std::function<bool(Step&, testing::RandomPlans&)> apply;
+};
+
+std::size_t nudged(std::size_t value, testing::RandomPlans& random) {
+  const std::size_t by = random.between(0, 1) == 0 ? 1 : random.between(2, 300);
+  return random.between(0, 1) == 0 ? value + by : value - by;
+}
+
+std::vector<Damage> damages() {
+  using Random = testing::RandomPlans;
+  const auto always = [](auto change) {
+    return [change](Step& step, Random& random) { return change(step, random), true; };
+  };
+  std::vector<Damage> all{
+      {"kind", always([](Step& step, Random& random) {
+         step.kind = static_cast<StepKind>(random.between(0, 8));
+       })},
+      {"lane.on_host", always([](Step& step, Random&) { step.lane.on_host = !step.lane.on_host; })},
+      {"lane.index",
+       always([](Step& step, Random& random) { step.lane.index = random.between(0, 3); })},
+      {"chunk",
+       always([](Step& step, Random& random) { step.chunk = nudged(step.chunk, random); })},
+      {"event",
+       always([](Step& step, Random& random) { step.event = nudged(step.event, random); })},
+      {"mover", always([](Step& step, Random& random) {
+         step.mover = static_cast<Mover>(random.between(1, 2));
+       })},
+      {"gbps", always([](Step& step, Random&) { step.gbps = -1; })},
+      {"transfers",
+       [](Step& step, Random&) {
+         return !step.transfers.empty() && (step.transfers.pop_back(), true);
+       }},
+      {"views",
+       [](Step& step, Random&) { return !step.views.empty() && (step.views.pop_back(), true); }}};
+
+  using Find = Range* (*)(Step&, Random&);
+  const std::array<std::pair<const char*, Find>, 3> ranges{
+      {{"from",
+        [](Step& step, Random&) {
+          return step.transfers.empty() ? nullptr : &step.transfers.back().from;
+        }},
+       {"to",
+        [](Step& step, Random&) {
+          return step.transfers.empty() ? nullptr : &step.transfers.front().to;
+        }},
+       {"view", [](Step& step, Random& random) {
+          return step.views.empty() ? nullptr
+                                    : &step.views[random.between(0, step.views.size() - 1)];
+        }}}};
+  for (const auto& [name, find] : ranges) {
+    for (const auto number :
+         {&Range::buffer, &Range::begin, &Range::bytes, decltype(&Range::bytes){}}) {
+      all.push_back({name, [find = find, number](Step& step, Random& random) {
+                       Range* range = find(step, random);
+                       if (range == nullptr) return false;
+                       if (number == nullptr)
+                         range->space = static_cast<Space>(random.between(0, 2));
+                       if (number != nullptr) range->*number = nudged(range->*number, random);
+                       return true;
+                     }});
+    }
+  }
+  return all;
+}
+
+TEST(Checker, AcceptsNoDamageToAnyFieldThatCanGoWrong) {
   testing::RandomPlans random(6);
+  for (const auto& [field, apply] : damages()) {
+    int went_wrong = 0;
+    for (unsigned trial = 0; trial < 80; ++trial) {
+      Plan plan = random.plan();
+      while (!apply(plan.steps[random.between(0, plan.steps.size() - 1)], random))
+        plan = random.plan();
+      if (testing::Interpreter(plan, trial).right()) continue;
+      ++went_wrong;
+      ASSERT_NE(fault_of(plan), "") << field << ", trial " << trial;
+    }
+    EXPECT_GT(went_wrong, 3) << field;
+  }
+}
+
+TEST(Checker, AcceptsNoLostOrMovedStepThatCanGoWrong) {
+  testing::RandomPlans random(7);
   int went_wrong = 0;
-  for (unsigned trial = 0; trial < 1000; ++trial) {
+  for (unsigned trial = 0; trial < 600; ++trial) {
     Plan plan = random.plan();
-    const auto victim =
-        plan.steps.begin() + static_cast<std::ptrdiff_t>(random.between(0, plan.steps.size() - 1));
-    if (trial % 2 == 0 && !victim->lane.on_host) {
-      victim->lane.index = random.between(0, plan.streams - 1);
+    const auto any = [&] {
+      return plan.steps.begin() +
+             static_cast<std::ptrdiff_t>(random.between(0, plan.steps.size() - 1));
+    };
+    if (trial % 3 == 0) {
+      std::iter_swap(any(), any());
     } else {
-      plan.steps.erase(victim);
+      plan.steps.erase(any());
     }
     if (testing::Interpreter(plan, trial).right()) continue;
     ++went_wrong;
     ASSERT_NE(fault_of(plan), "") << "trial " << trial;
   }
-  EXPECT_GT(went_wrong, 300);
+  EXPECT_GT(went_wrong, 200);
 }
 
 }  // namespace

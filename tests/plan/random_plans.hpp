@@ -5,11 +5,11 @@
 #include <random>
 #include <string>
 
-#include "streamlap/plan.hpp"
+#include "streamlap/detail/plan/schedules.hpp"
 
 namespace streamlap::testing {
 
-// Small plans of every schedule, memory and array role.
+// Small plans of every schedule in the table, memory, place and array role.
 class RandomPlans {
  public:
   explicit RandomPlans(unsigned seed) : random_(seed) {}
@@ -23,10 +23,11 @@ class RandomPlans {
                 .scratch_per_item = between(0, 2),
                 .scratch_per_chunk = between(0, 1) * 100};
     for (const Role role : {Role::in, Role::in, Role::out, Role::in_out, Role::shared,
-                            Role::partial, Role::carried}) {
-      if (between(0, role == Role::carried ? 4 : 1) != 0) continue;
+                            Role::partial, Role::carried, Role::packed}) {
+      if (between(0, role == Role::carried || role == Role::packed ? 4 : 1) != 0) continue;
       shape.arrays.push_back({std::to_string(shape.arrays.size()), role, between(1, 9),
-                              role == Role::in ? between(0, 1) * between(1, 7) : 0});
+                              role == Role::in ? between(0, 1) * between(1, 7) : 0,
+                              is_partitioned(role) && between(0, 7) == 0});
     }
     if (bytes_down(shape) == 0) shape.arrays.push_back({"result", Role::out, 4});
     std::ranges::shuffle(shape.arrays, random_);
@@ -35,20 +36,30 @@ class RandomPlans {
 
   PlanSpec spec(const Shape& shape) {
     while (true) {
-      const PlanSpec spec{.schedule = static_cast<Schedule>(between(0, 6)),
-                          .memory = static_cast<Memory>(between(0, 4)),
+      const ScheduleRow& row = schedule_table()[between(0, schedule_table().size() - 1)];
+      const PlanSpec spec{.schedule = row.schedule,
+                          .memory = row.memories[between(0, row.memories.size() - 1)],
                           .streams = between(1, between(0, 3) == 0 ? most_streams : 4),
                           .chunks = between(1, 24),
                           .slots = between(0, 1) * between(1, 5),
                           .devices = between(0, 2) == 0 ? between(2, 3) : 1,
-                          .taper = static_cast<Taper>(between(0, 3))};
+                          .taper = static_cast<Taper>(between(0, 3)),
+                          .piece_bytes = between(20, 600),
+                          .download_gbps = static_cast<double>(between(0, 1) * 30)};
       if (unsuitable(shape, spec).empty()) return spec;
     }
   }
 
+  Places places(const Shape& shape) {
+    Places places(between(0, 2) == 0 ? shape.arrays.size() : 0);
+    std::ranges::generate(places, [&] { return static_cast<Place>(between(0, 3)); });
+    return places;
+  }
+
   Plan plan() {
     const Shape drawn = shape();
-    return make_plan(drawn, spec(drawn));
+    const PlanSpec chosen = spec(drawn);
+    return make_plan(drawn, chosen, places(drawn));
   }
 
  private:

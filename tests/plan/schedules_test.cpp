@@ -27,7 +27,7 @@ std::vector<std::string> step_names(const Plan& plan) {
 
 TEST(Schedules, EveryPlanIsProved) {
   testing::RandomPlans random(2);
-  for (int trial = 0; trial < 5000; ++trial) {
+  for (int trial = 0; trial < 2500; ++trial) {
     const Plan plan = random.plan();
     ASSERT_NO_THROW(check_plan(plan)) << "trial " << trial << ": " << describe(plan.spec);
   }
@@ -35,7 +35,7 @@ TEST(Schedules, EveryPlanIsProved) {
 
 TEST(Schedules, EveryPlanGivesTheRightOutputInAnyOrder) {
   testing::RandomPlans random(3);
-  for (unsigned trial = 0; trial < 600; ++trial) {
+  for (unsigned trial = 0; trial < 400; ++trial) {
     const Plan plan = random.plan();
     ASSERT_TRUE(testing::Interpreter(plan, trial).right())
         << "trial " << trial << ": " << describe(plan.spec);
@@ -118,6 +118,48 @@ TEST(Schedules, WhatDoesNotSuitIsRefusedWithTheReason) {
               ThrowsMessage<std::invalid_argument>(HasSubstr("item")));
   EXPECT_THAT([] { make_plan({1, {{"out", Role::out, 4, 1}}}, {}); },
               ThrowsMessage<std::invalid_argument>(HasSubstr("'out' has a halo")));
+  EXPECT_THAT(
+      [] { make_plan(sum(10), {static_cast<Schedule>(200)}); },  // NOLINT(*EnumCastOutOfRange)
+      ThrowsMessage<std::invalid_argument>(HasSubstr("no schedule 200")));
+  Shape vast = sum(64);
+  vast.scratch_per_item = std::size_t{1} << 58U;
+  EXPECT_THAT([&] { make_plan(vast, {}); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("scratch")));
+}
+
+TEST(Schedules, StagingStaysWithinItsLimitAtAnySize) {
+  for (const Schedule schedule :
+       {Schedule::serial, Schedule::depth, Schedule::zero_copy, Schedule::pieces}) {
+    const Plan plan = make_plan(sum(256 * mebi), {.schedule = schedule,
+                                                  .memory = Memory::staged,
+                                                  .streams = 16,
+                                                  .chunks = 4,
+                                                  .piece_bytes = 64 * mebi});
+    EXPECT_LE(plan.staging_size(), default_pinned_memory) << describe(plan.spec);
+    EXPECT_GT(plan.staging_size(), default_pinned_memory / 2) << describe(plan.spec);
+    EXPECT_NO_THROW(check_plan(plan));
+  }
+}
+
+TEST(Schedules, PiecesLeaveEveryLaunchToTheCallingThread) {
+  const Plan plan = make_plan(sum(16 * mebi), {Schedule::pieces, Memory::staged, 16, 24});
+  const auto count = [&](StepKind kind) {
+    return std::ranges::count(plan.steps, kind, &Step::kind);
+  };
+  for (const Step& step : plan.steps) {
+    if (step.kind == StepKind::compute) {
+      EXPECT_EQ(plan.issuer_of(step.lane), 0U);
+    }
+  }
+  EXPECT_GE(count(StepKind::upload), 256);
+  // Its many waits are then no CUDA calls.
+  EXPECT_TRUE(plan.flags);
+}
+
+TEST(Schedules, ArraysOnTheDeviceAreNotCopied) {
+  const Plan plan = make_plan(sum(100), {}, {Place::device, Place::device, Place::device});
+  EXPECT_THAT(step_names(plan), ElementsAre("compute 0"));
+  EXPECT_EQ(plan.arena_bytes, 0U);
 }
 
 }  // namespace

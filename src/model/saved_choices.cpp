@@ -1,0 +1,113 @@
+#include "streamlap/detail/model/saved_choices.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "streamlap/detail/plan/schedules.hpp"
+#include "streamlap/errors.hpp"
+
+namespace streamlap {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int choices_schema = 1;
+constexpr std::size_t largest_file = 16 * mebi;
+
+Json read_choices(const std::filesystem::path& file) {
+  if (!std::filesystem::exists(file) || std::filesystem::file_size(file) == 0) {
+    return {{"schema", choices_schema}, {"choices", Json::object()}};
+  }
+  if (std::filesystem::file_size(file) > largest_file) {
+    throw UsageError("it is larger than " + format_bytes(largest_file));
+  }
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) throw UsageError(std::generic_category().message(errno));
+  Json json = Json::parse(stream);
+  if (json.at("schema") != choices_schema || !json.at("choices").is_object()) {
+    throw UsageError(fmt::format("it is not a file of choices with schema {}", choices_schema));
+  }
+  return json;
+}
+
+auto naming_the_file(const std::filesystem::path& file, auto action) try {
+  return action();
+} catch (const std::exception& error) {
+  throw UsageError(
+      fmt::format("cannot use the saved choices in {}: {}", file.string(), error.what()));
+}
+
+std::optional<Choice> to_choice(const Json& entry) {
+  const auto table = schedule_table();
+  const auto row =
+      std::ranges::find(table, entry.at("schedule").get<std::string>(), &ScheduleRow::name);
+  // A later release may have more schedules.
+  if (row == table.end()) return std::nullopt;
+  const auto memory = std::ranges::find(row->memories, entry.at("memory").get<std::string>(),
+                                        [](Memory known) { return name_of(known); });
+  if (memory == row->memories.end() || entry.at("items") == 0) return std::nullopt;
+  return Choice{{.schedule = row->schedule,
+                 .memory = *memory,
+                 .streams = entry.at("streams"),
+                 .chunks = entry.at("chunks"),
+                 .taper = entry.at("taper"),
+                 .replay = entry.at("replay"),
+                 .piece_bytes = entry.at("piece_bytes"),
+                 .download_gbps = entry.at("download_gbps")},
+                entry.at("items"),
+                entry.at("divisible")};
+}
+
+}  // namespace
+
+std::string describe(const Shape& shape, const Places& places) {
+  std::string text =
+      fmt::format("{} items, scratch {}+{}, traits {:d}{:d}{:d}{:d}", shape.items,
+                  shape.scratch_per_item, shape.scratch_per_chunk, shape.waits_on_host,
+                  shape.mappable, shape.replayable, shape.concurrent_launches);
+  for (std::size_t index = 0; const Array& array : shape.arrays) {
+    const std::string name = Json(array.name).dump(-1, ' ', true, Json::error_handler_t::replace);
+    text += fmt::format("; {} role {}, {} bytes, halo {}, pitched {:d}, place {}", name,
+                        static_cast<int>(array.role), array.bytes, array.halo, array.pitched,
+                        places.empty() ? 0 : static_cast<int>(places[index++]));
+  }
+  return text;
+}
+
+std::optional<Choice> load_choice(const std::filesystem::path& file, const std::string& key) {
+  return naming_the_file(file, [&] {
+    const Json choices = read_choices(file).at("choices");
+    return choices.contains(key) ? to_choice(choices.at(key)) : std::nullopt;
+  });
+}
+
+void save_choice(const std::filesystem::path& file, const std::string& key, const Choice& choice) {
+  naming_the_file(file, [&] {
+    Json json = read_choices(file);
+    const PlanSpec& spec = choice.spec;
+    json["choices"][key] = {{"schedule", name_of(spec.schedule)},
+                            {"memory", name_of(spec.memory)},
+                            {"streams", spec.streams},
+                            {"chunks", spec.chunks},
+                            {"taper", spec.taper},
+                            {"replay", spec.replay},
+                            {"piece_bytes", spec.piece_bytes},
+                            {"download_gbps", spec.download_gbps},
+                            {"items", choice.items},
+                            {"divisible", choice.divisible}};
+    const std::filesystem::path target = std::filesystem::weakly_canonical(file);
+    const std::string draft = fmt::format("{}.{}", target.string(), std::random_device()());
+    if (!(std::ofstream(draft) << json.dump(2) << '\n' << std::flush)) {
+      const std::string cause = std::generic_category().message(errno);
+      std::filesystem::remove(draft);
+      throw UsageError(cause);
+    }
+    std::filesystem::rename(draft, target);
+  });
+}
+
+}  // namespace streamlap

@@ -1,0 +1,81 @@
+#include "streamlap/detail/plan/step_order.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <utility>
+
+namespace streamlap {
+namespace {
+
+// For each lane, one more than the latest of its steps that is known to be complete.
+using Clock = std::vector<std::uint32_t>;
+
+void advance(Clock& clock, const Clock& other) {
+  std::ranges::transform(clock, other, clock.begin(),
+                         [](std::uint32_t a, std::uint32_t b) { return std::max(a, b); });
+}
+
+// A stream can wait only for a CUDA event. For anything else, the thread that issues it waits.
+Lane waiter_for(const Plan& plan, Lane lane, Lane source) {
+  return source.on_host || plan.flags ? Lane::worker(plan.issuer_of(lane)) : lane;
+}
+
+}  // namespace
+
+StepIndex StepOrder::add(Step step, std::vector<StepIndex> after) {
+  std::erase(after, std::nullopt);
+  pending_.push_back({std::move(step), std::move(after)});
+  return pending_.size() - 1;
+}
+
+void StepOrder::write_to(Plan& plan) const {
+  std::vector<std::size_t> followers(pending_.size());
+  for (const auto& [step, after] : pending_) {
+    if (!step.lane.on_host) plan.streams = std::max(plan.streams, step.lane.index + 1);
+    for (const StepIndex producer : after) ++followers[producer.value_or(0)];
+  }
+
+  std::vector<Clock> of_lane(plan.lanes(), Clock(plan.lanes()));
+  std::vector<Clock> of_step(pending_.size());
+  std::vector<StepIndex> event_after(pending_.size());
+  std::vector<std::pair<std::size_t, Step>> waits;
+  for (std::size_t index = 0; index < pending_.size(); ++index) {
+    const Step& step = pending_[index].step;
+    Clock& clock = of_lane[plan.number_of(step.lane)];
+    const Clock& issuer = of_lane[plan.number_of(Lane::worker(plan.issuer_of(step.lane)))];
+    advance(clock, issuer);
+    for (const StepIndex earlier : pending_[index].after) {
+      const std::size_t producer = earlier.value_or(0);
+      const Lane source = pending_[producer].step.lane;
+      if (clock[plan.number_of(source)] <= producer) {
+        const Lane waiter = waiter_for(plan, step.lane, source);
+        StepIndex& event = event_after[producer];
+        if (!event) event = plan.events++;
+        waits.emplace_back(
+            index,
+            Step{.kind = StepKind::wait, .lane = waiter, .chunk = step.chunk, .event = *event});
+        advance(of_lane[plan.number_of(waiter)], of_step[producer]);
+        advance(clock, issuer);
+      }
+      if (--followers[producer] == 0) of_step[producer] = Clock();
+    }
+    clock[plan.number_of(step.lane)] = static_cast<std::uint32_t>(index + 1);
+    if (followers[index] != 0) of_step[index] = clock;
+  }
+
+  plan.steps.reserve(pending_.size() + waits.size() + plan.events);
+  auto wait = waits.begin();
+  for (std::size_t index = 0; index < pending_.size(); ++index) {
+    for (; wait != waits.end() && wait->first == index; ++wait) plan.steps.push_back(wait->second);
+    const Step& step = pending_[index].step;
+    plan.steps.push_back(step);
+    if (const StepIndex event = event_after[index]) {
+      plan.steps.push_back(
+          {.kind = StepKind::record, .lane = step.lane, .chunk = step.chunk, .event = *event});
+    }
+  }
+}
+
+}  // namespace streamlap
