@@ -1,12 +1,12 @@
 include(GoogleTest)
 
 function(streamlap_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "PREFIX" "SOURCES;LIBRARIES")
   add_executable(${name} ${_SOURCES})
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE ${_LIBRARIES} GTest::gmock GTest::gtest_main)
   streamlap_use_precompiled(${name})
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX "${_PREFIX}")
 endfunction()
 
 streamlap_tests(streamlap-tests
@@ -25,15 +25,24 @@ target_link_libraries(cpu-bench PRIVATE benchmark::benchmark)
 
 if(STREAMLAP_CUDA)
   add_subdirectory(fake_gpu)
-  streamlap_tests(streamlap-fake-tests
+  # These run on the fake GPU, and on a real one if there is one.
+  add_library(streamlap_shared_tests OBJECT
+    execute/copy_test.cpp execute/executor_test.cpp gpu/every_role.cpp gpu/gpu_test.cpp gpu/values.cpp
+    tune/pipeline_test.cpp tune/tune_test.cpp)
+  target_link_libraries(streamlap_shared_tests PRIVATE streamlap::core GTest::gmock)
+  target_include_directories(streamlap_shared_tests PRIVATE "${PROJECT_SOURCE_DIR}")
+  streamlap_use_precompiled(streamlap_shared_tests)
+
+  streamlap_tests(streamlap-fake-tests PREFIX Fake.
     SOURCES
-      fake_gpu/fake_gpu_test.cpp
+      $<TARGET_OBJECTS:streamlap_shared_tests> execute/failures_test.cpp
+      fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp
       measure/families_test.cpp measure/suite_test.cpp
     LIBRARIES streamlap_families streamlap_harness_on_fake)
 
   streamlap_tests(streamlap-gpu-tests
     SOURCES
-      gpu/every_role.cu gpu/executor_test.cpp gpu/gpu_test.cpp gpu/kernels_test.cpp
+      $<TARGET_OBJECTS:streamlap_shared_tests> gpu/gate_test.cpp gpu/kernels_test.cpp gpu/on_device.cu
       gpu/pixel_loss_test.cpp
     LIBRARIES streamlap_workloads)
 

@@ -2,12 +2,13 @@
 
 #include <cstdint>
 
+#include "streamlap/detail/measure/problem.hpp"
 #include "streamlap/verified_workload.hpp"
 
 namespace streamlap::testing {
 
-// A workload with an array of each role that the suite's own leave out. It adds the neighbours'
-// inputs and a table's entry to each value in place, and sums the values.
+// A workload with an array of each role that the suite's own leave out. It adds its own and the
+// neighbours' inputs and a table's entry to each value in place, and sums the values.
 class EveryRole : public VerifiedWorkload {
  public:
   static constexpr std::size_t table_size = 7;
@@ -25,6 +26,16 @@ class EveryRole : public VerifiedWorkload {
  private:
   std::size_t items_;
   std::uint32_t sum_ = 0;
+};
+
+// A workload with its arrays, in pinned and in ordinary memory.
+struct Data {
+  explicit Data(std::unique_ptr<VerifiedWorkload> workload)
+      : pinned(Problem::bytes_for(workload->shape())), problem(std::move(workload), pinned) {}
+  explicit Data(std::size_t items = 5000) : Data(std::make_unique<EveryRole>(items)) {}
+
+  PinnedBuffer<std::byte> pinned;
+  Problem problem;
 };
 
 }  // namespace streamlap::testing

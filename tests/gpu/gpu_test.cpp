@@ -2,14 +2,18 @@
 
 #include "streamlap/detail/measure/problem.hpp"
 #include "streamlap/plan.hpp"
+#include "tests/gpu/backend.hpp"
 
 namespace streamlap::testing {
 
 void GpuTest::SetUp() {
+  begin_test();
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaSuccess) GTEST_SKIP() << "no usable GPU: " << cudaGetErrorName(status);
 }
+
+void GpuTest::TearDown() { EXPECT_EQ(faults_of_test(), ""); }
 
 Bytes run_whole(VerifiedWorkload& workload) {
   const Shape shape = workload.shape();
@@ -58,16 +62,21 @@ Bytes run_planned(std::unique_ptr<VerifiedWorkload> workload, const PlanSpec& sp
 std::vector<PlanSpec> assorted_specs(const Shape& shape) {
   using enum Schedule;
   using enum Memory;
-  std::vector<PlanSpec> specs{{serial, pinned},
-                              {depth, pinned, 32, 32},
-                              {breadth, pageable, 3, 7, 2},
-                              {engines, pinned, 4, 9, 2},
-                              {taper, pinned, 3, 4},
-                              {graph, pinned, 3, 5, 2},
-                              {zero_copy, mapped, 2, 3},
-                              {engines, registered, 3, 3},
-                              {depth, staged, 3, 11},
-                              {engines, pinned, 3, 6, 2, 2}};
+  std::vector<PlanSpec> specs{
+      {serial, pinned},
+      {depth, pinned, 32, 32},
+      {breadth, pageable, 3, 7, 2},
+      {engines, pinned, 4, 9, 2},
+      {taper, pinned, 3, 4},
+      {graph, pinned, 3, 5, 2},
+      {zero_copy, mapped, 2, 3},
+      {engines, registered, 3, 3},
+      {depth, staged, 3, 11},
+      {zero_copy, staged, 3, 8},
+      {.schedule = paced, .streams = 3, .chunks = 5, .download_gbps = 20},
+      {movers, pinned, 3, 6, 2},
+      {.schedule = pieces, .memory = staged, .streams = 4, .chunks = 5, .piece_bytes = 8 * kibi},
+      {engines, pinned, 3, 6, 2, 2}};
   std::erase_if(specs, [&](const PlanSpec& spec) { return !unsuitable(shape, spec).empty(); });
   return specs;
 }

@@ -10,10 +10,11 @@
 
 namespace streamlap::testing {
 
-// Skipped, with the cause, where there is no GPU.
+// Skipped, with the cause, where there is neither a GPU nor the fake one.
 class GpuTest : public ::testing::Test {
  protected:
   void SetUp() override;
+  void TearDown() override;
 };
 
 using Bytes = std::vector<std::byte>;

@@ -1,0 +1,202 @@
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "tests/gpu/every_role.hpp"
+#include "tests/gpu/gpu_test.hpp"
+#include "tests/gpu/values.hpp"
+#include "tests/model/ideal_machine.hpp"
+
+namespace streamlap::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::Each;
+using ::testing::Field;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+using GpuTuning = GpuTest;
+using GpuLargeTuning = GpuTest;
+
+constexpr std::size_t items = 20'000;
+
+// Long enough for every candidate to have a trial.
+TuneOptions reporting_to(TuneReport& report) {
+  return {.profile = machine_with_overheads(),
+          .time_budget = std::chrono::minutes(1),
+          .report = &report};
+}
+
+bool replays(const Trial& trial) { return trial.spec.replay; }
+bool registers(const Trial& trial) { return trial.spec.memory == Memory::registered; }
+
+TEST_F(GpuTuning, LeavesTheCallersDataAloneAndGivesAPlanThatWorks) {
+  for (const Memory memory : {Memory::pinned, Memory::pageable}) {
+    Data data(20'000);
+    auto& workload = dynamic_cast<EveryRole&>(data.problem.workload());
+    const HostArrays arrays = data.problem.arrays(memory);
+    const auto values = arrays.back().as<std::byte>();
+    const Bytes before(values.begin(), values.end());
+
+    const Plan plan = tune(workload, arrays,
+                           {.profile = machine_with_overheads(),
+                            .device_memory = 100'000,
+                            .time_budget = brief_tuning});
+    EXPECT_TRUE(std::ranges::equal(values, before));
+    EXPECT_EQ(workload.sum(), 0U);
+    EXPECT_LE(plan.arena_bytes, 100'000U);
+    EXPECT_EQ(starts_pinned(plan.spec.memory), memory == Memory::pinned);
+
+    Executor executor(workload, plan);
+    executor.run(arrays);
+    EXPECT_NO_THROW(data.problem.verify(executor.results()));
+  }
+}
+
+TEST_F(GpuLargeTuning, CalibrationGivesAProfileThatReadsBack) {
+  const std::string json = to_json(calibrate());
+  EXPECT_EQ(to_json(parse_profile(json)), json);
+}
+
+TEST_F(GpuTuning, TriesGraphsOnlyWhereTheWorkloadAllowsThem) {
+  const Placed in(Where::pinned, noise(items));
+  const Placed out(Where::pinned, items);
+  for (const bool replayable : {false, true}) {
+    Value gain = 1;
+    FunctionWorkload workload =
+        scaler(items, [&](Launch at, auto x, auto y, Value) { scale(at, x, y, gain); },
+               {.replayable = replayable})
+            .workload(items, Value{});
+    TuneReport report;
+    Executor executor(workload, tune(workload, {in.span(), out.span()}, reporting_to(report)));
+    EXPECT_EQ(std::ranges::any_of(report.trials, replays), replayable) << describe(report);
+    for (; gain <= (replayable ? 1 : 3); ++gain) {
+      executor.run({in.span(), out.span()});
+      EXPECT_EQ(out.read(), blended(in.read(), gain));
+    }
+  }
+}
+
+TEST_F(GpuTuning, RegistersOnlyOnRequest) {
+  FunctionWorkload workload = scaler(items).workload(items, Value{2});
+  const Placed in(Where::read_only, noise(items));
+  Values out(items);
+  for (const bool may_register : {false, true}) {
+    TuneReport report;
+    TuneOptions options = reporting_to(report);
+    options.may_register = may_register;
+    tune(workload, {in.input(), out}, options);
+    EXPECT_EQ(std::ranges::any_of(report.trials, registers), may_register);
+  }
+}
+
+TEST_F(GpuTuning, ThreadsMayShareAnInput) {
+  const Values in = noise(items);
+  std::vector<Values> outs(4, Values(items));
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(outs.size());
+    for (Values& out : outs) {
+      threads.emplace_back([&] {
+        FunctionWorkload workload = scaler(items).workload(items, Value{5});
+        Executor(workload, tune(workload, {in, out}, {.time_budget = brief_tuning})).run({in, out});
+      });
+    }
+  }
+  EXPECT_THAT(outs, Each(blended(in, 5)));
+}
+
+TEST_F(GpuTuning, ServesAnInputOnTheDevice) {
+  FunctionWorkload workload = scaler(items).workload(items, Value{2});
+  const Placed in(Where::device, noise(items));
+  Values out(items);
+  Executor(workload, tune(workload, {in.span(), out}, {.time_budget = brief_tuning}))
+      .run({in.span(), out});
+  EXPECT_EQ(out, blended(noise(items), 2));
+}
+
+TEST_F(GpuTuning, DropsACandidateThatCannotRunAndSaysWhy) {
+  const auto refuses_mapped = [](Launch at, auto in, auto out, Value gain) {
+    if (at.mapped) throw std::runtime_error("no mapped memory, please");
+    scale(at, in, out, gain);
+  };
+  FunctionWorkload workload = scaler(items, refuses_mapped).workload(items, Value{2});
+  const Placed in(Where::pinned, items);
+  const Placed out(Where::pinned, items);
+  TuneReport report;
+  EXPECT_NE(tune(workload, {in.span(), out.span()}, reporting_to(report)).spec.schedule,
+            Schedule::zero_copy);
+  EXPECT_THAT(describe(report), HasSubstr(": no mapped memory, please"));
+}
+
+TEST_F(GpuTuning, KeepsALaunchThatDependsOnItsChunksInOneAndWarns) {
+  const auto by_chunk = [](Launch at, auto in, auto out, Value) {
+    scale(at, in, out, at.offset == 0 ? 1 : 2);
+  };
+  FunctionWorkload workload = scaler(items, by_chunk).workload(items, Value{});
+  for (const Where where : {Where::pinned, Where::ordinary}) {
+    const Placed in(where, noise(items));
+    const Placed out(where, items);
+    TuneReport report;
+    ::testing::internal::CaptureStderr();
+    EXPECT_EQ(tune(workload, {in.span(), out.span()}, reporting_to(report)).chunks.size(), 1U);
+    EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+                HasSubstr("'out' differs from the serial run's at item"));
+    EXPECT_THAT(report.trials, Contains(Field(&Trial::wrong, true)));
+  }
+}
+
+TEST_F(GpuTuning, AllowsRoundingWithinAToleranceOnly) {
+  const Pipeline definition(items, In<float>("in"), Out<float>("out"),
+                            [](Launch at, auto in, auto out) {
+                              enqueue(Shift{in, out, at.offset == 0 ? 1 : 1.0001F}, at.stream);
+                            });
+  FunctionWorkload workload = definition.workload(items);
+  const std::vector<float> in(items);
+  std::vector<float> out(items);
+  for (const double tolerance : {1e-3, 1e-5}) {
+    TuneReport report;
+    TuneOptions options = reporting_to(report);
+    options.tolerance = Tolerance{.relative = tolerance};
+    tune(workload, {in, out}, options);
+    EXPECT_EQ(std::ranges::any_of(report.trials, &Trial::wrong), tolerance < 1e-4);
+  }
+}
+
+TEST_F(GpuTuning, StopsTrialsWhenItsBudgetIsSpent) {
+  FunctionWorkload workload = scaler(items).workload(items, Value{2});
+  const Placed in(Where::pinned, items);
+  const Placed out(Where::pinned, items);
+  TuneReport report;
+  tune(workload, {in.span(), out.span()}, {.time_budget = {}, .report = &report});
+  EXPECT_EQ(std::ranges::count_if(report.trials,
+                                  [](const Trial& trial) { return trial.time.has_value(); }),
+            1);
+  EXPECT_THAT(describe(report), HasSubstr("the time budget ran out"));
+}
+
+TEST_F(GpuTuning, LoadsASavedChoiceForTheSameShapeOnly) {
+  const std::filesystem::path file = ::testing::TempDir() + "choices-" + std::to_string(getpid());
+  const auto tuned = [&](std::size_t length) {
+    Scaler pipeline = scaler(length, scale, {.time_budget = brief_tuning, .saved_choices = file});
+    const Values in = noise(length);
+    Values out(length);
+    pipeline.run(in, out, Value{3});
+    EXPECT_EQ(out, blended(in, 3));
+    return pipeline.report();
+  };
+  const TuneReport first = tuned(items);
+  EXPECT_FALSE(first.loaded);
+  EXPECT_FALSE(tuned(items / 2).loaded);
+  const TuneReport again = tuned(items);
+  EXPECT_TRUE(again.loaded);
+  EXPECT_EQ(describe(again.chosen), describe(first.chosen));
+
+  std::ofstream(file) << "my notes";
+  EXPECT_THAT([&] { tuned(items); }, ThrowsMessage<UsageError>(HasSubstr(file.string())));
+  EXPECT_EQ(std::filesystem::file_size(file), 8U);
+  std::filesystem::remove(file);
+}
+
+}  // namespace
+}  // namespace streamlap::testing
