@@ -49,6 +49,6 @@ if(STREAMLAP_CUDA)
   add_executable(faulty-bench programs/faulty_bench.cu)
   target_link_libraries(faulty-bench PRIVATE streamlap::harness)
 
-  add_executable(planted-causes programs/planted_causes.cpp)
-  target_link_libraries(planted-causes PRIVATE streamlap::core)
+  add_executable(planted-causes programs/planted_causes.cu)
+  target_link_libraries(planted-causes PRIVATE CUDA::cudart_static)
 endif()

@@ -1,4 +1,6 @@
 import gzip
+import io
+import json
 import random
 import shutil
 import sqlite3
@@ -7,12 +9,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 from record_profiles import CAUSES
+from simulated_program import DOWN, UP
 from support import FIXTURES, as_json, gpu_event, host_event, streamlap, write_trace
 
-from streamlap.trace import profile, read
+from streamlap.trace import analysis, json_stream, profile, read
 from streamlap.trace.intervals import Intervals
-
-UP, DOWN = "Memcpy HtoD (Pinned -> Device)", "Memcpy DtoH (Device -> Pinned)"
 
 
 def test_intervals_agree_with_counting_every_instant():
@@ -32,13 +33,25 @@ def test_intervals_agree_with_counting_every_instant():
         assert intervals.covered(np.array([30]), np.array([60])) == len(busy & set(range(30, 60)))
 
 
-@pytest.mark.parametrize("cause", sorted(set(CAUSES) - {"healthy"}))
+def test_json_read_in_pieces_is_the_same_wherever_the_pieces_end(monkeypatch):
+    chance = random.Random(2)
+    values = [{}, {"a": [{}, {}]}, {"name": '"}, {'}, 12345, "}, {", None, [{"b": 1}, {}]]
+    for _ in range(300):
+        monkeypatch.setattr(json_stream, "_BLOCK", chance.randrange(1, 200))
+        monkeypatch.setattr(json_stream, "_BATCH", chance.randrange(1, 60))
+        lists = {key: chance.choices(values, k=chance.randrange(12)) for key in "xy"}
+        text = json.dumps(lists, indent=chance.choice([None, 1]))
+        stream = json_stream.JsonStream(io.StringIO(text))
+        assert {key: list(stream.elements()) for key in stream.keys()} == lists  # noqa: SIM118
+
+
+@pytest.mark.parametrize("cause", CAUSES)
 def test_a_planted_cause_is_ranked_first(cause):
     result = as_json("trace", FIXTURES / f"{cause}.sqlite")
     first = result["findings"][0]
     assert first["cause"] == cause
     assert 0 < first["cost_us"] <= result["devices"][0]["span_us"]
-    assert first["ranges"] == ["pipeline"]
+    assert first["ranges"] == ["read input"] * (cause == "host_work") + ["pipeline"]
     assert first["advice"]
     if cause == "blocking_call":
         assert "cudaFree x15" in first["evidence"]
@@ -79,7 +92,7 @@ def pipeline(start, chunks, first_call):
     ]
 
 
-@pytest.mark.parametrize(("chunks", "causes"), [(16, []), (3, ["few_chunks", "blocking_call"])])
+@pytest.mark.parametrize(("chunks", "causes"), [(16, []), (3, ["blocking_call", "few_chunks"])])
 def test_a_wait_that_ends_a_long_pipeline_is_no_fault(tmp_path, chunks, causes):
     events = [
         event
@@ -122,25 +135,6 @@ def test_figures_are_exact_for_each_device_at_a_late_clock(tmp_path):
     }
     assert {key: first[key] for key in expected} == expected
     assert (second["device"], second["busy_us"], second["overlap"]) == (1, 3, None)
-
-
-def test_a_range_follows_its_launches_to_work_that_runs_after_it(tmp_path):
-    events = [
-        host_event("early", 0, 10, category="user_annotation"),
-        host_event("late", 20, 500, category="user_annotation"),
-        host_event("cudaLaunchKernel", 2, 1, 1),
-        gpu_event("kernel", "k", 100, 7, correlation=1),
-        host_event("cudaLaunchKernel", 3, 1, 2, thread=2),
-        gpu_event("kernel", "k", 110, 50, correlation=2),
-        host_event("cudaLaunchKernel", 22, 1, 3),
-        gpu_event("kernel", "k", 200, 11, correlation=3),
-    ]
-    path = write_trace(tmp_path / "t.json", events)
-    assert as_json("trace", path, "--range", "ear")["devices"][0]["busy_us"] == 7
-    assert {
-        row["range"]: row["busy_us"] for row in as_json("trace", path, "--by-range")["devices"]
-    } == {"early": 7, "late": 11}
-    assert "commonest are: early, late" in streamlap("trace", path, "--range", "absent", status=2)
 
 
 def test_a_profile_of_the_suite_gives_a_row_a_case_for_one_iteration():
@@ -237,12 +231,21 @@ def test_limits_hold_also_unpacked(tmp_path, monkeypatch):
     assert "limit of 10 GPU operations" in streamlap("trace", FIXTURES / "healthy.sqlite", status=2)
 
 
+def test_too_many_devices_and_rows_that_overlap_too_much_are_refused(tmp_path, monkeypatch):
+    events = [gpu_event("kernel", "k", 10, 1, device=number) for number in range(300)]
+    assert "300 devices" in streamlap("trace", write_trace(tmp_path / "t.json", events), status=2)
+    monkeypatch.setattr(analysis, "MOST_REPLAYED", 600)
+    output = streamlap("trace", FIXTURES / "suite.sqlite", "--by-range", status=2)
+    assert "choose fewer with --range" in output
+
+
 def test_the_plot_marks_findings_and_stays_small_with_many_operations(tmp_path):
     events = [gpu_event("kernel", "k", 10 * index, 2, stream=index % 20) for index in range(20_000)]
     streamlap("trace", write_trace(tmp_path / "t.json", events), "--plot", tmp_path / "plot.svg")
     picture = (tmp_path / "plot.svg").read_text()
     assert "small_chunks" in picture
     assert "8 more" in picture
+    assert "Replay with all fixes (a prediction)" in picture
     assert len(picture) < 500_000
     assert "cannot write" in streamlap(
         "trace", tmp_path / "t.json", "--plot", tmp_path / "no" / "plot.png", status=2

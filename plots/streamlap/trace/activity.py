@@ -2,59 +2,119 @@
 
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
-from streamlap.trace.intervals import Intervals
+from streamlap.trace.intervals import Intervals, Mask, Rows, Times, previous
 from streamlap.trace.profile import ENGINES, Kind
 
 _LIMITING_SHARE = 0.7
+ENGINE_WORDS = {Kind.H2D: "uploads", Kind.KERNEL: "kernels", Kind.D2H: "downloads"}
+
+
+def windows_of(starts: Times, ends: Times, window: Rows) -> Intervals:
+    """From the first start to the last end of each window's operations."""
+    first, last = np.full(window.max() + 1, starts.max()), np.full(window.max() + 1, starts.min())
+    np.minimum.at(first, window, starts)
+    np.maximum.at(last, window, ends)
+    return Intervals.covering(first[first <= last], last[first <= last])
 
 
 class Activity:
-    def __init__(self, operations: pd.DataFrame) -> None:
-        self.operations = operations
-        self.windows = Intervals.of(
-            operations.groupby("instance").agg(start=("start", "min"), end=("end", "max"))
-        )
+    """`operations` are the selected ones, and `left_out` the others that ran in their windows."""
+
+    def __init__(
+        self, operations: pd.DataFrame, left_out: pd.DataFrame, windows: Intervals
+    ) -> None:
+        self.operations, self.left_out, self.windows = operations, left_out, windows
+        self._starts, self._ends = operations["start"].to_numpy(), operations["end"].to_numpy()
+        self._kind = operations["kind"].to_numpy()
+        self._collective = operations["collective"].to_numpy()
         self.engines = {kind: self.busy_with(kind) for kind in ENGINES}
         self.busiest = max(ENGINES, key=lambda kind: self.engines[kind].total)
 
+    def _union(self, which: Mask) -> Intervals:
+        return Intervals.covering(self._starts[which], self._ends[which])
+
     def busy_with(self, *kinds: Kind) -> Intervals:
-        return Intervals.of(
-            self.operations.loc[self.operations["kind"].isin(kinds), ["start", "end"]]
-        )
+        return self._union(np.isin(self._kind, kinds))
 
     @cached_property
     def busy(self) -> Intervals:
-        return Intervals.of(self.operations)
+        return Intervals.covering(self._starts, self._ends)
 
     @cached_property
-    def unhidden(self) -> int:
-        """The time in which the other engines ran and the busiest did not."""
-        return self.busy_with(*ENGINES).total - self.engines[self.busiest].total
+    def others_busy(self) -> Intervals:
+        return Intervals.of(self.left_out) & self.windows
 
-    def limit(self, host_dominates: bool) -> str:
-        if self.engines[self.busiest].total >= _LIMITING_SHARE * self.windows.total > 0:
-            return self.busiest.name.lower()
-        return "host" if host_dominates else "launch"
+    @cached_property
+    def stalls(self) -> Intervals:
+        """Where the busiest engine stood still. Perfect overlap would leave none."""
+        working = self.busy_with(self.busiest, Kind.OTHER) | self.others_busy
+        return working.gaps_within(self.windows)
+
+    @cached_property
+    def exposed_collectives(self) -> Intervals:
+        computing = self._union((self._kind == Kind.KERNEL) & ~self._collective)
+        others = self.left_out[
+            (self.left_out["kind"] == Kind.KERNEL) & ~self.left_out["collective"]
+        ]
+        computing |= Intervals.of(others) & self.windows
+        return self._union(self._collective) & computing.gaps_within(self.windows)
+
+    @cached_property
+    def concurrent_kernels(self) -> int:
+        """The time in which compute kernels of two or more streams ran."""
+        rows = np.flatnonzero((self._kind == Kind.KERNEL) & ~self._collective)
+        before = previous(self.operations["queue"].to_numpy()[rows])
+        starts, ends = self._starts[rows], self._ends[rows]
+        # A kernel may start before its own stream's last has ended.
+        starts = np.where(before >= 0, np.clip(ends[before], starts, ends), starts)
+        return Intervals.at_least(2, starts, ends).total
+
+    @cached_property
+    def kernel_streams(self) -> int:
+        is_compute = (self._kind == Kind.KERNEL) & ~self._collective
+        return len(np.unique(self.operations["queue"].to_numpy()[is_compute]))
+
+    def limit(self, waits_for: str | None) -> str:
+        """`waits_for` is what holds the work up, if a finding says."""
+        least = _LIMITING_SHARE * self.windows.total
+        if self.engines[self.busiest].total >= least > 0:
+            mostly_collective = (
+                2 * self.exposed_collectives.total > self.engines[self.busiest].total
+            )
+            return "collective" if mostly_collective else self.busiest.name.lower()
+        if waits_for:
+            return waits_for
+        if self.busy_with(Kind.OTHER).total >= least > 0:
+            return "device"
+        return "serial" if self.busy.total >= least > 0 else "launch"
 
     def figures(self, iterations: int) -> dict[str, float | None]:
         h2d, kernel, d2h = (self.engines[kind].total for kind in ENGINES)
         longest = max(h2d, kernel, d2h)
         hideable = h2d + kernel + d2h - longest
+        unhidden = self.busy_with(*ENGINES).total - longest
         copies = self.busy_with(Kind.H2D, Kind.D2H).total
-        copy_compute = kernel + copies - longest - self.unhidden
+        copy_compute = kernel + copies - longest - unhidden
         nanoseconds = {
             "span_us": self.windows.total,
             "busy_us": self.busy.total,
+            "idle_us": self.windows.total - (self.busy | self.others_busy).total,
+            "left_out_us": self.others_busy.total,
             "h2d_busy_us": h2d,
             "kernel_busy_us": kernel,
             "d2h_busy_us": d2h,
             "copy_compute_us": copy_compute,
+            "concurrent_kernels_us": self.concurrent_kernels,
+            "collective_us": self._union(self._collective).total,
+            "exposed_collective_us": self.exposed_collectives.total,
+            "migration_us": self.busy_with(Kind.FAULT).total,
             "perfect_overlap_us": max(longest, self.busy_with(Kind.OTHER).total),
         }
         return {
             **{name: value / 1e3 / iterations for name, value in nanoseconds.items()},
-            "overlap": 1 - self.unhidden / hideable if hideable else None,
+            "overlap": 1 - unhidden / hideable if hideable else None,
             "compute_overlap": copy_compute / min(kernel, copies) if kernel and copies else None,
         }

@@ -1,17 +1,24 @@
 """Figures and findings for each device, in each selected range."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from streamlap.trace.activity import Activity
-from streamlap.trace.findings import Finding, find_causes
-from streamlap.trace.host import classify_calls
-from streamlap.trace.profile import NONE, Profile
-from streamlap.trace.selection import select
+from streamlap.errors import InputError
+from streamlap.trace.activity import Activity, windows_of
+from streamlap.trace.dependencies import build_graph
+from streamlap.trace.findings import Finding, diagnose
+from streamlap.trace.host import Host
+from streamlap.trace.intervals import Intervals, rows_between
+from streamlap.trace.profile import Card, Kind, Profile
+from streamlap.trace.selection import Selection, select
+from streamlap.trace.work import Work
 
-_HOST_CAUSES = ("pageable_copy", "synchronous_copy", "blocking_call", "idle_gaps")
+MOST_REPLAYED = 5_000_000
+_LEAST_IN_A_ROW = 250  # a row takes as much memory as so many operations
 
 
 @dataclass(frozen=True)
@@ -22,43 +29,89 @@ class DeviceAnalysis:
     activity: Activity
     figures: dict[str, float | None]
     findings: list[Finding]
+    # The selected operations at the times of the replay with all fixes, if there are any.
+    replayed: pd.DataFrame | None
 
     @property
     def limit(self) -> str:
-        return self.activity.limit(bool(self.findings) and self.findings[0].cause in _HOST_CAUSES)
+        worst = max(self.findings, key=lambda finding: finding.cost_us, default=None)
+        return self.activity.limit(worst.waits_for if worst else None)
 
 
-def _calls_during(calls: pd.DataFrame, operations: pd.DataFrame) -> pd.DataFrame:
-    """A slice, so that each of many ranges does not pay for the whole profile's calls."""
-    launches = operations.loc[operations["call"] != NONE, "call"]
-    if launches.empty:
-        return calls.iloc[:0]
-    return calls.iloc[
-        launches.min() : max(
-            launches.max() + 1, calls["start"].searchsorted(operations["end"].max())
+class _Device:
+    """Finds what ran beside a selection, without a pass over all of the device's operations."""
+
+    def __init__(self, operations: pd.DataFrame) -> None:
+        self._operations = operations
+        self._starts, self._ends = operations["start"].to_numpy(), operations["end"].to_numpy()
+        self._reach = np.maximum.accumulate(self._ends)
+
+    def beside(self, selected: pd.DataFrame, windows: Intervals) -> pd.DataFrame:
+        rows = rows_between(
+            self._reach.searchsorted(windows.starts), self._starts.searchsorted(windows.ends)
         )
-    ]
+        rows = rows[~np.isin(self._operations.index.to_numpy()[rows], selected.index)]
+        return self._operations.iloc[
+            rows[windows.covered(self._starts[rows], self._ends[rows]) > 0]
+        ]
+
+
+def _analysis(
+    profile: Profile, host: Host, selection: Selection, device: int, activity: Activity
+) -> DeviceAnalysis:
+    figures = activity.figures(selection.iterations)
+    figures |= {"all_fixes_us": figures["span_us"], "replay_error": None}
+    findings, replayed, span = [], None, activity.windows.total
+    if span and (activity.operations["kind"] != Kind.FAULT).any():
+        work = Work(activity, host, profile.cards.get(device, Card()), profile.pytorch)
+        diagnosis = diagnose(build_graph(work), selection.iterations)
+        findings, unchanged, fixed = (
+            diagnosis.findings,
+            diagnosis.unchanged,
+            diagnosis.with_all_fixes,
+        )
+        saving = max(unchanged.span - fixed.span, 0)
+        figures["all_fixes_us"] = max(span - saving, 0) / 1e3 / selection.iterations
+        ops = work.operations
+        # Page faults outside every kernel are in the span, but not in the graph.
+        recorded = windows_of(*(each[ops.selected] for each in (ops.start, ops.end, ops.window)))
+        figures["replay_error"] = abs(unchanged.span - recorded.total) / span
+        if findings:
+            replayed = ops.rows[["kind", "stream", "window"]].assign(
+                start=fixed.starts, end=fixed.ends
+            )[ops.selected]
+    return DeviceAnalysis(
+        selection.name, device, selection.iterations, activity, figures, findings, replayed
+    )
+
+
+def _analyses(profile: Profile, selections: list[Selection]) -> Iterator[DeviceAnalysis]:
+    host = Host(profile)
+    devices = {number: _Device(rows) for number, rows in profile.operations.groupby("device")}
+    replayed = 0
+    for selection in selections:
+        for number, operations in selection.operations.groupby("device"):
+            windows = windows_of(
+                *(operations[each].to_numpy() for each in ("start", "end", "window"))
+            )
+            activity = Activity(operations, devices[number].beside(operations, windows), windows)
+            replayed += max(len(operations) + len(activity.left_out), _LEAST_IN_A_ROW)
+            if replayed > MOST_REPLAYED:
+                raise InputError(
+                    f"has rows that together hold more than the limit of {MOST_REPLAYED:,} "
+                    "operations, with the work beside them; choose fewer with --range"
+                )
+            yield _analysis(profile, host, selection, int(operations["device"].iloc[0]), activity)
+
+
+def analyse_with_notes(
+    profile: Profile, pattern: re.Pattern[str] | None, by_range: bool
+) -> tuple[list[DeviceAnalysis], list[str]]:
+    selections, notes = select(profile, pattern, by_range)
+    return list(_analyses(profile, selections)), profile.notes + notes
 
 
 def analyse(
     profile: Profile, pattern: re.Pattern[str] | None = None, by_range: bool = False
 ) -> list[DeviceAnalysis]:
-    calls = classify_calls(profile)
-    analyses = []
-    for selection in select(profile, pattern, by_range):
-        for _, operations in selection.operations.groupby("device"):
-            activity = Activity(operations)
-            findings = find_causes(
-                activity, _calls_during(calls, operations), profile.ranges, selection.iterations
-            )
-            analyses.append(
-                DeviceAnalysis(
-                    selection.name,
-                    int(operations["device"].iloc[0]),
-                    selection.iterations,
-                    activity,
-                    activity.figures(selection.iterations),
-                    findings,
-                )
-            )
-    return analyses
+    return analyse_with_notes(profile, pattern, by_range)[0]

@@ -1,25 +1,30 @@
 """Chrome traces: the PyTorch profiler's, and the suite's own timelines."""
 
+import math
 from array import array
+from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, TextIO
 
 from streamlap.errors import InputError
-from streamlap.json_files import parse_json
 from streamlap.trace import profile
-from streamlap.trace.profile import NONE, Kind, Profile
+from streamlap.trace.json_stream import JsonStream
+from streamlap.trace.profile import NONE, Card, Kind, Profile, Records, Scope
 
 TIMELINE_SCHEMA = 1
-# Older PyTorch versions use the second spelling of each.
-_GPU_CATEGORIES = {"kernel", "Kernel", "gpu_memcpy", "Memcpy", "gpu_memset", "Memset"}
-_CALL_CATEGORIES = {"cuda_runtime", "cuda_driver", "Runtime"}
-_RANGE_CATEGORY = "user_annotation"
+_MOST_STRAY_ENTRIES = 10_000  # some writers end the list with an empty one
+_LATEST_US = 4e15  # sums of two such times still fit in 64 bits, as nanoseconds
+_SHORTEST_PYTHON_NS = 100_000  # shorter functions are millions, and explain nothing
+_DAMAGE = (AttributeError, KeyError, TypeError, ValueError, ArithmeticError)
 
 
-def _nanoseconds(microseconds: int | str | Decimal) -> int:
-    """Through Decimal: as a double, a timestamp since 1970 is exact only to a quarter of a µs."""
-    return round(Decimal(microseconds) * 1000)
+def _nanoseconds(microseconds: int | str) -> int:
+    rough = float(microseconds)
+    if not abs(rough) < _LATEST_US:
+        raise ValueError("its time is out of range")
+    # As a double, a timestamp since 1970 is exact only to a quarter of a µs.
+    return round(rough * 1000 if abs(rough) < 1e11 else Decimal(microseconds) * 1000)
 
 
 @lru_cache(maxsize=256)
@@ -28,86 +33,159 @@ def _copy_traits(name: str) -> tuple[Kind, bool]:
     return kind, kind != Kind.OTHER and "Pageable" in name
 
 
+def _whole(value: Any) -> int:
+    """For details that a trace is of use without."""
+    return value if isinstance(value, int) and 0 <= value < 2**53 else 0
+
+
 class _Collector:
     """Takes each event as it is parsed, so that a million never exist as dictionaries."""
 
     def __init__(self) -> None:
-        self.operations, self.calls, self.ranges = array("q"), array("q"), array("q")
-        self.numbers: dict[str, int] = {}
+        self._operations, self._calls = array("q"), array("q")
+        self._ranges, self._waits = array("q"), array("q")
+        self._numbers: dict[str, int] = {}
+        self._strays = 0
+        # Older PyTorch versions use the capitalised spellings.
+        self._takers: dict[str, Callable[[Any, Any, int, int], None]] = {
+            **dict.fromkeys(("kernel", "Kernel"), self._kernel),
+            **dict.fromkeys(("gpu_memcpy", "Memcpy", "gpu_memset", "Memset"), self._copy),
+            **dict.fromkeys(("cuda_runtime", "cuda_driver", "Runtime"), self._call),
+            **dict.fromkeys(("cpu_op", "Operator", "user_annotation"), self._range),
+            "python_function": self._range,
+            "cuda_sync": self._wait,
+        }
 
-    def __call__(self, event: dict[str, Any]) -> dict[str, Any] | None:
-        if "ph" not in event:
-            return event
-        if event["ph"] == "X":
-            try:
-                self._take(event, event.get("cat"))
-            except (AttributeError, KeyError, TypeError, ValueError, ArithmeticError) as error:
-                raise InputError(
-                    f"has a damaged event '{event.get('name')}' ({type(error).__name__}: {error})"
-                ) from None
-        return None
-
-    def _number(self, text: object) -> int:
-        return self.numbers.setdefault(str(text), len(self.numbers))
-
-    def _take(self, event: dict[str, Any], category: str | None) -> None:
-        if (
-            category not in _GPU_CATEGORIES
-            and category not in _CALL_CATEGORIES
-            and category != _RANGE_CATEGORY
-        ):
+    def take(self, event: Any) -> None:
+        if not isinstance(event, dict) or "ph" not in event:
+            self._strays += 1
+            if self._strays > _MOST_STRAY_ENTRIES:
+                raise InputError("is JSON, but not a Chrome trace: its entries are not events")
             return
-        start = _nanoseconds(event["ts"])
-        end = start + _nanoseconds(event["dur"])
-        arguments = event.get("args") or {}
-        correlation = arguments.get("correlation", NONE)
-        if category in _GPU_CATEGORIES:
-            kind, pageable = (
-                (Kind.KERNEL, False)
-                if category in ("kernel", "Kernel")
-                else _copy_traits(event.get("name", ""))
-            )
-            stream = int(arguments.get("stream", event.get("tid", 0)))
-            device = int(arguments.get("device", event.get("pid", 0)))
-            self.operations.extend(
-                (
-                    start,
-                    end,
-                    kind,
-                    device,
-                    stream,
-                    pageable,
-                    stream == profile.USUAL_NULL_STREAM,
-                    0,
-                    correlation,
-                )
-            )
-            return
-        host_record = (start, end, self._number(event["name"]), self._number(event.get("tid")), 0)
-        if category == _RANGE_CATEGORY:
-            self.ranges.extend(host_record)
-        else:
-            self.calls.extend((*host_record, correlation))
-
-
-def read_chrome_trace(text: str) -> Profile:
-    collected = _Collector()
-    document = parse_json(text, object_hook=collected, parse_float=str)
-    if isinstance(document, dict):
-        if "traceEvents" not in document:
-            raise InputError("is JSON, but not a Chrome trace: it has no 'traceEvents'")
-        about = document.get("otherData")
-        if (
-            isinstance(about, dict)
-            and about.get("streamlap_schema", TIMELINE_SCHEMA) != TIMELINE_SCHEMA
-        ):
+        try:
+            if event["ph"] == "X" and (taker := self._takers.get(event.get("cat", ""))):
+                start = _nanoseconds(event["ts"])
+                taker(event, event.get("args") or {}, start, start + _nanoseconds(event["dur"]))
+        except _DAMAGE as error:
             raise InputError(
-                f"has schema {about['streamlap_schema']}, and this version reads {TIMELINE_SCHEMA}"
+                f"has a damaged event '{str(event.get('name'))[: profile.LONGEST_NAME]}' "
+                f"({type(error).__name__}: {str(error)[: profile.LONGEST_NAME]})"
+            ) from None
+
+    def records(self) -> Records:
+        names = dict(enumerate(self._numbers))
+        operations, calls, ranges = (
+            profile.named(profile.table(values, columns), names)
+            for values, columns in (
+                (self._operations, profile.OPERATION),
+                (self._calls, profile.CALL),
+                (self._ranges, profile.RANGE),
             )
-    names = dict(enumerate(collected.numbers))
-    return profile.assemble(
-        profile.table(collected.operations, profile.OPERATION),
-        profile.named(profile.table(collected.calls, profile.CALL), names),
-        profile.named(profile.table(collected.ranges, profile.RANGE), names),
-        [],
-    )
+        )
+        if not (ranges["scope"] == Scope.USER).any():
+            # Older versions file the user's ranges among the operators.
+            by_name = ranges["name"].map(profile.scope_by_name).astype(int)
+            ranges["scope"] = ranges["scope"].mask(ranges["scope"] == Scope.OPERATOR, by_name)
+        return Records(operations, calls, ranges, profile.table(self._waits, profile.WAIT))
+
+    def _number(self, value: object) -> int:
+        text = str(value)[: profile.LONGEST_NAME]
+        if (number := self._numbers.get(text)) is None:
+            number = self._numbers[text] = len(self._numbers)
+            profile.require_at_most(number, profile.MOST_NAMES, "different names")
+        return number
+
+    def _kernel(self, event: Any, arguments: Any, start: int, end: int) -> None:
+        grid = arguments.get("grid")
+        blocks = _whole(math.prod(map(_whole, grid[:3]))) if isinstance(grid, list) else 0
+        self._operation(event, arguments, (start, end, Kind.KERNEL), False, (0, blocks))
+
+    def _copy(self, event: Any, arguments: Any, start: int, end: int) -> None:
+        kind, pageable = _copy_traits(event.get("name", "")[: profile.LONGEST_NAME])
+        size = _whole(arguments.get("bytes"))
+        self._operation(event, arguments, (start, end, kind), pageable, (size, 0))
+
+    def _operation(
+        self,
+        event: Any,
+        arguments: Any,
+        head: tuple[int, int, Kind],
+        pageable: bool,
+        sizes: tuple[int, int],
+    ) -> None:
+        stream = int(arguments.get("stream", event.get("tid", 0)))
+        device = int(arguments.get("device", event.get("pid", 0)))
+        place = (device, stream, pageable, stream == profile.USUAL_NULL_STREAM, 0)
+        name = self._number(event.get("name", "unnamed"))
+        self._operations.extend((*head, *place, arguments.get("correlation", NONE), name, *sizes))
+        count = len(self._operations) // len(profile.OPERATION)
+        profile.require_at_most(count, profile.MOST_OPERATIONS, "GPU operations")
+
+    def _on_host(self, event: Any, start: int, end: int) -> tuple[int, ...]:
+        count = (len(self._calls) + len(self._ranges)) // len(profile.CALL)
+        profile.require_at_most(count + 1, profile.MOST_HOST_RECORDS, "calls and ranges")
+        return start, end, self._number(event["name"]), self._number(event.get("tid")), 0
+
+    def _call(self, event: Any, arguments: Any, start: int, end: int) -> None:
+        self._calls.extend((*self._on_host(event, start, end), arguments.get("correlation", NONE)))
+
+    def _range(self, event: Any, _: Any, start: int, end: int) -> None:
+        if event["cat"] == "python_function":
+            if end - start >= _SHORTEST_PYTHON_NS:
+                self._ranges.extend((*self._on_host(event, start, end), Scope.PYTHON))
+        elif event["cat"] == "user_annotation":
+            self._ranges.extend((*self._on_host(event, start, end), Scope.USER))
+        elif "name" in event:
+            self._ranges.extend((*self._on_host(event, start, end), Scope.OPERATOR))
+
+    def _wait(self, _: Any, arguments: Any, *__: int) -> None:
+        keys = ("correlation", "stream", "wait_on_stream", "wait_on_cuda_event_record_corr_id")
+        self._waits.extend((0, *(int(arguments.get(key, NONE)) for key in keys)))
+
+
+def _cards(properties: Any) -> dict[int, Card]:
+    return {
+        _whole(card.get("id")): Card(str(card.get("name", "")), _whole(card.get("numSms")))
+        for card in (properties if isinstance(properties, list) else [])
+        if isinstance(card, dict)
+    }
+
+
+def _require_known_schema(about: Any) -> None:
+    schema = about.get("streamlap_schema") if isinstance(about, dict) else None
+    if schema not in (None, TIMELINE_SCHEMA):
+        raise InputError(f"has schema {schema}, and this version reads {TIMELINE_SCHEMA}")
+
+
+def _collect(stream: JsonStream) -> Records:
+    collector = _Collector()
+    if stream.peek() == "[":
+        for event in stream.elements():
+            collector.take(event)
+        return collector.records()
+
+    cards, has_events, pytorch = {}, False, False
+    for key in stream.keys():  # noqa: SIM118 (not a dictionary)
+        if key == "traceEvents" and stream.peek() == "[":
+            has_events = True
+            for event in stream.elements():
+                collector.take(event)
+        elif key == "deviceProperties":
+            cards = _cards(stream.value())
+        elif key == "otherData":
+            _require_known_schema(stream.value())
+        else:
+            stream.value()
+            pytorch |= key == "schemaVersion"
+    if not has_events:
+        raise InputError("is JSON, but not a Chrome trace: it has no 'traceEvents'")
+    records = collector.records()
+    records.cards, records.pytorch = cards, pytorch
+    return records
+
+
+def read_chrome_trace(file: TextIO) -> Profile:
+    stream = JsonStream(file)
+    records = _collect(stream)
+    stream.require_end()
+    return profile.assemble(records)

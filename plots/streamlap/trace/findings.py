@@ -1,175 +1,151 @@
-"""The causes that cost enough to mention, each with its evidence and its fix."""
+"""Replays each fix, and keeps those that save enough to mention."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from streamlap import text
-from streamlap.trace.activity import Activity
-from streamlap.trace.causes import Gaps
-from streamlap.trace.host import Doing
-from streamlap.trace.intervals import Intervals, Times
-from streamlap.trace.profile import NONE
+from streamlap.trace.causes import FINDERS
+from streamlap.trace.causes.fix import Fix
+from streamlap.trace.graph import Graph, Replay
+from streamlap.trace.host import without_numbers
+from streamlap.trace.intervals import Intervals
 
-_NAMES_SHOWN = 3
-ENGINE_WORDS = {"H2D": "uploads", "KERNEL": "kernels", "D2H": "downloads"}
-
-
-@dataclass(frozen=True)
-class _Cause:
-    least_share: float  # of the span
-    calls: tuple[Doing, ...]  # those in its gaps to show; none for the launches of the work there
-    advice: str
-
-
-_CAUSES = {
-    "pageable_copy": _Cause(
-        0.02,
-        (Doing.PAGEABLE_COPY, Doing.SYNCHRONOUS_COPY),
-        "Copy from pinned memory (cudaMallocHost, or pin_memory in PyTorch), or stage "
-        "through pinned slots.",
-    ),
-    "synchronous_copy": _Cause(
-        0.02,
-        (Doing.SYNCHRONOUS_COPY,),
-        "Use cudaMemcpyAsync on the chunk's stream, and wait once at the end.",
-    ),
-    "blocking_call": _Cause(
-        0.02,
-        (Doing.FREE, Doing.WAIT),
-        "Move frees and waits out of the loop: reuse buffers or use cudaFreeAsync, and "
-        "order work with cudaStreamWaitEvent.",
-    ),
-    "single_stream": _Cause(
-        0.02, (), "Split the data into chunks, and issue them in turn on two or more streams."
-    ),
-    "null_stream": _Cause(
-        0.02,
-        (),
-        "Give every launch and copy a stream, and create streams with cudaStreamNonBlocking.",
-    ),
-    "idle_gaps": _Cause(
-        0.05,
-        tuple(Doing),
-        "The GPU has nothing that it can run: issue ahead, prepare inputs on another "
-        "thread, and allocate beforehand.",
-    ),
-    "small_chunks": _Cause(
-        0.1,
-        (),
-        "Launching takes longer than the work: use fewer and larger chunks, fuse kernels, "
-        "or replay a CUDA graph.",
-    ),
-    "few_chunks": _Cause(
-        0.08,
-        (),
-        "The first and last chunk overlap with nothing: use more chunks, or smaller ones "
-        "at the ends.",
-    ),
-}
+# What a fix that saves too little alone must add to the others: of the time that they leave, and
+# of the span.
+_LEAST_OF_THE_REST, _LEAST_OF_THE_SPAN = 0.05, 0.02
 
 
 @dataclass(frozen=True)
 class Finding:
     cause: str
+    saving_us: float
+    # What it adds to the other fixes, if that alone makes it a finding.
+    saving_with_others_us: float | None
     cost_us: float
     evidence: str
     advice: str
+    assumes: str
     calls: list[str]
     ranges: list[str]
     where: Intervals
+    waits_for: str | None
 
 
-def _touching(rows: pd.DataFrame, where: Intervals) -> pd.DataFrame:
-    # One more nanosecond, to take in the operation that ends a gap.
-    return rows[where.covered(rows["start"].to_numpy() - 1, rows["end"].to_numpy()) > 0]
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding]  # the largest saving first
+    unchanged: Replay
+    with_all_fixes: Replay
 
 
-def _calls_behind(
-    cause: str, where: Intervals, activity: Activity, calls: pd.DataFrame
-) -> pd.DataFrame:
-    if _CAUSES[cause].calls:
-        return _touching(calls[calls["doing"].isin(_CAUSES[cause].calls)], where)
-    operations = _touching(activity.operations, where)
-    if cause == "null_stream":
-        operations = operations[operations["on_null_stream"]]
-    return calls.loc[np.setdiff1d(operations["call"], [NONE])]
+class _Trials:
+    """Replays sets of fixes, each set once. Only the spans are kept, as replays are large."""
+
+    def __init__(self, graph: Graph, fixes: list[Fix]) -> None:
+        self._graph, self._fixes = graph, fixes
+        self.unchanged = graph.replay()
+        self._spans: dict[frozenset[int], int] = {frozenset(): self.unchanged.span}
+
+    def replay(self, chosen: set[int]) -> Replay:
+        if not chosen:
+            return self.unchanged
+        changed = self._graph.copy()
+        for index in sorted(chosen):
+            self._fixes[index].apply(changed)
+        return changed.replay()
+
+    def saving(self, chosen: set[int]) -> int:
+        if (key := frozenset(chosen)) not in self._spans:
+            self._spans[key] = self.replay(chosen).span
+        return max(self.unchanged.span - self._spans[key], 0)
+
+    def adds(self, index: int, others: set[int]) -> int:
+        return self.saving(others | {index}) - self.saving(others - {index})
 
 
-def _by_time(calls: pd.DataFrame) -> list[str]:
-    totals = (
-        (calls["end"] - calls["start"]).groupby(calls["name"], observed=True).agg(["sum", "count"])
-    )
-    return [
-        f"{name} x{row['count']:,} ({text.duration(row['sum'] / 1e3)})"
-        for name, row in totals.nlargest(_NAMES_SHOWN, "sum").iterrows()
-    ]
+def _at_stake(graph: Graph, fix: Fix) -> Intervals:
+    activity = graph.work.activity
+    return (fix.where & activity.stalls) | (fix.also_at_stake & activity.windows)
 
 
-def _ranges_round(calls: pd.DataFrame, where: Intervals, ranges: pd.DataFrame) -> list[str]:
-    """Innermost first: those round the longest of the calls, or else round the longest gap."""
-    if calls.empty:
-        longest = where.lengths.argmax()
-        moment = (where.starts[longest] + where.ends[longest]) // 2
+def _places(graph: Graph, fix: Fix) -> list[str]:
+    """The user's code: operators first, then the ranges round the longest call or gap."""
+    work, host = graph.work, graph.work.host
+    if fix.gap_before is not None:
+        call = fix.gap_before
+        moment = work.calls.start[call] - work.gap_in_window[call] // 2
+    elif fix.calls.any():
+        call = np.flatnonzero(fix.calls)[work.calls.length[fix.calls].argmax()]
+        moment = work.calls.start[call]
     else:
-        call = calls.iloc[(calls["end"] - calls["start"]).argmax()]
-        moment, ranges = call["start"], ranges[ranges["thread"].isin((call["thread"], NONE))]
-    around = ranges[(ranges["start"] <= moment) & (moment <= ranges["end"])].sort_values(
-        "start", ascending=False
+        return fix.ranges
+    threads = np.flatnonzero(work.sequence_of_thread == work.calls.sequence[call])
+    operators = host.operators_of(work.calls.rows[fix.calls])
+    around = [
+        name
+        for name in host.ranges_around(moment, threads)
+        if without_numbers(name) not in fix.ranges
+    ]
+    return list(dict.fromkeys([*fix.ranges, *operators, *around]))
+
+
+def _finding(graph: Graph, fix: Fix, saving: int, together: int | None, iterations: int) -> Finding:
+    work, where = graph.work, _at_stake(graph, fix)
+    shown = {"Calls": work.host.summary(work.calls.rows[fix.calls]), "Ranges": _places(graph, fix)}
+    named = [f"{label}: {', '.join(names)}." for label, names in shown.items() if names]
+    totals = [f"Over all {iterations} iterations:"] if iterations > 1 else []
+    scale = 1e3 * iterations
+    # A host that has waited is also late for a while afterwards, which only the replay shows.
+    cost = max(where.total, saving)
+    return Finding(
+        fix.cause,
+        saving / scale,
+        None if together is None else together / scale,
+        cost / scale,
+        " ".join([*totals, fix.evidence, *named]),
+        fix.advice.pytorch if work.pytorch else fix.advice.cuda,
+        f"Assumes that {fix.assumes}.",
+        shown["Calls"],
+        shown["Ranges"],
+        where,
+        fix.waits_for,
     )
-    return list(around["name"].unique()[:_NAMES_SHOWN])
 
 
-def _gap_evidence(activity: Activity, gaps: Intervals, charge: Times) -> str:
-    worst = charge.argmax()
-    offset = gaps.starts[worst] - activity.windows.starts[0]
-    return (
-        f"{text.plural(int((charge > 0).sum()), 'gap')} in the "
-        f"{ENGINE_WORDS[activity.busiest.name]}, the largest "
-        f"{text.duration(charge[worst] / 1e3)} at {text.duration(offset / 1e3)} from the start."
-    )
+def _only_repeats(index: int, kept: set[int], fixes: list[Fix], trials: _Trials, span: int) -> bool:
+    simpler = {other for other in kept if fixes[other].cause in fixes[index].must_add_to}
+    least = max(fixes[index].least_share * span, trials.saving({index}) / 2)
+    return bool(simpler) and trials.adds(index, simpler) < least
 
 
-def find_causes(
-    activity: Activity, calls: pd.DataFrame, ranges: pd.DataFrame, iterations: int
-) -> list[Finding]:
-    """Costliest first."""
-    if activity.engines[activity.busiest].total == 0:
-        return []
-    gaps = Gaps(activity, calls)
-    pageable = activity.operations[activity.operations["pageable"]]
-    findings = []
-    for cause, charge in gaps.charges().items():
-        cost = int(charge.sum())
-        evidence = [_gap_evidence(activity, gaps.where, charge)] if cost else []
-        where = Intervals(gaps.where.starts[charge > 0], gaps.where.ends[charge > 0])
-        if cause == "pageable_copy" and not pageable.empty:
-            # Such a copy is slow in itself, so on the busiest engine its own time is at stake too.
-            own = Intervals.of(pageable[pageable["kind"] == activity.busiest])
-            cost += own.total
-            where = Intervals.covering(
-                np.append(where.starts, own.starts), np.append(where.ends, own.ends)
-            )
-            evidence.insert(
-                0,
-                f"Copies with pageable memory: {len(pageable):,}, taking "
-                f"{text.duration(Intervals.of(pageable).total / 1e3)}.",
-            )
-        if cost < _CAUSES[cause].least_share * activity.windows.total:
-            continue
-        behind = _calls_behind(cause, where, activity, calls)
-        shown = {"Calls": _by_time(behind), "Ranges": _ranges_round(behind, where, ranges)}
-        evidence += [f"{label}: {', '.join(names)}." for label, names in shown.items() if names]
-        findings.append(
-            Finding(
-                cause,
-                cost / 1e3 / iterations,
-                " ".join(evidence),
-                _CAUSES[cause].advice,
-                shown["Calls"],
-                shown["Ranges"],
-                where,
-            )
-        )
-    return sorted(findings, key=lambda finding: -finding.cost_us)
+def diagnose(graph: Graph, iterations: int) -> Diagnosis:
+    span = graph.work.activity.windows.total
+    fixes = [
+        fix
+        for find in FINDERS
+        for fix in find(graph)
+        if fix.where.total > fix.least_share * span / 2
+    ]
+    trials = _Trials(graph, fixes)
+    kept = {
+        index
+        for index, fix in enumerate(fixes)
+        if trials.saving({index}) >= fix.least_share * span
+        or _at_stake(graph, fix).total >= fix.always_from * span
+    }
+    repeats = {index for index in kept if _only_repeats(index, kept, fixes, trials, span)}
+    kept, everything = kept - repeats, set(range(len(fixes))) - repeats
+    # Two causes can each hide the other, as one stream and a wait after every chunk do.
+    together = {}
+    least = max(_LEAST_OF_THE_REST * (span - trials.saving(kept)), _LEAST_OF_THE_SPAN * span)
+    if trials.saving(everything) - trials.saving(kept) >= least:
+        for index in everything - kept:
+            if (adds := trials.adds(index, everything)) >= least:
+                together[index] = adds
+    kept |= set(together)
+    findings = [
+        _finding(graph, fixes[index], trials.saving({index}), together.get(index), iterations)
+        for index in sorted(kept)
+    ]
+    findings.sort(key=lambda finding: (-finding.saving_us, -finding.cost_us))
+    return Diagnosis(findings, trials.unchanged, trials.replay(kept))

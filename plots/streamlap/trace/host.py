@@ -1,30 +1,49 @@
-"""What the launching thread was doing while the GPU waited for it."""
+"""The API calls: what each does, and in which of the user's ranges it was made."""
 
 import re
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from streamlap.trace.intervals import Intervals, Times
-from streamlap.trace.profile import NONE, Kind, Profile
+from streamlap import text
+from streamlap.trace.intervals import Rows, Times, latest, pick
+from streamlap.trace.profile import NONE, Kind, Profile, Scope, name_matches
+
+NAMES_SHOWN = 3
+_NUMBER = re.compile(r"(?<![A-Za-z\d])#?\d+\b")
+_LIBRARY_FRAME = re.compile(r"^(<built-in|nn\.Module|torch/)|(site|dist)-packages/")
+_AUTOGRAD = "autograd::engine::evaluate_function: "
+_GRAPH_LAUNCH = re.compile("GraphLaunch")
 
 
 class Doing(IntEnum):
-    PAGEABLE_COPY = 0
-    SYNCHRONOUS_COPY = 1
-    FREE = 2
-    WAIT = 3
-    LAUNCH = 4
-    OTHER = 5
+    LAUNCH = 0
+    PAGEABLE_COPY = 1
+    SYNCHRONOUS_COPY = 2
+    FREE = 3
+    WAIT_FOR_DEVICE = 4
+    WAIT_FOR_STREAM = 5
+    WAIT_FOR_EVENT = 6
+    ORDER_STREAMS = 7
+    ALLOCATE = 8
+    PREFETCH = 9
+    OTHER = 10
 
 
-HOLDS_THE_HOST = (Doing.PAGEABLE_COPY, Doing.SYNCHRONOUS_COPY, Doing.FREE, Doing.WAIT)
+COPIES = (Doing.PAGEABLE_COPY, Doing.SYNCHRONOUS_COPY)
+WAITS = (Doing.FREE, Doing.WAIT_FOR_DEVICE, Doing.WAIT_FOR_STREAM, Doing.WAIT_FOR_EVENT)
 _BY_NAME = (
-    (Doing.LAUNCH, re.compile("Async|Launch|EventRecord|WaitEvent|Memset")),
+    (Doing.ORDER_STREAMS, re.compile("StreamWaitEvent")),
+    (Doing.ALLOCATE, re.compile("Malloc|Alloc|HostRegister|MemCreate|MemMap|MemSetAccess")),
+    (Doing.PREFETCH, re.compile("MemPrefetch")),
+    (Doing.LAUNCH, re.compile("Async|Launch|Memset")),
     (Doing.SYNCHRONOUS_COPY, re.compile("Memcpy")),
     (Doing.FREE, re.compile("Free|HostUnregister")),
-    (Doing.WAIT, re.compile("Synchronize")),
+    (Doing.WAIT_FOR_STREAM, re.compile("StreamSynchronize")),
+    (Doing.WAIT_FOR_EVENT, re.compile("EventSynchronize")),
+    (Doing.WAIT_FOR_DEVICE, re.compile("Synchronize")),
 )
 
 
@@ -32,31 +51,118 @@ def _doing(name: str) -> Doing:
     return next((doing for doing, pattern in _BY_NAME if pattern.search(name)), Doing.OTHER)
 
 
-def classify_calls(profile: Profile) -> pd.DataFrame:
-    """The calls, with what each was `doing`."""
-    names = profile.calls["name"].cat
-    doing = np.array([_doing(name) for name in names.categories], np.int8)[names.codes]
-    launched = profile.operations[profile.operations["call"] != NONE]
-    # A copy within the device returns at once, whatever its name. One from pageable memory does
-    # not.
-    within_device, pageable = (
-        launched.loc[where, "call"].to_numpy()
-        for where in (launched["kind"] == Kind.OTHER, launched["pageable"])
-    )
-    doing[within_device] = Doing.LAUNCH
-    doing[pageable[doing[pageable] == Doing.LAUNCH]] = Doing.PAGEABLE_COPY
-    return profile.calls.assign(doing=doing)
+def without_numbers(name: str) -> str:
+    """So that `step 17` and `step 18` are one name."""
+    return _NUMBER.sub("#", name)
 
 
-def time_spent(calls: pd.DataFrame, threads: Times, starts: Times, ends: Times) -> Times:
-    """For each stretch of a thread's time (a column), how much went to each `Doing` (a row)."""
-    spent = np.zeros((len(Doing), len(threads)), np.int64)
-    relevant = calls.loc[
-        calls["thread"].isin(np.unique(threads)), ["start", "end", "thread", "doing"]
-    ]
-    for (thread, _), group in relevant.groupby(["thread", "doing"]):
-        theirs = threads == thread
-        spent[group["doing"].iloc[0], theirs] = Intervals.of(group).covered(
-            starts[theirs], ends[theirs]
+def outermost(starts: Times, ends: Times, threads: Rows) -> Rows:
+    """Of ranges sorted by start, the longer first: those that no other on their thread holds."""
+    reach = pd.Series(ends).groupby(threads).cummax().groupby(threads).shift(fill_value=-(2**62))
+    return np.flatnonzero(ends > reach.to_numpy())
+
+
+class Ranges:
+    """Some of a profile's ranges, as arrays. Threads are numbered as in `Host`."""
+
+    def __init__(self, rows: pd.DataFrame, threads: "pd.Index[int]") -> None:
+        self.start, self.end = rows["start"].to_numpy(), rows["end"].to_numpy()
+        self.name = rows["name"].cat.codes.to_numpy()
+        self.thread = threads.get_indexer(pd.Index(rows["thread"]))
+        self.on_any_thread = rows["thread"].to_numpy() == NONE
+        self.scope = rows["scope"].to_numpy()
+        self._reach = np.maximum.accumulate(self.end)
+
+    def touching(self, start: int, end: int) -> Rows:
+        first, last = self._reach.searchsorted(start), self.start.searchsorted(end, side="right")
+        return first + np.flatnonzero(self.end[first:last] >= start)
+
+
+class Host:
+    """All of a profile's calls, as arrays. Threads are numbered from 0."""
+
+    SHORTEST_NAMED_NS = 100_000
+
+    def __init__(self, profile: Profile) -> None:
+        calls, ranges = profile.calls, profile.ranges
+        self.start, self.end = calls["start"].to_numpy(), calls["end"].to_numpy()
+        self.thread, threads = pd.factorize(calls["thread"])
+        self._name, self._names = calls["name"].cat.codes.to_numpy(), calls["name"].cat.categories
+        self.range_names = ranges["name"].cat.categories
+        self.doing = np.array([_doing(name) for name in self._names], np.int8)[self._name]
+
+        launched = profile.operations[profile.operations["call"] != NONE]
+        # A copy within the device returns at once, whatever its name. One from pageable memory
+        # does not.
+        self.doing[launched.loc[launched["kind"].isin((Kind.KERNEL, Kind.OTHER)), "call"]] = (
+            Doing.LAUNCH
         )
-    return spent
+        self.doing[launched.loc[launched["pageable"], "call"]] = Doing.PAGEABLE_COPY
+
+        self.graph_launches = np.flatnonzero(name_matches(calls, _GRAPH_LAUNCH))
+        self.has_empty_graph = not np.isin(self.graph_launches, launched["call"]).all()
+
+        self._waits = {
+            column: profile.waits[column].to_numpy()
+            for column in ("call", "stream", "event_stream", "record")
+        }
+        is_operator = ranges["scope"] == Scope.OPERATOR
+        is_long = ranges["end"] - ranges["start"] >= self.SHORTEST_NAMED_NS
+        self._places = Ranges(ranges[~is_operator], threads)
+        in_library = (ranges["scope"] == Scope.PYTHON) & name_matches(ranges, _LIBRARY_FRAME)
+        self.long_ranges = Ranges(ranges[is_long & ~in_library], threads)
+        self.operator = self._outermost_operators(Ranges(ranges[is_operator], threads))
+
+    @cached_property
+    def reach(self) -> Times:
+        """The latest end of any call so far."""
+        return np.maximum.accumulate(self.end)
+
+    def _outermost_operators(self, operators: Ranges) -> Rows:
+        """For each call, the name's number of the operator that made it, or NONE."""
+        outer = outermost(operators.start, operators.end, operators.thread)
+        outer = outer[operators.thread[outer] != NONE]
+        found = latest(operators.thread[outer], operators.start[outer], self.thread, self.start)
+        inside = self.start <= pick(operators.end[outer], found, -(2**62))
+        return np.where(inside, pick(operators.name[outer], found, NONE), NONE)
+
+    def about_waits(self, calls: Rows, column: str) -> Rows:
+        """A column of the profile's waits for each call, or NONE."""
+        found = np.searchsorted(self._waits["call"], calls)
+        is_known = (
+            pick(self._waits["call"], np.minimum(found, len(self._waits["call"]) - 1), NONE)
+            == calls
+        )
+        return pick(self._waits[column], np.where(is_known, found, NONE), NONE)
+
+    def summary(self, calls: Rows) -> list[str]:
+        """The names that took longest, with their counts and times."""
+        names, which = np.unique(self._name[calls], return_inverse=True)
+        counts, times = np.bincount(which), np.bincount(which, self.end[calls] - self.start[calls])
+        return [
+            f"{self._names[names[each]]} x{counts[each]:,} ({text.duration(times[each] / 1e3)})"
+            for each in np.argsort(-times, kind="stable")[:NAMES_SHOWN]
+        ]
+
+    def operators_of(self, calls: Rows) -> list[str]:
+        """Those in which these calls took longest."""
+        calls = calls[self.operator[calls] != NONE]
+        names, which = np.unique(self.operator[calls], return_inverse=True)
+        times = np.bincount(which, self.end[calls] - self.start[calls])
+        return [
+            self.range_names[names[each]].removeprefix(_AUTOGRAD)
+            for each in np.argsort(-times, kind="stable")[:NAMES_SHOWN]
+            if times[each] >= times.max() / 10
+        ]
+
+    def ranges_around(self, moment: int, threads: Rows) -> list[str]:
+        """The user's own Python function, if there is one, and ranges from the innermost."""
+        places = self._places
+        rows = places.touching(moment, moment)[::-1]
+        rows = rows[np.isin(places.thread[rows], threads) | places.on_any_thread[rows]]
+        frames, ranges = (
+            [self.range_names[name] for name in places.name[rows[places.scope[rows] == scope]]]
+            for scope in (Scope.PYTHON, Scope.USER)
+        )
+        own = [frame for frame in frames if not _LIBRARY_FRAME.search(frame)]
+        return list(dict.fromkeys(own[:1] + ranges))[:NAMES_SHOWN]

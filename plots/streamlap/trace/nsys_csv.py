@@ -9,11 +9,19 @@ import pandas as pd
 from streamlap.errors import InputError
 from streamlap.tables import Table, find_table
 from streamlap.trace import profile
-from streamlap.trace.profile import NONE, Kind, Profile
+from streamlap.trace.profile import NONE, Card, Kind, Profile, Records
 
+NOT_A_PROFILE = (
+    "not a profile that trace reads: an Nsight Systems export, a Chrome trace or a "
+    "cuda_gpu_trace CSV"
+)
 _TIME_COLUMN = re.compile(r"(start|duration)\s*[(:]\s*(n|u|µ|μ|m|)s(?:ec)?\)?")
 _NANOSECONDS = {"n": 1, "u": 10**3, "µ": 10**3, "μ": 10**3, "m": 10**6, "": 10**9}
-_DEVICE_NUMBER = re.compile(r"(\d+)\)?\s*$")
+_SIZE_COLUMN = re.compile(r"bytes(?:\s*\((b|[kmg]i?b)\))?")
+_BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_TEXT_COLUMNS = ["name", "device", "srcmemkd", "dstmemkd"]
+_GRID_COLUMNS = ["grdx", "grdy", "grdz"]
+_DEVICE_NUMBER = re.compile(r"(\d{1,9})\)?$")
 _NO_RANGES = "This format has no NVTX ranges; the SQLite export has them."
 
 
@@ -24,21 +32,45 @@ def _is_header(names: list[str]) -> bool:
 
 
 def _kind(name: str) -> Kind:
-    return profile.kind_of_copy(name) if name.strip().lower().startswith("[cuda ") else Kind.KERNEL
+    return profile.kind_of_copy(name) if name.lower().startswith("[cuda ") else Kind.KERNEL
 
 
 def _device(name: str) -> int:
     return int(match[1]) if (match := _DEVICE_NUMBER.search(name)) else 0
 
 
-def _operations(table: Table, rows: pd.DataFrame) -> pd.DataFrame:
+def _is_wanted(name: str) -> bool:
+    return name in ("strm", *_TEXT_COLUMNS, *_GRID_COLUMNS) or any(
+        column.fullmatch(name) for column in (_TIME_COLUMN, _SIZE_COLUMN)
+    )
+
+
+def _detail(cells: "pd.Series[str]") -> "pd.Series[float]":
+    """A size, which the profile is of use without: 0 where it is absent or unreadable."""
+    codes, texts = pd.factorize(cells)
+    values = pd.to_numeric(pd.Series(texts, dtype=object).str.replace(",", "."), errors="coerce")
+    return pd.Series(values.where(values.between(0, 2**40), 0).to_numpy(float)[codes], cells.index)
+
+
+def _operations(table: Table, rows: pd.DataFrame, numbers: dict[str, int]) -> pd.DataFrame:
+    """`name` and `card` are numbers of texts, which are added to `numbers`."""
+    words = rows.reindex(columns=_TEXT_COLUMNS, fill_value="").apply(
+        lambda cells: cells.astype("category").map(str.strip).astype("category")
+    )
+
+    def numbered(column: str) -> "pd.Series[int]":
+        texts = words[column].map(lambda text: text[: profile.LONGEST_NAME])
+        return pd.Series(texts.map(lambda text: numbers.setdefault(text, len(numbers))), dtype=int)
+
     def whole(column: str, scale: int = 1) -> "pd.Series[int]":
         values = table.numbers(rows[column]) * scale
-        faulty = ~np.isfinite(values) | (rows["name"] == "")
+        faulty = ~np.isfinite(values) | (words["name"] == "")
         if faulty.any():
             raise InputError(
                 f"row {values.index[faulty][0]} is cut off: it lacks '{column}' or a name"
             )
+        if (huge := values.abs() > 2**62).any():
+            raise InputError(f"row {values.index[huge][0]}: '{column}' is out of range")
         return values.round().astype(np.int64)
 
     times = {
@@ -46,23 +78,30 @@ def _operations(table: Table, rows: pd.DataFrame) -> pd.DataFrame:
         for name in rows.columns
         if (match := _TIME_COLUMN.fullmatch(name))
     }
-    rows = rows.reindex(columns=["name", "strm", "device", "srcmemkd", "dstmemkd"], fill_value="")
-    kind = rows["name"].astype("category").map(_kind).astype(np.int64)
-    is_pageable = (
-        rows[["srcmemkd", "dstmemkd"]].isin(["Pageable", "pageable", "PAGEABLE"]).any(axis=1)
+    sizes = (
+        _detail(rows[name]) * _BYTES.get(match[1], 1)
+        for name in rows.columns
+        if (match := _SIZE_COLUMN.fullmatch(name))
     )
+    grid = rows.reindex(columns=_GRID_COLUMNS, fill_value="").apply(_detail)
+    kind = words["name"].map(_kind).astype(np.int64)
+    source, target = (words[side].str.lower() == "pageable" for side in ("srcmemkd", "dstmemkd"))
     stream = whole("strm")
     return pd.DataFrame(
         {
             "start": times["start"],
             "end": times["start"] + times["duration"],
             "kind": kind,
-            "device": rows["device"].astype("category").map(_device).astype(np.int64),
+            "device": words["device"].map(_device).astype(np.int64),
             "stream": stream,
-            "pageable": is_pageable & (kind != Kind.OTHER),
+            "pageable": (source | target) & (kind != Kind.OTHER),
             "on_null_stream": stream == profile.USUAL_NULL_STREAM,
             "process": 0,
             "correlation": NONE,
+            "name": numbered("name"),
+            "bytes": np.minimum(next(sizes, 0), 2**53).round().astype(np.int64),
+            "blocks": grid.prod(axis=1).clip(upper=2**53).astype(np.int64),
+            "card": numbered("device"),
         }
     )
 
@@ -70,15 +109,17 @@ def _operations(table: Table, rows: pd.DataFrame) -> pd.DataFrame:
 def read_gpu_trace_csv(path: Path) -> Profile:
     table = find_table(path, _is_header)
     if table is None:
-        raise InputError(
-            "is not a profile: not an SQLite export, a Chrome trace or a cuda_gpu_trace CSV"
-        )
-    kept = ("name", "strm", "device", "srcmemkd", "dstmemkd")
+        raise InputError(f"is {NOT_A_PROFILE}")
+    numbers: dict[str, int] = {}
     parts = []
-    for rows in table.chunks(lambda name: name in kept or bool(_TIME_COLUMN.fullmatch(name))):
-        parts.append(_operations(table, rows))
+    for rows in table.chunks(_is_wanted):
+        if not rows.empty:
+            parts.append(_operations(table, rows, numbers))
         profile.require_at_most(sum(map(len, parts)), profile.MOST_OPERATIONS, "GPU operations")
-    calls, ranges = (
-        profile.named(profile.table([], columns), {}) for columns in (profile.CALL, profile.RANGE)
+        profile.require_at_most(len(numbers), profile.MOST_NAMES, "different names")
+    names = dict(enumerate(numbers))
+    operations = pd.concat(parts) if parts else profile.table([], (*profile.OPERATION, "card"))
+    cards = {_device(names[card]): Card(names[card]) for card in operations.pop("card").unique()}
+    return profile.assemble(
+        Records(profile.named(operations, names), notes=[_NO_RANGES], cards=cards)
     )
-    return profile.assemble(pd.concat(parts), calls, ranges, [_NO_RANGES])

@@ -12,25 +12,38 @@ import pandas as pd
 
 from streamlap.errors import InputError
 from streamlap.trace import profile
-from streamlap.trace.profile import NONE, Kind, Profile
+from streamlap.trace.profile import NONE, Card, Kind, Profile, Records
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _THREAD_BITS = 24
+_PROCESS = f"coalesce({{globalPid}} >> {_THREAD_BITS}, 0)"
+_PREFETCHED = 1  # of migrationCause
 _COPY_KIND = (
-    f"CASE WHEN copyKind IN (1, 3, 11) THEN {Kind.H2D:d} WHEN copyKind IN (2, 4, 12) THEN "
-    f"{Kind.D2H:d} ELSE {Kind.OTHER:d} END"
+    f"CASE WHEN copyKind IN (11, 12, 13) AND {{migrationCause}} IS NOT {_PREFETCHED} "
+    f"THEN {Kind.FAULT:d} WHEN copyKind IN (1, 3, 11) THEN {Kind.H2D:d} "
+    f"WHEN copyKind IN (2, 4, 12) THEN {Kind.D2H:d} ELSE {Kind.OTHER:d} END"
 )
 _PAGEABLE = (
     "coalesce(copyKind IN (1, 3) AND {srcKind} = 0 OR copyKind IN (2, 4) AND {dstKind} = 0, 0)"
 )
+_OWN_NAMES = {-2: "copy", -3: "memset", -4: "graph"}
+# Each table's kind, whether it is pageable, and its name, bytes and blocks.
 _OPERATION_TABLES = {
-    "KERNEL": (f"{Kind.KERNEL:d}", "0"),
-    "MEMCPY": (_COPY_KIND, _PAGEABLE),
-    "MEMSET": (f"{Kind.OTHER:d}", "0"),
-    "GRAPH_TRACE": (f"{Kind.OTHER:d}", "0"),
+    "KERNEL": (
+        f"{Kind.KERNEL:d}",
+        "0",
+        "coalesce({shortName}, {demangledName}, -1), 0, coalesce({gridX} * {gridY} * {gridZ}, 0)",
+    ),
+    "MEMCPY": (_COPY_KIND, _PAGEABLE, "-2, coalesce({bytes}, 0), 0"),
+    "MEMSET": (f"{Kind.OTHER:d}", "0", "-3, 0, 0"),
+    "GRAPH_TRACE": (f"{Kind.OTHER:d}", "0", "-4, 0, 0"),
 }
+_NO_ID = 2**32 - 1
+_PYTORCH_KERNEL = "at::native::"
+_OPERATOR_DETAILS = re.compile(r", (seq|op_id|sizes) = .*")  # from PyTorch's emit_nvtx
 _PUSHED_RANGES, _STARTED_RANGES, _DOMAIN_NAMED = "59, 70", "60, 71", 75
 _API_VERSION = re.compile(r"(_pt(ds|sz)|_v\d+)+$")
+_PREFETCH = re.compile("MemPrefetch")
 _STEP = re.compile(r" \d+$")  # such as "upload 3"
 _WHOLE_GRAPHS = (
     "Graphs were recorded whole, so they count only as busy time. Profile with "
@@ -66,13 +79,28 @@ class _Export:
     def count(self, tables: list[str]) -> int:
         return sum(count for table in tables for (count,) in self.rows(table, "count(*)"))
 
-    def integers(self, table: str, selection: str, columns: tuple[str, ...]) -> pd.DataFrame:
-        return profile.table(
-            np.fromiter(chain.from_iterable(self.rows(table, selection)), np.int64), columns
-        )
+    def integers(
+        self, table: str, selection: str, columns: tuple[str, ...], condition: str = "1"
+    ) -> pd.DataFrame:
+        values = chain.from_iterable(self.rows(table, selection, condition))
+        return profile.table(np.fromiter(values, np.int64), columns)
 
 
-def _operations(export: _Export) -> pd.DataFrame:
+def _physical_devices(export: _Export, operations: pd.DataFrame) -> "pd.Series[int]":
+    """Each process numbers the cards that it can see from 0."""
+    known = export.integers(
+        "TARGET_INFO_CUDA_DEVICE",
+        "{pid}, {cudaId}, {gpuId}",
+        ("pid", "device", "card"),
+        "{pid} + {cudaId} + {gpuId} NOT NULL",
+    ).drop_duplicates(["pid", "device"])
+    own = pd.DataFrame(
+        {"pid": operations["process"] % 2**_THREAD_BITS, "device": operations["device"]}
+    ).merge(known, how="left")
+    return own["card"].fillna(own["device"]).astype(np.int64)
+
+
+def _operations(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
     null_streams = {
         stream
         for table, column in (
@@ -81,16 +109,39 @@ def _operations(export: _Export) -> pd.DataFrame:
         )
         for (stream,) in export.rows(table, f"{{{column}}}")
     } - {None} or {profile.USUAL_NULL_STREAM}
-    launch = f"coalesce({{globalPid}} >> {_THREAD_BITS}, 0), coalesce({{correlationId}}, {NONE})"
+    launch = f"{_PROCESS}, coalesce({{correlationId}}, {NONE})"
     operations = pd.concat(
+        (
+            export.integers(
+                _ACTIVITY + table,
+                f"start, end, {kind}, deviceId, streamId, {pageable}, 0, {launch}, {details}",
+                profile.OPERATION,
+            )
+            for table, (kind, pageable, details) in _OPERATION_TABLES.items()
+        ),
+        ignore_index=True,
+    )
+    return profile.named(operations, strings | _OWN_NAMES).assign(
+        on_null_stream=operations["stream"].isin(null_streams),
+        device=_physical_devices(export, operations),
+    )
+
+
+def _waits(export: _Export) -> pd.DataFrame:
+    """An event's number is used again, so a wait is for its latest record before it."""
+    waits, events = (
         export.integers(
             _ACTIVITY + table,
-            f"start, end, {kind}, deviceId, streamId, {pageable}, 0, {launch}",
-            profile.OPERATION,
-        )
-        for table, (kind, pageable) in _OPERATION_TABLES.items()
+            f"{_PROCESS}, {{correlationId}}, coalesce(nullif({{streamId}}, {_NO_ID}), {NONE}), "
+            f"coalesce({{eventId}}, {_NO_ID})",
+            ("process", "correlation", stream, "event"),
+            "{correlationId} NOT NULL",
+        ).sort_values("correlation")
+        for table, stream in (("SYNCHRONIZATION", "stream"), ("CUDA_EVENT", "event_stream"))
     )
-    return operations.assign(on_null_stream=operations["stream"].isin(null_streams))
+    events = events.assign(record=events["correlation"])[events["event"] != _NO_ID]
+    joined = pd.merge_asof(waits, events, on="correlation", by=["process", "event"])
+    return joined[list(profile.WAIT)].fillna(NONE).astype(np.int64)
 
 
 def _calls(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
@@ -107,6 +158,17 @@ def _calls(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
             for number in calls["name"].unique()
         },
     )
+
+
+def _with_prefetch_calls(operations: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
+    """A prefetch's copies have no correlation, so each gets that of the last such call."""
+    keys = ["start", "process"]
+    prefetches = calls.loc[profile.name_matches(calls, _PREFETCH), [*keys, "correlation"]]
+    is_copy = operations["kind"].isin((Kind.H2D, Kind.D2H))
+    orphans = operations.loc[is_copy & (operations["correlation"] <= 0), keys].sort_values("start")
+    found = pd.merge_asof(orphans, prefetches.sort_values("start"), on="start", by="process")
+    operations.loc[orphans.index, "correlation"] = found["correlation"].fillna(NONE).to_numpy(int)
+    return operations
 
 
 def _ranges(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
@@ -131,7 +193,8 @@ def _ranges(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
     numbers: dict[str, int] = {}
     values = array("q")
     for start, end, text, number, thread, owner, domain, started in records:
-        name = str(text or strings.get(number, "unnamed"))
+        name = str(text or strings.get(number, "unnamed"))[: profile.LONGEST_NAME]
+        name = _OPERATOR_DETAILS.sub("", name)
         spans_threads = started or ((owner, domain) in suite_domains and not _STEP.search(name))
         values.extend(
             (
@@ -140,12 +203,18 @@ def _ranges(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
                 numbers.setdefault(name, len(numbers)),
                 NONE if spans_threads else thread,
                 owner,
+                profile.scope_by_name(name),
             )
         )
+        profile.require_at_most(len(numbers), profile.MOST_NAMES, "different names")
     return profile.named(profile.table(values, profile.RANGE), dict(enumerate(numbers)))
 
 
 def _read(export: _Export) -> Profile:
+    if "StringTable" in export.tables and "StringIds" not in export.tables:
+        raise InputError(
+            "is an nvprof profile, which trace does not read; profile with Nsight Systems"
+        )
     if not any(table == "StringIds" or table.startswith(_ACTIVITY) for table in export.tables):
         raise InputError("is an SQLite database, but not an Nsight Systems export")
     profile.require_at_most(
@@ -158,10 +227,33 @@ def _read(export: _Export) -> Profile:
         profile.MOST_HOST_RECORDS,
         "calls and ranges",
     )
-    strings = {number: str(value) for number, value in export.rows("StringIds", "id, value")}
+    waits = [f"{_ACTIVITY}SYNCHRONIZATION", f"{_ACTIVITY}CUDA_EVENT"]
+    profile.require_at_most(export.count(waits), profile.MOST_HOST_RECORDS, "waits and events")
+    profile.require_at_most(export.count(["StringIds"]), profile.MOST_NAMES, "different names")
+    strings = {
+        number: str(value)
+        for number, value in export.rows(
+            "StringIds", f"id, substr(value, 1, {profile.LONGEST_NAME})"
+        )
+    }
+    cards = {
+        number: Card(str(name or ""), int(multiprocessors or 0))
+        for number, name, multiprocessors in export.rows(
+            "TARGET_INFO_GPU", "{id}, {name}, {smCount}"
+        )
+    }
     notes = [_WHOLE_GRAPHS] if export.count([f"{_ACTIVITY}GRAPH_TRACE"]) else []
+    calls = _calls(export, strings)
     return profile.assemble(
-        _operations(export), _calls(export, strings), _ranges(export, strings), notes
+        Records(
+            _with_prefetch_calls(_operations(export, strings), calls),
+            calls,
+            _ranges(export, strings),
+            _waits(export),
+            notes,
+            cards,
+            pytorch=any(_PYTORCH_KERNEL in name for name in strings.values()),
+        )
     )
 
 
@@ -175,5 +267,5 @@ def read_sqlite(path: Path) -> Profile:
             if path.stat().st_size % page_size:
                 raise InputError("is cut off: it ends within a page")
             return _read(_Export(database))
-    except (sqlite3.DatabaseError, TypeError, ValueError) as error:
+    except (sqlite3.DatabaseError, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"is cut off or damaged: {error}") from None

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 
 from streamlap import style, text
 from streamlap.errors import InputError
 from streamlap.trace.analysis import DeviceAnalysis
 from streamlap.trace.intervals import Intervals
-from streamlap.trace.profile import Kind
+from streamlap.trace.profile import ENGINES, Kind
 from streamlap.trace.render import title_of
 
 _ENGINES = {
@@ -20,6 +21,7 @@ _ENGINES = {
     Kind.KERNEL: ("kernels", style.ORANGE),
     Kind.D2H: ("download", style.GREEN),
     Kind.OTHER: ("on device", style.GREY),
+    Kind.FAULT: ("page faults", style.VERMILION),
 }
 _MOST_PANELS = 8
 _MOST_STREAMS = 12
@@ -27,6 +29,7 @@ _MOST_BARS = 400
 _COLUMNS = 1200
 _FAINTEST = 0.15
 LANE_INCHES = 0.24
+_MARGIN_INCHES = 0.8
 
 
 class Lanes:
@@ -66,10 +69,11 @@ class Lanes:
 
     def add_engines(self, operations: pd.DataFrame) -> None:
         for kind, (label, colour) in _ENGINES.items():
-            if kind != Kind.OTHER or (operations["kind"] == kind).any():
+            if kind in ENGINES or (operations["kind"] == kind).any():
                 self.add(label, (Intervals.of(operations[operations["kind"] == kind]), colour))
 
     def add_streams(self, operations: pd.DataFrame) -> None:
+        operations = operations[operations["kind"] != Kind.FAULT]
         busy = (operations["end"] - operations["start"]).groupby(operations["stream"]).sum()
         shown = sorted(busy.nlargest(_MOST_STREAMS).index)
         lanes = {f"stream {stream}": operations["stream"] == stream for stream in shown}
@@ -106,35 +110,49 @@ class Lanes:
         )
 
 
-def _draw(axes: Axes, analysis: DeviceAnalysis) -> None:
-    windows = analysis.activity.windows
-    first, last = (len(windows.starts) // 2,) * 2 if analysis.iterations > 1 else (0, -1)
-    start, end = int(windows.starts[first]), int(windows.ends[last])
-    operations = analysis.activity.operations
-    operations = operations[operations["start"].between(start, end)]
-    lanes = Lanes(axes, start, end)
+def _shown(analysis: DeviceAnalysis, operations: pd.DataFrame) -> pd.DataFrame:
+    """Of the suite's iterations, the middle one."""
+    if analysis.iterations == 1:
+        return operations
+    windows = analysis.activity.operations["window"].unique()
+    return operations[operations["window"] == int(windows[len(windows) // 2])]
+
+
+def _draw(panels: list[Axes], analysis: DeviceAnalysis) -> None:
+    """The profile, and below it any replay, on one scale."""
+    operations = _shown(analysis, analysis.activity.operations)
+    start, end = int(operations["start"].min()), int(operations["end"].max())
+    lanes = Lanes(panels[0], start, end)
     for finding in analysis.findings:
-        lanes.add(
-            f"{finding.cause} ({text.duration(finding.cost_us)})", (finding.where, style.PURPLE)
-        )
+        label = f"{finding.cause} (saves {text.duration(finding.saving_us)})"
+        lanes.add(label, (finding.where, style.PURPLE))
     lanes.add_engines(operations)
     lanes.add_streams(operations)
-    axes.set_title(text.printable(title_of(analysis).replace(", mean of", ", one of")))
+    panels[0].set_title(text.printable(title_of(analysis).replace(", mean of", ", one of")))
+    if analysis.replayed is not None:
+        replayed = _shown(analysis, analysis.replayed)
+        first = int(replayed["start"].min())
+        Lanes(panels[1], first, first + end - start).add_engines(replayed)
+        span = text.duration(analysis.figures["all_fixes_us"] or 0)
+        panels[1].set_title(f"Replay with all fixes (a prediction): {span}")
+
+
+def _heights(analysis: DeviceAnalysis) -> list[float]:
+    streams = min(analysis.activity.operations["stream"].nunique(), _MOST_STREAMS)
+    lanes = [len(analysis.findings) + len(ENGINES) + 1 + streams]
+    return [LANE_INCHES * count for count in lanes + [len(ENGINES)] * bool(analysis.findings)]
 
 
 def plot(analyses: list[DeviceAnalysis], path: Path) -> list[str]:
     """Returns notes on what it left out."""
     shown = analyses[:_MOST_PANELS]
-    lanes = max(
-        len(each.findings)
-        + len(_ENGINES)
-        + min(each.activity.operations["stream"].nunique(), _MOST_STREAMS)
-        for each in shown
-    )
+    heights = [height for analysis in shown for height in _heights(analysis)]
     with style.house_style():
-        figure, axes = style.panels(len(shown), 1, 0.8 + LANE_INCHES * lanes)
-        for panel, analysis in zip(axes, shown, strict=True):
-            _draw(panel, analysis)
+        size = (style.WIDTH_INCHES, sum(heights) + _MARGIN_INCHES * len(heights))
+        figure = Figure(figsize=size, layout="constrained")
+        panels = iter(figure.subplots(len(heights), squeeze=False, height_ratios=heights).flat)
+        for analysis in shown:
+            _draw([next(panels) for _ in _heights(analysis)], analysis)
         try:
             figure.savefig(path, format=path.suffix[1:] or "png")
         except (OSError, ValueError) as error:

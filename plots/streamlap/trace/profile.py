@@ -1,25 +1,35 @@
 """A profile in one form, whatever wrote it. Times are whole nanoseconds."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from streamlap import text
 from streamlap.categories import categorical
 from streamlap.errors import InputError
 
 MOST_OPERATIONS = 3_000_000
-MOST_HOST_RECORDS = 12_000_000
+MOST_HOST_RECORDS = 10_000_000
+MOST_NAMES = 1_000_000
+MOST_DEVICES = 256
+LONGEST_NAME = 300  # the rest of a name is cut off
 # Where a format does not say, this is the number that CUDA gives the first context's null stream.
 USUAL_NULL_STREAM = 7
 NONE = -1
 NO_CALLS = (
-    "This profile has no API calls, so it cannot show synchronous_copy or blocking_call: "
-    "their cost appears "
-    "under another cause, or under none."
+    "This profile has no API calls, so it cannot show synchronous_copy or blocking_call: their "
+    "cost appears under another cause, or under none. The replay assumes that each operation "
+    "waited for the one that ended last before it."
 )
+_HOUR = 3600 * 10**9
+_LONGEST_DAYS = 30
+_COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)", re.IGNORECASE)
+# Such as aten::item and AddmmBackward0, but not a range called Optimizer.step#SGD.step.
+_OPERATOR = re.compile(r"(aten|autograd|torch|c10d|prims?)::|\w+Backward\d*$")
 
 
 class Kind(IntEnum):
@@ -27,10 +37,20 @@ class Kind(IntEnum):
     KERNEL = 1
     D2H = 2
     OTHER = 3  # device copies, memsets and whole graphs
+    FAULT = 4  # managed memory that migrated without being asked to
+
+
+class Scope(IntEnum):
+    """Who opened a range."""
+
+    USER = 0
+    OPERATOR = 1
+    PYTHON = 2
 
 
 ENGINES = (Kind.H2D, Kind.KERNEL, Kind.D2H)
 
+# `bytes` is a copy's and `blocks` a kernel's; each is 0 where the format does not say.
 OPERATION = (
     "start",
     "end",
@@ -41,29 +61,43 @@ OPERATION = (
     "on_null_stream",
     "process",
     "correlation",
+    "name",
+    "bytes",
+    "blocks",
 )
 CALL = ("start", "end", "name", "thread", "process", "correlation")
 # A range's `thread` is NONE if it holds the calls of all its process's threads.
-RANGE = ("start", "end", "name", "thread", "process")
+RANGE = ("start", "end", "name", "thread", "process", "scope")
+# Of a call that waits, or makes `stream` wait. `record` is the correlation of the call that
+# recorded the event on `event_stream`. What the format does not say is NONE.
+WAIT = ("process", "correlation", "stream", "event_stream", "record")
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str = ""
+    multiprocessors: int = 0
 
 
 @dataclass(frozen=True)
 class Profile:
-    # Each also has `call`, the row of the call that launched it, or NONE. Sorted by start.
+    # Sorted by start. Each also has `collective`; `call`, the row of its launch or NONE; and
+    # `queue`, which numbers the streams of all processes from 0.
     operations: pd.DataFrame
+    # Sorted by start, without those made inside another call.
     calls: pd.DataFrame
     ranges: pd.DataFrame
+    # With `call` and `record` as rows of `calls`.
+    waits: pd.DataFrame
     notes: list[str]
-
-
-def require_at_most(records: int, limit: int, what: str) -> None:
-    if records > limit:
-        raise InputError(f"has more than the limit of {limit:,} {what}; profile a shorter stretch")
+    cards: dict[int, Card]
+    pytorch: bool
 
 
 def table(values: Any, columns: tuple[str, ...]) -> pd.DataFrame:
     """From whole numbers, row after row."""
-    return pd.DataFrame(np.asarray(values, np.int64).reshape(-1, len(columns)), columns=columns)
+    rows = np.asarray(values, np.int64).reshape(-1, len(columns))
+    return pd.DataFrame(rows, columns=columns, copy=False)
 
 
 def named(rows: pd.DataFrame, names: dict[int, str]) -> pd.DataFrame:
@@ -72,37 +106,113 @@ def named(rows: pd.DataFrame, names: dict[int, str]) -> pd.DataFrame:
     return rows.assign(name=categorical(texts, codes))
 
 
-def assemble(
-    operations: pd.DataFrame, calls: pd.DataFrame, ranges: pd.DataFrame, notes: list[str]
-) -> Profile:
+@dataclass
+class Records:
+    """What a reader found, in any order, with names as categories."""
+
+    operations: pd.DataFrame
+    calls: pd.DataFrame = field(default_factory=lambda: named(table([], CALL), {}))
+    ranges: pd.DataFrame = field(default_factory=lambda: named(table([], RANGE), {}))
+    waits: pd.DataFrame = field(default_factory=lambda: table([], WAIT))
+    notes: list[str] = field(default_factory=list)
+    cards: dict[int, Card] = field(default_factory=dict)
+    pytorch: bool = False
+
+
+def require_at_most(records: int, limit: int, what: str) -> None:
+    if records > limit:
+        raise InputError(f"has more than the limit of {limit:,} {what}; profile a shorter stretch")
+
+
+def name_matches(rows: pd.DataFrame, pattern: re.Pattern[str]) -> Any:
+    """For each row, though each distinct name is searched only once."""
+    names = rows["name"].cat
+    return np.array([bool(pattern.search(name)) for name in names.categories], bool)[names.codes]
+
+
+def scope_by_name(name: str) -> Scope:
+    """For formats that do not tell PyTorch's operators from the user's ranges."""
+    return Scope.OPERATOR if _OPERATOR.match(name) else Scope.USER
+
+
+def _timed(rows: pd.DataFrame) -> pd.DataFrame:
+    """CUPTI writes 0 for a time that it could not take. Our own timelines start at 0, though."""
+    starts = rows["start"].to_numpy()
+    clock_is_late = starts[starts > 0].min(initial=2**62) > _HOUR and (starts > 0).any()
+    untimed = ((rows["end"] == 0) & (starts >= 0)) | ((starts == 0) & clock_is_late)
+    return rows[~untimed] if untimed.any() else rows
+
+
+def _checked(operations: pd.DataFrame) -> pd.DataFrame:
     if operations.empty:
         raise InputError("has no GPU work: no kernel, copy or memset")
     require_at_most(len(operations), MOST_OPERATIONS, "GPU operations")
+    if (devices := operations["device"].nunique()) > MOST_DEVICES:
+        raise InputError(f"has {devices:,} devices, more than the limit of {MOST_DEVICES}")
     if (operations["end"] < operations["start"]).any():
         raise InputError("has an operation that ends before it starts")
+    if int(operations["end"].max()) - int(operations["start"].min()) > _LONGEST_DAYS * 24 * _HOUR:
+        raise InputError(f"spans over {_LONGEST_DAYS} days, so its times are not from one clock")
+    return operations
 
-    # A runtime call and the driver call inside it can share a number; the outer one starts first.
-    calls = calls.sort_values("start", kind="stable", ignore_index=True)
-    launches = calls.loc[calls["correlation"] != NONE, ["process", "correlation"]].drop_duplicates()
-    operations = operations.merge(
-        launches.reset_index(names="call"), how="left", on=["process", "correlation"]
+
+def _outermost(calls: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The calls without those inside another, and for every correlation the outer call's row."""
+    calls = calls.take(np.lexsort((-calls["end"], calls["start"]))).reset_index(drop=True)
+    threads = calls["thread"]
+    reach = calls["end"].groupby(threads).cummax().groupby(threads).shift(fill_value=-(2**62))
+    inner = (calls["end"] <= reach) & (calls["start"] < reach)
+    row = ((~inner).cumsum() - 1).mask(inner, NONE).groupby(threads).cummax()
+    rows = calls[["process", "correlation"]].assign(call=row)
+    return calls[~inner].reset_index(drop=True), rows[rows["correlation"] != NONE]
+
+
+def _call_of(records: pd.DataFrame, column: str, rows: pd.DataFrame) -> Any:
+    keys = ["process", "correlation"]
+    wanted = records[["process", column]].set_axis(keys, axis="columns")
+    rows = rows[rows["correlation"].isin(wanted["correlation"])].drop_duplicates(keys)
+    return wanted.merge(rows, how="left", on=keys)["call"].fillna(NONE).to_numpy(np.int64)
+
+
+def assemble(records: Records) -> Profile:
+    """Takes over the tables of `records`."""
+    operations = _checked(_timed(records.operations))
+    notes = list(records.notes)
+    if dropped := len(records.operations) - len(operations):
+        notes.append(f"Dropped {text.plural(dropped, 'GPU record')} with a timestamp of zero.")
+    records.calls, rows = _outermost(_timed(records.calls))
+    if records.calls.empty:
+        notes.append(NO_CALLS)
+
+    operations = operations.astype({"pageable": bool, "on_null_stream": bool, "kind": np.int8})
+    operations = operations.assign(
+        call=_call_of(operations, "correlation", rows),
+        queue=operations.groupby(["process", "device", "stream"]).ngroup(),
+        collective=name_matches(operations, _COLLECTIVE) & (operations["kind"] == Kind.KERNEL),
     )
-    operations = operations.fillna({"call": NONE}).astype(
-        {"call": np.int64, "pageable": bool, "on_null_stream": bool}
+    waits = records.waits.assign(
+        call=_call_of(records.waits, "correlation", rows),
+        record=_call_of(records.waits, "record", rows),
     )
+    ranges = _timed(records.ranges)
     return Profile(
         operations.sort_values("start", kind="stable", ignore_index=True),
-        calls,
-        ranges,
-        [*notes, NO_CALLS] if calls.empty else notes,
+        records.calls,
+        ranges.take(np.lexsort((-ranges["end"], ranges["start"]))).reset_index(drop=True),
+        waits[waits["call"] != NONE].drop_duplicates("call").sort_values("call"),
+        notes,
+        records.cards,
+        records.pytorch or bool((ranges["scope"] == Scope.OPERATOR).any()),
     )
 
 
 def kind_of_copy(name: str) -> Kind:
     """From the words that the PyTorch profiler and `nsys stats` use."""
-    words = name.lower()
-    if any(word in words for word in ("htod", "htoa", "host-to-device", "host-to-array")):
+    words = name.lower().replace("-", "")
+    if "unified" in words:
+        return Kind.FAULT
+    if any(word in words for word in ("htod", "htoa", "hosttodevice", "hosttoarray")):
         return Kind.H2D
-    if any(word in words for word in ("dtoh", "atoh", "device-to-host", "array-to-host")):
+    if any(word in words for word in ("dtoh", "atoh", "devicetohost", "arraytohost")):
         return Kind.D2H
     return Kind.OTHER

@@ -1,6 +1,7 @@
 """Opens a profile, read-only, by what it holds and not by its name."""
 
 import gzip
+import re
 import shutil
 import subprocess
 import tempfile
@@ -8,24 +9,29 @@ import zlib
 from pathlib import Path
 
 from streamlap.errors import GIB, InputError, reading, require_size
-from streamlap.json_files import starts_like_json
 from streamlap.trace.chrome import read_chrome_trace
-from streamlap.trace.nsys_csv import read_gpu_trace_csv
+from streamlap.trace.nsys_csv import NOT_A_PROFILE, read_gpu_trace_csv
 from streamlap.trace.nsys_sqlite import read_sqlite
 from streamlap.trace.profile import Profile
 
 LARGEST_FILE = 4 * GIB
 LARGEST_JSON = GIB  # also once unpacked
+_SAMPLE_BYTES = 4096
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[]{])")
+_BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]|\x00\x00\x00\x00")
 
 
-def _unpacked(path: Path) -> str:
+def _read_packed(path: Path) -> Profile:
     try:
-        # Measured first, so that a small file that unpacks to a huge one takes no memory.
+        # Measured first, so that a small file that unpacks to a huge one is refused quickly.
         with gzip.open(path) as file:
             if file.seek(LARGEST_JSON + 1) > LARGEST_JSON:
                 raise InputError(f"unpacks to more than the limit of {LARGEST_JSON / GIB:g} GiB")
-        with gzip.open(path, "rt", encoding="utf-8-sig") as text:
-            return text.read()
+            file.seek(0)
+            if not _JSON_START.match(file.read(_SAMPLE_BYTES)):
+                raise InputError("is packed, and what it holds is not a Chrome trace; unpack it")
+        with gzip.open(path, "rt", encoding="utf-8-sig", errors="replace") as text:
+            return read_chrome_trace(text)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"is cut off or damaged: {error}") from None
 
@@ -60,14 +66,17 @@ def read_profile(path: Path) -> Profile:
     with reading(path):
         require_size(path.stat().st_size, LARGEST_FILE)
         with path.open("rb") as file:
-            start = file.read(16)
+            start = file.read(_SAMPLE_BYTES)
         if start.startswith(b"SQLite format 3"):
             return read_sqlite(path)
         if start.startswith(b"\x1f\x8b"):
-            return read_chrome_trace(_unpacked(path))
+            return _read_packed(path)
         if path.suffix in (".nsys-rep", ".qdrep"):
             return _exported(path)
-        if starts_like_json(path):
+        if _JSON_START.match(start):
             require_size(path.stat().st_size, LARGEST_JSON)
-            return read_chrome_trace(path.read_text(encoding="utf-8-sig"))
+            with path.open(encoding="utf-8-sig", errors="replace") as text:
+                return read_chrome_trace(text)
+        if _BINARY.search(start):
+            raise InputError(f"is a binary file, and {NOT_A_PROFILE}")
         return read_gpu_trace_csv(path)

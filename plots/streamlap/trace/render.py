@@ -5,11 +5,13 @@ import textwrap
 from collections.abc import Iterator
 
 from streamlap import text
+from streamlap.trace.activity import ENGINE_WORDS
 from streamlap.trace.analysis import DeviceAnalysis
-from streamlap.trace.findings import ENGINE_WORDS
+from streamlap.trace.findings import Finding
 
 _WIDTH = 120
 _NEAR_THE_BOUND = 0.75
+_TRUSTED_ERROR = 0.02
 _COLUMNS = {
     "span": "span_us",
     "busy": "busy_us",
@@ -19,13 +21,20 @@ _COLUMNS = {
     "copy+compute": "copy_compute_us",
     "bound": "perfect_overlap_us",
 }
+_COLUMNS_IF_ANY = {
+    "concurrent kernels": "concurrent_kernels_us",
+    "collectives": "collective_us",
+    "exposed": "exposed_collective_us",
+    "migration": "migration_us",
+    "left out": "left_out_us",
+}
 _BOUND_NOTE = (
     "The bound is the busiest engine's time: the best that perfect overlap could give, "
-    "ignoring dependencies."
+    "ignoring dependencies. Savings are predictions, from a replay of the profile with each fix."
 )
 
 
-def _wrapped(paragraph: str, indent: int = 0) -> list[str]:
+def wrapped(paragraph: str, indent: int = 0) -> list[str]:
     margin = " " * indent
     return textwrap.wrap(
         text.printable(paragraph),
@@ -33,62 +42,86 @@ def _wrapped(paragraph: str, indent: int = 0) -> list[str]:
         initial_indent=margin,
         subsequent_indent=margin,
         break_long_words=False,
+        break_on_hyphens=False,
     )
+
+
+def place_of(range_name: str | None, device: int) -> str:
+    return f"{range_name}, device {device}" if range_name else f"Device {device}"
 
 
 def title_of(analysis: DeviceAnalysis) -> str:
-    title = (
-        f"{analysis.range}, device {analysis.device}"
-        if analysis.range
-        else f"Device {analysis.device}"
-    )
-    return title + (
+    return place_of(analysis.range, analysis.device) + (
         f", mean of {analysis.iterations} timed iterations" if analysis.iterations > 1 else ""
     )
 
 
-def _summary(analysis: DeviceAnalysis) -> str:
-    span, bound = (analysis.figures[name] or 0 for name in ("span_us", "perfect_overlap_us"))
-    engine = ENGINE_WORDS[analysis.activity.busiest.name]
+def _verdict(analysis: DeviceAnalysis) -> str:
+    span, bound, fixed, error, others = (
+        analysis.figures[name] or 0
+        for name in ("span_us", "perfect_overlap_us", "all_fixes_us", "replay_error", "left_out_us")
+    )
+    engine = ENGINE_WORDS[analysis.activity.busiest]
+    if analysis.findings:
+        doubt = ", so take its savings as rough" if error > _TRUSTED_ERROR else ""
+        return (
+            f"With all fixes the replay takes {text.duration(fixed)}, {1 - fixed / span:.0%} less. "
+            f"Unchanged, it is {error:.1%} off the span{doubt}."
+        )
     if analysis.activity.engines[analysis.activity.busiest].total == 0:
         return "No kernel and no copy to or from the host ran, so there is nothing to overlap."
-    if analysis.findings:
-        return (
-            f"Perfect overlap could save at most {text.duration(span - bound)}. Where findings "
-            "share a gap, their costs overlap."
-        )
-    if bound >= _NEAR_THE_BOUND * span:
+    if bound >= _NEAR_THE_BOUND * (span - others):
         return (
             f"No findings. It is limited by its {engine}, which run for {bound / span:.0%} of "
             "the span."
         )
     return (
-        f"No findings, though the {engine} stand still for {text.duration(span - bound)}: "
-        "the work's own dependencies, "
-        "or something that this profile does not show, hold them back."
+        f"No findings, though the {engine} stand still for {text.duration(span - bound)}: the "
+        "work's own dependencies, or something that this profile does not show, hold them back."
     )
+
+
+def _summary(analysis: DeviceAnalysis) -> str:
+    sentences, activity = [_verdict(analysis)], analysis.activity
+    only_kernels = not (analysis.figures["h2d_busy_us"] or analysis.figures["d2h_busy_us"])
+    if only_kernels and activity.kernel_streams > 1 and not activity.concurrent_kernels:
+        sentences.append(
+            f"The kernels of its {activity.kernel_streams} streams never ran at once, as when "
+            "each fills the GPU or the streams share a connection."
+        )
+    if others := analysis.figures["left_out_us"]:
+        sentences.append(f"Work that was left out ran for {text.duration(others)} of the span.")
+    return " ".join(sentences)
+
+
+def _heading(finding: Finding) -> str:
+    saving = f"saves {text.duration(finding.saving_us)}"
+    if finding.saving_with_others_us is not None:
+        saving += f" alone and {text.duration(finding.saving_with_others_us)} with the other fixes"
+    return f"{finding.cause}: {saving}; {text.duration(finding.cost_us)} at stake"
 
 
 def _section(analysis: DeviceAnalysis) -> Iterator[str]:
     yield text.printable(title_of(analysis))
-    overlap = analysis.figures["overlap"]
-    times = [text.duration(analysis.figures[name] or 0) for name in _COLUMNS.values()]
+    figures, overlap = analysis.figures, analysis.figures["overlap"]
+    columns = _COLUMNS | {label: key for label, key in _COLUMNS_IF_ANY.items() if figures[key]}
+    times = [text.duration(figures[key] or 0) for key in columns.values()]
     rows = [
-        ["", *_COLUMNS, "overlap", "limit"],
+        ["", *columns, "overlap", "limit"],
         ["", *times, "-" if overlap is None else f"{overlap:.2f}", analysis.limit],
     ]
     yield from text.columns(rows, ">" * len(rows[0]))
-    yield from _wrapped(_summary(analysis), 2)
+    yield from wrapped(_summary(analysis), 2)
     for rank, finding in enumerate(analysis.findings, start=1):
-        yield f"  {rank}. {finding.cause}: {text.duration(finding.cost_us)} at stake"
-        yield from _wrapped(finding.evidence, 5)
-        yield from _wrapped(f"Fix: {finding.advice}", 5)
+        yield f"  {rank}. {_heading(finding)}"
+        for paragraph in (finding.evidence, f"Fix: {finding.advice}", finding.assumes):
+            yield from wrapped(paragraph, 5)
     yield ""
 
 
 def as_text(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
     lines = [line for analysis in analyses for line in _section(analysis)]
-    return "\n".join(lines + [line for note in (_BOUND_NOTE, *notes) for line in _wrapped(note)])
+    return "\n".join(lines + [line for note in (_BOUND_NOTE, *notes) for line in wrapped(note)])
 
 
 def as_json(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
@@ -105,10 +138,10 @@ def as_json(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
     ]
     ranked = sorted(
         ((each, finding) for each in analyses for finding in each.findings),
-        key=lambda pair: -pair[1].cost_us,
+        key=lambda pair: -pair[1].saving_us,
     )
     findings = [
-        {key: value for key, value in vars(finding).items() if key != "where"}
+        {key: value for key, value in vars(finding).items() if key not in ("where", "waits_for")}
         | {"device": each.device, "range": each.range}
         for each, finding in ranked
     ]

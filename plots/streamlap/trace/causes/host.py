@@ -1,0 +1,222 @@
+"""The host is late with its launches."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from streamlap import text
+from streamlap.trace.causes.fix import Advice, Fix, during_calls, until_next_start
+from streamlap.trace.causes.waits import HOST_WAITS, blocking_frees
+from streamlap.trace.dependencies import HELD_NS
+from streamlap.trace.gaps import DATA_LOADER, LONGEST_DISPATCH_NS, Gaps
+from streamlap.trace.graph import Graph, Link
+from streamlap.trace.host import Doing
+from streamlap.trace.intervals import Intervals, Mask, Rows, rows_between
+from streamlap.trace.work import Work
+
+_SLOW_CALL_NS = 200_000
+# In a graph, on an H100: the host's time for each node, and the gap from kernel to kernel.
+_GRAPH_KERNEL_NS, _GRAPH_COPY_NS, _GRAPH_HANDOVER_NS = 900, 3000, 300
+_OTHER_THREADS = "other threads or processes can do that work in time"
+_PROFILER_OVERHEAD = ". The profiler itself slows launching, so a run without it gains less"
+
+
+def _before_calls(work: Work, calls: Mask) -> Intervals:
+    starts = work.calls.start[calls]
+    return until_next_start(work, starts - work.gap_in_window[calls], starts)
+
+
+def _host_work_advice(name: str) -> Advice:
+    cuda = "Do that work ahead of the launches that need it, on other or more threads."
+    if "MultiProcessing" in name:
+        return Advice(
+            cuda,
+            "The DataLoader's workers cannot keep up: raise num_workers or prefetch_factor, set "
+            "persistent_workers=True, or make each sample cheaper.",
+        )
+    if DATA_LOADER.search(name):
+        return Advice(cuda, "Give the DataLoader num_workers above 0, and pin_memory=True.")
+    return Advice(
+        cuda,
+        "Move that work into the DataLoader's workers (num_workers), to another thread, or onto "
+        "the GPU.",
+    )
+
+
+def host_work(graph: Graph) -> Iterator[Fix]:
+    work = graph.work
+    for named in Gaps(work).named:
+        yield Fix(
+            "host_work",
+            _host_work_advice(named.name),
+            _OTHER_THREADS,
+            f"The launching thread spent {text.duration(named.before_call.sum() / 1e3)} in "
+            f"{named.name}.",
+            partial(Graph.shorten_gaps, by=named.before_call),
+            _before_calls(work, named.before_call > 0),
+            np.zeros(len(work.calls), bool),
+            [named.name],
+            waits_for="host",
+            gap_before=int(named.before_call.argmax()),
+        )
+
+
+def _idle_without_calls(graph: Graph, advice: Advice) -> Fix:
+    ops = graph.work.operations
+    delay = graph.delay * ops.selected
+    # Beside a pageable copy, the host is staging.
+    delay[ops.pageable | np.roll(ops.pageable, 1)] = 0
+    late = delay > 0
+
+    def apply(changed: Graph) -> None:
+        changed.delay[late] = 0
+
+    return Fix(
+        "idle_gaps",
+        advice,
+        "the host was late, which this profile cannot show",
+        f"Operations that started long after all before them: {late.sum():,}.",
+        apply,
+        Intervals.covering((ops.start - delay)[late], ops.start[late]),
+        np.zeros(0, bool),
+        least_share=0.05,
+        waits_for="host",
+    )
+
+
+def idle_gaps(graph: Graph) -> Iterator[Fix]:
+    work = graph.work
+    advice = Advice(
+        "The GPU has nothing that it can run: issue ahead, and prepare inputs on another thread. "
+        "An NVTX range round only the host's work would name it.",
+        "The GPU has nothing that it can run: move Python work out of the step or into the "
+        "DataLoader's workers. A record_function round only that work would name it.",
+    )
+    if not work.has_calls:
+        yield _idle_without_calls(graph, advice)
+        return
+    gaps = Gaps(work)
+    named = gaps.total(gaps.named)
+    away = (work.gap_in_window - named) * (~gaps.is_dispatch & (2 * named < work.calls.gap))
+    if away.any():
+        yield Fix(
+            "idle_gaps",
+            advice,
+            _OTHER_THREADS,
+            f"The launching thread made no call for {text.duration(away.sum() / 1e3)}, in "
+            f"{text.plural(int((away > 0).sum()), 'gap')} of up to "
+            f"{text.duration(away.max() / 1e3)}."
+            + " If the longest is start-up, leave it out with --range."
+            * bool(2 * away.max() > work.activity.windows.total),
+            partial(Graph.shorten_gaps, by=away),
+            _before_calls(work, away > 0),
+            np.zeros(len(work.calls), bool),
+            least_share=0.05,
+            waits_for="host",
+            gap_before=int(away.argmax()),
+        )
+
+
+def _holding_the_lock(work: Work, slow: Mask) -> Rows:
+    """Other threads' allocations and frees, if they ran through most of these calls."""
+    host, calls = work.host, work.calls
+    waiting = Intervals.covering(calls.start[slow], calls.end[slow])
+    near = rows_between(
+        host.reach.searchsorted(waiting.starts), host.start.searchsorted(waiting.ends)
+    )
+    near = near[np.isin(host.doing[near], (Doing.ALLOCATE, Doing.FREE))]
+    near = near[waiting.covered(host.start[near], host.end[near]) > _SLOW_CALL_NS / 2]
+    held = Intervals.covering(host.start[near], host.end[near]) & waiting
+    return near if 2 * held.total > waiting.total else near[:0]
+
+
+def slow_call(graph: Graph) -> Iterator[Fix]:
+    work, calls = graph.work, graph.work.calls
+    allocations = calls.are(Doing.ALLOCATE) & work.in_window & ~blocking_frees(work)
+    # A graph's launch takes longer for each node.
+    usual = np.maximum(work.launches * _GRAPH_COPY_NS, graph.launch_ns)
+    others = (
+        calls.are(Doing.LAUNCH, Doing.ORDER_STREAMS, Doing.OTHER)
+        & work.in_window
+        & (graph.call_length > usual + _SLOW_CALL_NS)
+    )
+    allocate = Advice(
+        "Allocate and register memory beforehand and reuse it, or use cudaMallocAsync's pool.",
+        "The caching allocator is still growing: profile after warm-up steps, keep shapes fixed, "
+        "avoid empty_cache(), or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+    )
+    warm_up = Advice(
+        "A first call pays for start-up and lazy loading: run each kernel once beforehand, or set "
+        "CUDA_MODULE_LOADING=EAGER. If it recurs, another thread may hold the driver's lock.",
+        "A first call pays for start-up and lazy loading: run warm-up steps first. If it recurs, "
+        "another thread may hold the driver's lock.",
+    )
+    off_the_lock = Advice(
+        "An allocation or a free holds the driver's lock: allocate beforehand on that thread too.",
+        "An allocation holds the driver's lock. If it is the DataLoader's pool of pinned memory "
+        "that is growing, profile after more warm-up steps, and keep the batches' size fixed.",
+    )
+    holders = work.host.summary(_holding_the_lock(work, others))
+    meanwhile = f" Another thread was in {', '.join(holders)}." if holders else ""
+    for slow, advice, detail in (
+        (allocations, allocate, ""),
+        (others, off_the_lock if holders else warm_up, meanwhile),
+    ):
+        if slow.any():
+            yield Fix(
+                "slow_call",
+                advice,
+                "those calls can be made beforehand, or take a launch's usual time",
+                f"{text.plural(int(slow.sum()), 'slow call')}, of up to "
+                f"{text.duration(calls.length[slow].max() / 1e3)}.{detail}",
+                partial(Graph.shorten_calls, calls=slow, length=usual),
+                during_calls(work, slow),
+                slow,
+                waits_for="host",
+            )
+
+
+def small_chunks(graph: Graph) -> Iterator[Fix]:
+    work, ops = graph.work, graph.work.operations
+    gaps = Gaps(work)
+    single = gaps.launched_singly
+    if not single.any():
+        return
+    launches = work.calls_of(single) & work.calls.are(Doing.LAUNCH) & work.in_window
+    launches &= graph.call_length <= LONGEST_DISPATCH_NS  # the others are slow_call's
+    stays = gaps.total([each for each in gaps.named if not each.is_operator])
+    dispatch = (work.gap_in_window - stays) * gaps.is_dispatch
+    handovers = graph.edges(Link.STREAM, Link.ENGINE, Link.EVENT)
+    source, target = graph.source[handovers], graph.target[handovers]
+    handovers = handovers[single[target] & ~ops.is_copy[source] & ~ops.is_copy[target]]
+    per_node = np.where(work.calls_of(ops.is_copy), _GRAPH_COPY_NS, _GRAPH_KERNEL_NS)
+
+    def apply(changed: Graph) -> None:
+        changed.shorten_gaps(dispatch)
+        changed.shorten_calls(launches, per_node)
+        changed.lag[handovers] = np.minimum(changed.lag[handovers], _GRAPH_HANDOVER_NS)
+
+    stalls = work.activity.stalls
+    short = stalls.lengths <= (LONGEST_DISPATCH_NS if work.pytorch else 2 * HELD_NS)
+    yield Fix(
+        "small_chunks",
+        Advice(
+            "Launching takes longer than the work: replay a CUDA graph, fuse kernels, or use fewer "
+            "and larger chunks.",
+            "Launching takes longer than the work: capture the step as a CUDA graph "
+            '(torch.cuda.graph, or torch.compile with mode="reduce-overhead"), or use larger '
+            "batches.",
+        ),
+        "one graph holds all the launches between two waits, and the host's time between them goes"
+        + _PROFILER_OVERHEAD,
+        f"{text.plural(int(single.sum()), 'operation')} launched one by one, half of them shorter "
+        f"than {text.duration(float(np.median(ops.length[single])) / 1e3)}.",
+        apply,
+        Intervals(stalls.starts[short], stalls.ends[short]),
+        launches,
+        least_share=0.05,
+        waits_for="launch",
+        # A wait makes any model look launch-bound for a while, and no graph can hold one.
+        must_add_to=HOST_WAITS,
+    )

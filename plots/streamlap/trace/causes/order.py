@@ -1,0 +1,171 @@
+"""The work is queued, and its order on the device keeps it from overlapping."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamlap import text
+from streamlap.trace.causes.fix import Advice, Fix
+from streamlap.trace.causes.waits import make_asynchronous, pageable_copies, synchronous_copies
+from streamlap.trace.dependencies import HELD_NS, PROMPT_NS
+from streamlap.trace.graph import Graph, Link
+from streamlap.trace.host import COPIES
+from streamlap.trace.intervals import Intervals, Rows, Times, pick, previous
+from streamlap.trace.profile import ENGINES
+from streamlap.trace.work import NEVER, Lane, Work
+
+_FEW_CHUNKS, _ENOUGH_CHUNKS = 7, 16
+_NEARLY_ALL = 0.9
+_FEWEST_MULTIPROCESSORS = 40  # for a card that the profile does not describe
+_DATA_FLOW = (
+    "a kernel needs only the uploads issued before it, a download only the kernels before it, "
+    "and the buffers are not reused"
+)
+
+
+def _ready(work: Work) -> Times:
+    """When each operation had been launched and was first in its stream."""
+    ops = work.operations
+    launched = pick(work.calls.end, work.call, NEVER)
+    ready = np.maximum(launched, pick(ops.end, previous(ops.queue), NEVER))
+    return np.asarray(ready.clip(ops.start[0], ops.start))
+
+
+def _small_kernels_in_turn(graph: Graph, waited: Times) -> Rows:
+    """The engine's edges between streams whose kernels could all fit on the card at once."""
+    work, ops = graph.work, graph.work.operations
+    room = (work.card.multiprocessors or _FEWEST_MULTIPROCESSORS) / max(
+        work.activity.kernel_streams, 2
+    )
+    small = (ops.lane == Lane.COMPUTE) & (ops.blocks > 0) & (ops.blocks <= room) & ops.selected
+    small &= ~work.of_call(work.launches > 1)
+    edges = graph.edges(Link.ENGINE)
+    source, target = graph.source[edges], graph.target[edges]
+    kept = small[source] & small[target] & (ops.queue[source] != ops.queue[target])
+    kept &= ~graph.may_wait_for_event[target] & (ops.process[source] == ops.process[target])
+    held = (waited[target] > HELD_NS) & (ops.start[target] - ops.end[source] <= PROMPT_NS)
+    held &= ~ops.on_null_stream[source] & ~ops.on_null_stream[target]
+    return np.asarray(edges[kept & (kept & held).any()])
+
+
+def streams_in_turn(graph: Graph) -> Iterator[Fix]:
+    work, ops = graph.work, graph.work.operations
+    ready = _ready(work)
+    turns = graph.edges(Link.TURN)
+    turns = turns[ops.selected[graph.target[turns]] & ops.selected[graph.source[turns]]]
+    kernels = _small_kernels_in_turn(graph, ops.start - ready)
+    edges = np.append(turns, kernels)
+    held = np.zeros(len(ops), bool)
+    held[graph.target[edges]] = True
+    held &= ops.start - ready > PROMPT_NS
+    if not held.any():
+        return
+
+    def apply(changed: Graph) -> None:
+        changed.active[edges] = False
+
+    behind_small = held & np.isin(np.arange(len(ops)), graph.target[kernels])
+    streams = np.unique(ops.queue[np.append(graph.source[edges], graph.target[edges])])
+    advice = (
+        "Streams that share a connection or a copy engine run in the order of issue. Raise "
+        "CUDA_DEVICE_MAX_CONNECTIONS to the number of streams, or issue one stage on all streams "
+        "before the next. With one copy engine (asyncEngineCount), only kernels can be hidden."
+    )
+    yield Fix(
+        "streams_in_turn",
+        Advice(advice, advice),
+        "uploads and downloads have an engine each"
+        + ("" if work.has_calls else ", and that all was queued in time and no event ordered it"),
+        f"{text.plural(int(held.sum()), 'operation')} queued in time on "
+        f"{text.plural(len(streams), 'stream')} started only as another stream's work ended.",
+        apply,
+        Intervals.covering(ready[held], ops.start[held]),
+        work.calls_of(held),
+        also_at_stake=Intervals.covering(ready[behind_small], ops.start[behind_small]),
+    )
+
+
+def single_stream(graph: Graph) -> Iterator[Fix]:
+    work, ops = graph.work, graph.work.operations
+    compute = ops.selected & (ops.lane == Lane.COMPUTE)
+    if not compute.any():
+        return
+    by_stream = np.bincount(ops.queue[compute], ops.length[compute])
+    copies = ops.selected & ops.is_copy & (ops.queue == by_stream.argmax())
+    if by_stream.max() < _NEARLY_ALL * by_stream.sum() or not copies.any():
+        return
+    too_few = (work.chunks > 0) & (work.chunks < _FEW_CHUNKS) & ops.selected
+    synchronous = copies & synchronous_copies(work)
+    # Copies that block the host have fixes of their own, which come first. In C++, though, giving
+    # a pinned copy a stream is what makes it asynchronous.
+    blocking = pageable_copies(work) | (synchronous & work.pytorch)
+
+    def apply(changed: Graph) -> None:
+        if not work.pytorch:
+            make_asynchronous(changed, synchronous)
+        changed.move_to_own_streams(copies & (changed.made_asynchronous | ~blocking))
+        changed.split_into_chunks(too_few, _ENOUGH_CHUNKS)
+
+    stream = "the null stream" if ops.on_null_stream[copies].all() else "one stream"
+    yield Fix(
+        "single_stream",
+        Advice(
+            "Split the data into chunks, and issue them in turn on two or more streams.",
+            "Copy the next batch on a side stream (torch.cuda.Stream, non_blocking=True), and "
+            "make the main stream wait for it with wait_stream.",
+        ),
+        _DATA_FLOW + (f", and that it divides into {_ENOUGH_CHUNKS} chunks" * bool(too_few.any())),
+        f"The kernels share {stream} with {text.duration(ops.length[copies].sum() / 1e3)} of "
+        "copies.",
+        apply,
+        ops.union(copies | compute),
+        work.calls_of(copies),
+    )
+
+
+def null_stream(graph: Graph) -> Iterator[Fix]:
+    work, ops = graph.work, graph.work.operations
+    # A synchronous copy leaves the null stream with its own fix.
+    stray = ops.on_null_stream & ops.selected & ~work.of_call(work.calls.are(*COPIES))
+    edges = graph.edges(Link.NULL_STREAM)
+    edges = edges[stray[graph.source[edges]] | stray[graph.target[edges]]]
+    if not len(edges):
+        return
+    held = np.unique(graph.target[edges])
+    yield Fix(
+        "null_stream",
+        Advice(
+            "Give every launch and copy a stream, and create streams with cudaStreamNonBlocking.",
+            "Launch on torch.cuda.current_stream() in extensions, and make streams with "
+            "torch.cuda.Stream, which the default stream does not block.",
+        ),
+        _DATA_FLOW,
+        f"{text.plural(int(stray.sum()), 'operation')} on the null stream kept the other streams "
+        "waiting.",
+        lambda changed: changed.move_to_own_streams(stray),
+        Intervals.covering(_ready(work)[held], ops.start[held]) | ops.union(stray),
+        work.calls_of(stray),
+    )
+
+
+def few_chunks(graph: Graph) -> Iterator[Fix]:
+    work, ops, activity = graph.work, graph.work.operations, graph.work.activity
+    too_few = (work.chunks > 1) & (work.chunks < _FEW_CHUNKS) & ops.selected
+    engines = sum(activity.engines[kind].total for kind in ENGINES)
+    # Where nothing overlaps, more chunks would run in turn just the same.
+    if not too_few.any() or activity.busy_with(*ENGINES).total > 0.98 * engines:
+        return
+    advice = (
+        "The first and last chunk overlap with nothing: use more chunks, or smaller ones at the "
+        "ends."
+    )
+    yield Fix(
+        "few_chunks",
+        Advice(advice, advice),
+        f"the data divides into {_ENOUGH_CHUNKS} chunks, which cost no more to launch",
+        f"The pipeline fills and drains after {int(np.median(work.chunks[too_few]))} chunks.",
+        lambda changed: changed.split_into_chunks(too_few, _ENOUGH_CHUNKS),
+        ops.union(too_few),
+        work.calls_of(too_few & ops.is_copy),
+        least_share=0.05,
+    )
