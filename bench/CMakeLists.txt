@@ -5,9 +5,10 @@ streamlap_use_precompiled(streamlap_workloads)
 
 # It links no CUDA runtime of its own, so that tests can run it on the fake GPU.
 add_library(streamlap_families STATIC
-  concurrency.cpp default_stream_calls.cpp hazard.cpp link.cpp probe.cpp sync.cpp timing.cpp
-  timing_mistakes.cpp)
+  concurrency.cpp default_stream_calls.cpp frames.cpp hazard.cpp link.cpp probe.cpp sync.cpp
+  timing.cpp timing_mistakes.cpp)
 target_include_directories(streamlap_families PRIVATE "${PROJECT_SOURCE_DIR}")
+target_include_directories(streamlap_families SYSTEM PRIVATE ${libcudacxx_headers})
 target_link_libraries(streamlap_families PRIVATE streamlap::plan CUDA::toolkit)
 streamlap_use_precompiled(streamlap_families)
 

@@ -10,6 +10,7 @@ void add_pixel_loss(Suite& suite);
 void add_box_filter(Suite& suite);
 void add_fdtd(Suite& suite);
 
+void add_frames(Suite& suite);
 void add_link(Suite& suite);
 void add_timing(Suite& suite);
 void add_timing_mistakes(Suite& suite);

@@ -2,6 +2,7 @@
 
 #include "bench/families.hpp"
 #include "kernels/noise.hpp"
+#include "streamlap/copy.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/measure/bound.hpp"
 #include "streamlap/detail/measure/workbench.hpp"
@@ -29,11 +30,11 @@ void fill_with_noise(std::span<std::byte> bytes) {
 class LinkMeasurement : public Measurement {
  public:
   LinkMeasurement(Workbench& bench, Direction direction, Memory memory, std::size_t bytes)
-      : direction_(direction), bytes_(bytes) {
+      : direction_(direction), staged_(memory == Memory::staged), bytes_(bytes) {
     bench.release_cold_timer();
     require_device_memory(4 * bytes);
     const std::span<std::byte> pinned = bench.pinned_memory(2 * bytes);
-    if (memory == Memory::pageable) {
+    if (memory != Memory::pinned) {
       require_host_memory(2 * bytes);
       ordinary_ = std::make_unique_for_overwrite<std::byte[]>(2 * bytes);
     }
@@ -96,6 +97,9 @@ class LinkMeasurement : public Measurement {
 
  private:
   void transfer() const {
+    if (staged_)
+      return direction_.up ? upload(landing_, pattern_, upload_.get())
+                           : download(received_, source_, download_.get());
     if (direction_.up)
       copy_async(landing_.data(), pattern_.data(), bytes_, cudaMemcpyHostToDevice, upload_.get());
     if (direction_.down)
@@ -109,6 +113,7 @@ class LinkMeasurement : public Measurement {
   }
 
   Direction direction_;
+  bool staged_;
   std::size_t bytes_;
   std::unique_ptr<std::byte[]> ordinary_;
   std::span<std::byte> pattern_;
@@ -131,7 +136,9 @@ void add_link(Suite& suite) {
     sizes.push_back(bytes);
   for (const Direction direction : {Direction{"h2d", true, false}, Direction{"d2h", false, true},
                                     Direction{"duplex", true, true}}) {
-    for (const Memory memory : {Memory::pinned, Memory::pageable}) {
+    for (const Memory memory : {Memory::pinned, Memory::pageable, Memory::staged}) {
+      // `upload` and `download` take turns on one device.
+      if (memory == Memory::staged && direction.up && direction.down) continue;
       const std::string kind(name_of(memory));
       for (const std::size_t bytes : suite.sizes_or(sizes)) {
         suite.add({.id = {.family = "link",

@@ -5,8 +5,8 @@ int main(int argc, char** argv) {
   using namespace streamlap::bench;
   const auto define = [](streamlap::Suite& suite) {
     for (const auto add :
-         {add_vector_sum, add_pixel_loss, add_box_filter, add_fdtd, add_link, add_timing,
-          add_timing_mistakes, add_sync, add_concurrency, add_hazards}) {
+         {add_vector_sum, add_pixel_loss, add_box_filter, add_frames, add_fdtd, add_link,
+          add_timing, add_timing_mistakes, add_sync, add_concurrency, add_hazards}) {
       add(suite);
     }
   };

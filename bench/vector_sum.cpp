@@ -19,6 +19,7 @@ ProblemSpec problem(const SumSettings& settings) {
                    .variant = settings.thrust ? "thrust" : "plain",
                    .size = settings.size,
                    .make = [settings] { return std::make_unique<VectorSum>(settings); }};
+  if (settings.opaque) spec.variant = "opaque";
   if (settings.rounds != 0) spec.variant = fmt::format("work{}", settings.rounds);
   if (settings.offset != 0) spec.axes = {fmt::format("offset:{}", settings.offset)};
   return spec;
@@ -29,6 +30,9 @@ ProblemSpec problem(const SumSettings& settings) {
 void add_vector_sum(Suite& suite) {
   for (const std::size_t size : suite.sizes_or({256 * kibi, 4 * mebi, full_size})) {
     suite.add_pipelines(problem({size}), Coverage::every_schedule);
+    suite.add_tuned_pipeline(
+        std::make_shared<const ProblemSpec>(problem({.size = size, .opaque = true})),
+        Memory::staged);
   }
   for (const std::size_t size : suite.sizes_or({full_size})) {
     for (const std::uint32_t rounds : dial)

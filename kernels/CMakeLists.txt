@@ -2,6 +2,7 @@ add_library(streamlap_kernels STATIC
   box_filter/plain.cu box_filter/tuned.cu
   fdtd/fdtd.cu
   pixel_loss/on_chip.cu pixel_loss/stepwise.cu pixel_loss/thrust.cu pixel_loss/two_pass.cu
+  tone_map/tone_map.cu
   vector_sum/thrust.cu vector_sum/vector_sum.cu
   progress.cu)
 target_include_directories(streamlap_kernels PUBLIC "${PROJECT_SOURCE_DIR}")

@@ -13,7 +13,8 @@ Shape Fdtd::shape() const {
           .arrays = {{"fields and source", Role::carried,
                       (field_values() + settings_.steps) * sizeof(double)},
                      {"snapshots", Role::out, settings_.cells * sizeof(double)}},
-          .scratch_per_chunk = settings_.many_steps_a_launch ? field_values() * sizeof(double) : 0};
+          .scratch_per_chunk = settings_.many_steps_a_launch ? field_values() * sizeof(double) : 0,
+          .replayable = true};
 }
 
 void Fdtd::launch(const Chunk& chunk, cudaStream_t stream) const {

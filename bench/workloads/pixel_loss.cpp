@@ -41,7 +41,9 @@ Shape PixelLoss<T>::shape() const {
                          {"losses", Role::out, sizeof(T)}}};
   if (backward()) shape.arrays.push_back({"gradient", Role::out, sample_bytes});
   shape.waits_on_host = variant_ == LossVariant::stepwise || variant_ == LossVariant::thrust;
-  shape.mappable = !shape.waits_on_host;
+  shape.mappable = shape.replayable = !shape.waits_on_host;
+  shape.concurrent_launches = true;
+  shape.arrays[losses].number = std::is_same_v<T, float> ? Number::float32 : Number::float64;
   if (variant_ == LossVariant::stepwise) {
     shape.scratch_per_chunk = kernels::stepwise_scratch_bytes(inputs_.channels, inputs_.pixels());
   } else if (variant_ != LossVariant::thrust) {
@@ -49,6 +51,13 @@ Shape PixelLoss<T>::shape() const {
         kernels::fused_scratch_bytes_a_sample<T>(inputs_.channels, inputs_.pixels());
   }
   return shape;
+}
+
+// The others give the same bits for any chunks.
+template <class T>
+std::optional<Tolerance> PixelLoss<T>::tuning_tolerance() const {
+  if (variant_ != LossVariant::stepwise && variant_ != LossVariant::thrust) return std::nullopt;
+  return Tolerance{.relative = 10 * tolerance<T>};
 }
 
 template <class T>

@@ -29,6 +29,7 @@ class PixelLoss : public VerifiedWorkload {
       : variant_(variant), inputs_(inputs) {}
 
   [[nodiscard]] Shape shape() const override;
+  [[nodiscard]] std::optional<Tolerance> tuning_tolerance() const override;
   void launch(const Chunk& chunk, cudaStream_t stream) const override;
   void finish(const HostArrays& results) override;
   void fill(const HostArrays& inputs) const override;

@@ -14,7 +14,10 @@ Shape VectorSum::shape() const {
   return {.items = settings_.offset + settings_.size,
           .arrays = {{"a", Role::in, sizeof(Element)},
                      {"b", Role::in, sizeof(Element)},
-                     {"c", Role::out, sizeof(Element)}}};
+                     {"c", Role::out, sizeof(Element)}},
+          .mappable = !settings_.opaque,
+          .replayable = true,
+          .concurrent_launches = !settings_.opaque};
 }
 
 void VectorSum::launch(const Chunk& chunk, cudaStream_t stream) const {

@@ -13,6 +13,8 @@ struct SumSettings {
   bool thrust = false;
   // Unused elements before the arrays, which take them off their alignment.
   std::size_t offset = 0;
+  // As a library's kernel may be: it takes only device memory, and launches only in turn.
+  bool opaque = false;
 };
 
 class VectorSum : public VerifiedWorkload {

@@ -8,6 +8,7 @@
 #include "streamlap/case.hpp"
 #include "streamlap/options.hpp"
 #include "streamlap/plan.hpp"
+#include "streamlap/untyped_pipeline.hpp"
 #include "streamlap/verified_workload.hpp"
 
 namespace streamlap {
@@ -27,22 +28,23 @@ class Suite {
 
   explicit Suite(Workbench& bench) : bench_(&bench) {}
 
-  // Every schedule and the kernel alone, for a `VerifiedWorkload` that is constructed from its
-  // size. `--sizes` replaces `default_sizes`.
+  // Every schedule and the kernel alone, for what `make` gives at each size, such as a `Pipeline`'s
+  // `workload(size, parameters...)`. `make` must not use the GPU. `--sizes` replaces
+  // `default_sizes`.
+  void add_workload(const std::string& name, const std::vector<std::size_t>& default_sizes,
+                    const std::function<FunctionWorkload(std::size_t)>& make,
+                    const WorkloadCheck& check);
+
+  // The same for a `VerifiedWorkload` that is constructed from its size.
   template <class SizedWorkload>
   void add_workload(const std::string& name, const std::vector<std::size_t>& default_sizes) {
-    for (const std::size_t size : sizes_or(default_sizes)) {
-      const ProblemSpec problem{.workload = name, .variant = "plain", .size = size, .make = [size] {
-                                  return std::make_unique<SizedWorkload>(size);
-                                }};
-      add_pipelines(problem, Coverage::every_schedule);
-      add_kernel(problem);
-    }
+    add_sizes(name, default_sizes,
+              [](std::size_t size) { return std::make_unique<SizedWorkload>(size); });
   }
 
   // `pipeline` cases for a grid of schedules. `--streams`, `--chunks` and `--sweep` change it.
   void add_pipelines(const ProblemSpec& problem, Coverage coverage);
-  // One `pipeline` case. The flags give the spec its devices and memory limit.
+  // One `pipeline` case. The flags give the spec its devices and limits on memory.
   void add_pipeline(const SharedProblem& problem, PlanSpec spec);
   // A plan of the caller's own making, under a schedule name of their choice.
   void add_pipeline(const SharedProblem& problem, const std::string& schedule, Memory memory,
@@ -64,6 +66,10 @@ class Suite {
   [[nodiscard]] const std::vector<Case>& cases() const { return cases_; }
 
  private:
+  using SizedMaker = std::function<std::unique_ptr<VerifiedWorkload>(std::size_t)>;
+
+  void add_sizes(const std::string& name, const std::vector<std::size_t>& default_sizes,
+                 const SizedMaker& make);
   void add(PipelineCase pipeline);
 
   Workbench* bench_;

@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "streamlap/tune.hpp"
 #include "streamlap/verify.hpp"
 #include "streamlap/workload.hpp"
 
@@ -22,6 +24,18 @@ class VerifiedWorkload : public Workload {
 
   // For the row's `label`, such as which of several kernels ran. It is asked after the runs.
   [[nodiscard]] virtual std::string row_label() const { return ""; }
+
+  // How far the tuner lets a plan's outputs be from the serial plan's, as in `TuneOptions`. Without
+  // one, `auto` drops every plan that changes a bit.
+  [[nodiscard]] virtual std::optional<Tolerance> tuning_tolerance() const { return std::nullopt; }
+};
+
+// What makes a `VerifiedWorkload` of a `Pipeline`'s definition. The members are as described there.
+// In `results`, a packed array is as long as what was produced.
+struct WorkloadCheck {
+  std::function<void(const HostArrays& inputs)> fill;
+  std::function<void(const HostArrays& inputs, const HostArrays& results)> verify;
+  std::optional<Tolerance> tuning_tolerance;
 };
 
 // A workload at one size. `make` is also called to list cases, so it must not use the GPU.

@@ -42,6 +42,7 @@ struct Moves {
   unsigned count = 0;
   double gbps = 0;  // 0 for full speed
   Signal signal;
+  bool upload = false;  // only picks the kernel's name, by which a trace tells the direction
 };
 
 // Copies across the link with a few blocks, which go ahead of other kernels' waiting ones. The ends

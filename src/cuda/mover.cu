@@ -57,7 +57,7 @@ __device__ void move_aligned(const Move& move, Pace pace, std::size_t position) 
   }
 }
 
-__global__ void __launch_bounds__(threads) mover_kernel(const __grid_constant__ Moves moves) {
+__device__ __forceinline__ void move_all(const Moves& moves) {
   const Pace pace{moves.gbps > 0 ? 1 / static_cast<float>(moves.gbps) : 0, device_nanoseconds()};
   std::size_t position = 0;
   for (unsigned part = 0; part < moves.count; ++part) {
@@ -81,6 +81,17 @@ __global__ void __launch_bounds__(threads) mover_kernel(const __grid_constant__ 
       moves.signal.ticket;
 }
 
+// src/measure/intervals.cpp knows these by their names.
+__global__ void __launch_bounds__(threads) upload_kernel(const __grid_constant__ Moves moves) {
+  move_all(moves);
+}
+__global__ void __launch_bounds__(threads) download_kernel(const __grid_constant__ Moves moves) {
+  move_all(moves);
+}
+__global__ void __launch_bounds__(threads) flag_kernel(const __grid_constant__ Moves moves) {
+  move_all(moves);
+}
+
 int highest_priority() {
   int lowest = 0;
   int highest = 0;
@@ -101,7 +112,9 @@ void move_by_kernel(const Moves& moves, cudaStream_t stream) {
   launch.stream = stream;
   launch.attrs = &priority;
   launch.numAttrs = 1;
-  check(cudaLaunchKernelEx(&launch, mover_kernel, moves), "launching the kernel that moves data");
+  auto* const mover = moves.upload ? upload_kernel : download_kernel;
+  check(cudaLaunchKernelEx(&launch, moves.count == 0 ? flag_kernel : mover, moves),
+        "launching the kernel that moves data");
 }
 
 }  // namespace streamlap

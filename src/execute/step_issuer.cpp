@@ -78,7 +78,7 @@ void StepIssuer::copy(const Step& step) const {
 }
 
 void StepIssuer::move(const Step& step, Signal signal) const {
-  Moves moves{.gbps = step.gbps};
+  Moves moves{.gbps = step.gbps, .upload = step.kind == StepKind::upload};
   for (const auto& [from, to] : step.transfers) {
     if (moves.count == Moves::most) {
       move_by_kernel(moves, stream_of(step));

@@ -44,7 +44,8 @@ std::optional<Microseconds> concurrent_kernels_time(Problem& problem, std::size_
   StepIssuer issuer(problem.workload(), plan, resources, problem.arrays(Memory::pinned));
   const auto issue_all_but_copies = [&] {
     for (const Step& step : plan.steps) {
-      if (step.kind != StepKind::upload && step.kind != StepKind::download) issuer.issue(step);
+      const bool copies = step.kind == StepKind::upload || step.kind == StepKind::download;
+      if (!copies && !step.lane.on_host) issuer.issue(step);
     }
   };
   for (const Step& step : plan.steps) {
@@ -54,12 +55,14 @@ std::optional<Microseconds> concurrent_kernels_time(Problem& problem, std::size_
   return after_warm_up([&] { return time_between_events(resources, issue_all_but_copies); });
 }
 
-Microseconds serial_time(Problem& problem, Memory memory, std::size_t device_memory) {
+Microseconds serial_time(Problem& problem, Memory memory, std::size_t device_memory,
+                         std::size_t pinned_memory) {
   const NvtxRange range("serial baseline");
   if (starts_pinned(memory)) memory = Memory::pinned;
-  PipelineRun serial(
-      problem, memory,
-      make_plan(problem.shape(), {.memory = memory, .device_memory = device_memory}));
+  PipelineRun serial(problem, memory,
+                     make_plan(problem.shape(), {.memory = memory,
+                                                 .device_memory = device_memory,
+                                                 .pinned_memory = pinned_memory}));
   return after_warm_up([&] { return serial.time(); });
 }
 

@@ -15,6 +15,7 @@ Microseconds kernel_alone_time(Problem& problem, std::size_t device_memory);
 std::optional<Microseconds> concurrent_kernels_time(Problem& problem, std::size_t device_memory);
 
 // One stream and one chunk. Mapped memory is pinned memory, and its serial case copies it.
-Microseconds serial_time(Problem& problem, Memory memory, std::size_t device_memory);
+Microseconds serial_time(Problem& problem, Memory memory, std::size_t device_memory,
+                         std::size_t pinned_memory = default_pinned_memory);
 
 }  // namespace streamlap

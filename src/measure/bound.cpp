@@ -1,6 +1,7 @@
 #include "streamlap/detail/measure/bound.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "streamlap/detail/cuda/kernels.hpp"
@@ -28,15 +29,18 @@ Microseconds lower_median(std::vector<Microseconds> samples) {
 
 }  // namespace
 
-Bound::Bound(const LinkFloor& floor, Microseconds kernels)
-    : floor_(&floor),
-      kernels_(kernels),
-      ways_{Way{up, false}, Way{up, true}, Way{down, false}, Way{down, true}} {
+Bound::Bound(const LinkFloor& floor, Microseconds kernels) : floor_(&floor), kernels_(kernels) {
+  for (const auto direction : {up, down}) {
+    if (floor.copies(direction).empty()) continue;
+    for (const Means means : {Means::engine, Means::wide_kernel, Means::mover})
+      ways_.push_back({direction, means});
+  }
   // Loading a kernel behind the gate could deadlock.
   kernel_copy(nullptr, nullptr, 0, stream_.get());
+  for (const bool upload : {true, false})
+    move_by_kernel({.count = 1, .upload = upload}, stream_.get());
   stream_.synchronize();
   for (Way& way : ways_) {
-    if (floor.copies(way.direction).empty()) continue;
     way.time = time_of(way);
     if (way.time < steady_length) way.time = std::min({way.time, time_of(way), time_of(way)});
   }
@@ -46,7 +50,6 @@ void Bound::sample() {
   if (++calls_ > calls_all_sampled && calls_ % later_stride != 0) return;
   for (std::size_t tried = 0; tried < ways_.size(); ++tried) {
     Way& way = ways_.at(turn_++ % ways_.size());
-    if (floor_->copies(way.direction).empty()) continue;
     if (best_of(way.direction) >= contending_share * longest())
       return way.samples.push_back(time_of(way));
   }
@@ -64,8 +67,11 @@ Microseconds Bound::time_of(const Way& way) {
   const NvtxRange range("bound");
   return gate_.time(stream_.get(), [&] {
     for (const auto& [to, from, bytes] : floor_->copies(way.direction)) {
-      if (way.by_kernel) {
+      if (way.means == Means::wide_kernel) {
         kernel_copy(to, from, bytes, stream_.get());
+      } else if (way.means == Means::mover) {
+        const Move move{static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes};
+        move_by_kernel({.parts = {move}, .count = 1, .upload = way.direction == up}, stream_.get());
       } else {
         copy_async(to, from, bytes, cudaMemcpyDefault, stream_.get());
       }
@@ -74,8 +80,11 @@ Microseconds Bound::time_of(const Way& way) {
 }
 
 Microseconds Bound::best_of(LinkFloor::Direction direction) const {
-  const std::size_t first = direction == up ? 0 : 2;
-  return std::min(ways_.at(first).time, ways_.at(first + 1).time);
+  std::optional<Microseconds> best;
+  for (const Way& way : ways_) {
+    if (way.direction == direction) best = std::min(way.time, best.value_or(way.time));
+  }
+  return best.value_or(Microseconds::zero());
 }
 
 Microseconds Bound::longest() const { return std::max({best_of(up), best_of(down), kernels_}); }

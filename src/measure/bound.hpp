@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <cstdint>
 #include <vector>
 
 #include "streamlap/detail/measure/gate.hpp"
@@ -13,19 +13,22 @@ namespace streamlap {
 // events, since a plan can launch and wait more cheaply than a copy call does.
 class Bound {
  public:
-  // It uses the floor's buffers, and times each direction both ways.
+  // It uses the floor's buffers, and times each direction in every way.
   Bound(const LinkFloor& floor, Microseconds kernels);
 
-  // Call it before each timed iteration. The directions that can decide the bound, and their two
+  // Call it before each timed iteration. The directions that can decide the bound, and their
   // ways, take turns.
   void sample();
   // From the samples since the last call, and from older ones for a way that has had no turn.
   Microseconds take();
 
  private:
+  // The plans' own mover is among them, so that no plan has a way which the bound lacks.
+  enum class Means : std::uint8_t { engine, wide_kernel, mover };
+
   struct Way {
     LinkFloor::Direction direction{};
-    bool by_kernel = false;
+    Means means = Means::engine;
     Microseconds time{};
     std::vector<Microseconds> samples;
   };
@@ -38,7 +41,7 @@ class Bound {
   Microseconds kernels_;
   Stream stream_{"bound"};
   Gate gate_;
-  std::array<Way, 4> ways_;
+  std::vector<Way> ways_;
   std::size_t turn_ = 0;
   std::size_t calls_ = 0;
 };

@@ -1,7 +1,10 @@
 #include "streamlap/detail/measure/grid.hpp"
 
 #include <algorithm>
+#include <bit>
 
+#include "streamlap/detail/model/rules_of_thumb.hpp"
+#include "streamlap/detail/plan/schedules.hpp"
 #include "streamlap/units.hpp"
 
 namespace streamlap {
@@ -13,6 +16,20 @@ using enum Memory;
 
 constexpr std::size_t staging_threads = 16;
 constexpr std::size_t staged_chunk_bytes = 2 * mebi;
+constexpr std::size_t usual_streams = 4;
+constexpr std::size_t least_table_chunks = 4;
+constexpr std::size_t least_table_chunk_bytes = 4 * mebi;
+
+// Their pieces or slots have to suit the cores and their caches, which no fixed count does.
+std::vector<Schedule> staged_by_rule(const Shape& shape) {
+  std::vector<Schedule> schedules;
+  for (const ScheduleRow& row : schedule_table()) {
+    const bool by_rule = row.maps || row.streams == StreamUse::by_thread;
+    if (by_rule && unsuitable(shape, {row.schedule, staged}).empty())
+      schedules.push_back(row.schedule);
+  }
+  return schedules;
+}
 
 struct GridBuilder {
   const Shape* shape;
@@ -33,8 +50,22 @@ struct GridBuilder {
   }
 
   void add_engine_schedules(const Counts& chunks) {
-    for (const Schedule schedule : {engines, taper, graph})
-      add(schedule, pinned, {engine_streams}, chunks);
+    for (const ScheduleRow& row : schedule_table()) {
+      if (row.streams == StreamUse::by_stage) add(row.schedule, pinned, {engine_streams}, chunks);
+    }
+  }
+
+  // Too many chunks for a small problem would only show the cost of a call.
+  void add_from_table() {
+    const std::size_t most =
+        std::max(least_table_chunks,
+                 std::bit_floor((bytes_up(*shape) + bytes_down(*shape)) / least_table_chunk_bytes));
+    for (const ScheduleRow& row : schedule_table()) {
+      const std::size_t streams =
+          row.streams == StreamUse::by_stage ? engine_streams : usual_streams;
+      for (const std::size_t chunks : row.suite_chunks)
+        add({row.schedule, row.memories.front(), streams, std::min(chunks, most)});
+    }
   }
 
   void add_ordinary_memory(const Counts& streams, const Counts& chunks) {
@@ -57,6 +88,8 @@ void add_as_asked(GridBuilder& grid, const Options& options) {
   grid.add_engine_schedules(options.chunks.empty() ? streams : options.chunks);
   grid.add_ordinary_memory(streams, options.chunks);
   grid.add(depth, staged, streams, options.chunks);
+  for (const Schedule schedule : staged_by_rule(*grid.shape))
+    grid.add(schedule, staged, streams, options.chunks);
 }
 
 void add_full(GridBuilder& grid) {
@@ -77,10 +110,11 @@ void add_every_schedule(GridBuilder& grid) {
   grid.add(depth, pinned, {2, 4, 8});
   grid.add(depth, pinned, {4}, {16});
   grid.add(breadth, pinned, {4});
-  grid.add_engine_schedules({8});
+  for (const Schedule schedule : {engines, taper, graph})
+    grid.add(schedule, pinned, {engine_streams}, {8});
+  grid.add_from_table();
   grid.add(serial, pageable, {1});
   grid.add(engines, registered, {engine_streams}, {4});
-  grid.add_staged({staging_threads});
 }
 
 void add_rest_of_every_schedule(GridBuilder& grid) {
@@ -89,6 +123,7 @@ void add_rest_of_every_schedule(GridBuilder& grid) {
   grid.add(breadth, pinned, {2, 4, 8, 16, 32});
   grid.add_engine_schedules({4});
   grid.add_ordinary_memory({4}, {});
+  grid.add_staged({staging_threads});
 }
 
 }  // namespace
@@ -113,6 +148,7 @@ Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options
   Grid result{grid.specs};
   if (wide || coverage == Coverage::brief_and_auto) result.tuned.push_back(pinned);
   if (wide) result.tuned.push_back(staged);
+  if (wide && !as_asked) result.staged = staged_by_rule(shape);
   if (!wide) {
     grid.add(depth, pinned, {4}, {4, 32});
   } else if (!by_flags) {
@@ -128,10 +164,28 @@ std::vector<PlanSpec> rival_specs(const Shape& shape, const Options& options) {
   grid.add(engines, pinned, {engine_streams}, {32});
   grid.add(taper, pinned, {engine_streams}, {4, 16});
   grid.add({.schedule = zero_copy, .memory = mapped, .replay = true});
-  std::erase_if(grid.specs, [](const PlanSpec& spec) { return !starts_pinned(spec.memory); });
+  std::erase_if(grid.specs, [&](const PlanSpec& spec) {
+    const bool replays = spec.replay || row_of(spec.schedule).replays;
+    return !starts_pinned(spec.memory) || (replays && !shape.replayable);
+  });
   return grid.specs;
 }
 
-int means_of_crossing(const PlanSpec& spec) { return spec.memory == mapped ? 1 : 0; }
+PlanSpec usual_staged_spec(Schedule schedule, const Shape& shape, const PlanSpec& limits,
+                           std::size_t cores) {
+  PlanSpec spec = (row_of(schedule).maps ? mapped_slots_spec : pieces_spec)(shape, limits, cores);
+  spec.schedule = schedule;
+  return spec;
+}
+
+bool paces_downloads(const PlanSpec& spec) {
+  return starts_pinned(spec.memory) && row_of(spec.schedule).downloads == Mover::kernel;
+}
+
+int means_of_crossing(const PlanSpec& spec) {
+  const ScheduleRow& row = row_of(spec.schedule);
+  if (row.maps) return -1;
+  return (row.uploads == Mover::kernel ? 1 : 0) + (row.downloads == Mover::kernel ? 2 : 0);
+}
 
 }  // namespace streamlap

@@ -4,6 +4,8 @@
 #include <initializer_list>
 #include <utility>
 
+#include "streamlap/detail/plan/schedules.hpp"
+
 namespace streamlap {
 namespace {
 
@@ -35,6 +37,21 @@ std::optional<double> share(std::uint64_t part, std::uint64_t whole) {
 
 }  // namespace
 
+Trace with_movers_as_copies(Trace trace) {
+  const auto is = [](const Activity& activity, const std::string& kernel) {
+    return activity.name.ends_with("::" + kernel + "(streamlap::Moves)");
+  };
+  std::erase_if(trace, [&](const Activity& activity) { return is(activity, "flag_kernel"); });
+  for (Activity& activity : trace) {
+    const bool up = is(activity, "upload_kernel");
+    if (!up && !is(activity, "download_kernel")) continue;
+    activity.kind = up ? ActivityKind::h2d : ActivityKind::d2h;
+    activity.name = up ? "Memcpy HtoD (Pinned -> Device) by a kernel"
+                       : "Memcpy DtoH (Device -> Pinned) by a kernel";
+  }
+  return trace;
+}
+
 Overlap overlap_of(std::span<const Activity> trace) {
   using enum ActivityKind;
   const std::uint64_t up = union_ns(trace, {h2d});
@@ -49,6 +66,23 @@ Overlap overlap_of(std::span<const Activity> trace) {
           .copy_compute = from_ns(both),
           .compute_overlap = share(both, std::min(kernels, copies)),
           .overlap = share(sum - all, sum - std::max({up, kernels, down}))};
+}
+
+std::string_view limit_of(const Plan& plan, const Overlap& traced, const Floors& floors,
+                          Microseconds time) {
+  const bool from_pinned = starts_pinned(plan.spec.memory);
+  BusyTimes busy = traced.busy;
+  if (row_of(plan.spec.schedule).maps && floors.link > floors.kernel) {
+    // A kernel on host memory is also the copy, and spends its time waiting for the link.
+    Microseconds& longer = bytes_up(plan.shape) >= bytes_down(plan.shape) ? busy.h2d : busy.d2h;
+    longer += std::exchange(busy.kernel, floors.kernel);
+  }
+  if (!from_pinned && plan.workers > 1) {
+    // Among many threads' small pieces one is nearly always under way, also on a link half idle.
+    busy.h2d = std::min(busy.h2d, floors.link);
+    busy.d2h = std::min(busy.d2h, floors.link);
+  }
+  return limit_of(busy, time, !from_pinned || plan.shape.waits_on_host, traced.busy_union);
 }
 
 }  // namespace streamlap

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "streamlap/detail/model/limit.hpp"
+#include "streamlap/plan.hpp"
 
 namespace streamlap {
 
@@ -38,6 +39,9 @@ struct Activity {
 
 using Trace = std::vector<Activity>;
 
+// Our kernels that move data become the copies that they are, and those that only raise a flag go.
+Trace with_movers_as_copies(Trace trace);
+
 // As docs/method.md defines them.
 struct Overlap {
   BusyTimes busy;
@@ -48,5 +52,15 @@ struct Overlap {
 };
 
 Overlap overlap_of(std::span<const Activity> trace);
+
+// What a pipeline's parts take alone.
+struct Floors {
+  Microseconds link{};
+  Microseconds kernel{};
+};
+
+// The `limit` of a plan that was traced so, and that takes `time`.
+std::string_view limit_of(const Plan& plan, const Overlap& traced, const Floors& floors,
+                          Microseconds time);
 
 }  // namespace streamlap

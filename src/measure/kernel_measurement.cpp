@@ -64,6 +64,8 @@ class KernelMeasurement : public Measurement {
     const NvtxRange range("verification");
     issue(StepKind::download);
     synchronize_stream(stream());
+    issuer_.arrays().begin_run();
+    issue(StepKind::collect);
     problem_->workload().finish(issuer_.results());
     problem_->verify(issuer_.results());
 

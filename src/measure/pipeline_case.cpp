@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <thread>
 
 #include <sys/mman.h>
 
@@ -17,8 +18,29 @@ constexpr Microseconds delay_a_pass = std::chrono::milliseconds(20);
 constexpr Microseconds longest_delay = std::chrono::milliseconds(2);
 constexpr Microseconds shortest_delay{50};
 
-void run_and_verify(Problem& problem, Memory memory, Plan plan, ExecutorOptions options) {
-  PipelineRun run(problem, memory, std::move(plan), std::move(options));
+// The workload with its launches in turn, whatever its shape allows.
+class OneLaunchAtATime : public Workload {
+ public:
+  explicit OneLaunchAtATime(Workload& workload) : workload_(&workload) {}
+
+  [[nodiscard]] Shape shape() const override {
+    Shape shape = workload_->shape();
+    shape.concurrent_launches = false;
+    return shape;
+  }
+  void launch(const Chunk& chunk, cudaStream_t stream) const override {
+    workload_->launch(chunk, stream);
+  }
+  [[nodiscard]] std::shared_ptr<void> make_stream_state(const StreamInfo& info) const override {
+    return workload_->make_stream_state(info);
+  }
+  void finish(const HostArrays& results) override { workload_->finish(results); }
+
+ private:
+  Workload* workload_;
+};
+
+void run_and_verify(PipelineRun run) {
   // The first run loads kernels and captures graphs, which serialises it.
   run.time();
   run.poison();
@@ -27,13 +49,17 @@ void run_and_verify(Problem& problem, Memory memory, Plan plan, ExecutorOptions 
   run.verify();
 }
 
-// Holding back one kind of step lets any step that is not ordered after it overtake. The first is
-// held longest, so that a plan of many steps is tested in bounded time.
+// Holding back one kind of step lets any step that is not ordered after it overtake. The first
+// chunk's is held longest, so that a plan of many steps is tested in bounded time.
 auto delay_before(StepKind kind, const Plan& plan) {
-  const auto share = delay_a_pass / static_cast<double>(plan.chunks.size());
-  const Microseconds delay = std::clamp(share, shortest_delay, longest_delay);
-  return [kind, delay](const Step& step, cudaStream_t stream) {
-    if (step.kind == kind) spin(step.chunk == 0 ? longest_delay : delay, stream);
+  const auto steps = std::ranges::count(plan.steps, kind, &Step::kind);
+  const Microseconds usual =
+      std::clamp(delay_a_pass / static_cast<double>(steps), shortest_delay, longest_delay);
+  return [kind, usual](const Step& step, cudaStream_t stream) {
+    if (step.kind != kind) return;
+    const Microseconds delay = step.chunk == 0 ? longest_delay : usual;
+    if (step.lane.on_host) return std::this_thread::sleep_for(delay);
+    spin(delay, stream);
   };
 }
 
@@ -48,7 +74,7 @@ std::shared_ptr<std::optional<PlanSpec>> spec_shared_with_children() {
 
 }  // namespace
 
-Plan PipelineCase::plan(Workbench& bench) const {
+Plan PipelineCase::plan(Workbench& bench, TuneReport* report) const {
   if (planner) {
     Plan made = planner(problem->make()->shape());
     require_device_memory(made.arena_bytes);
@@ -58,22 +84,31 @@ Plan PipelineCase::plan(Workbench& bench) const {
   const Options& options = bench.options();
   live.restore(memory);
   return tune_in_place(live.workload(), live.arrays(memory), memory,
-                       {bench.profile(), options.devices, options.device_memory});
+                       {.profile = bench.profile(),
+                        .devices = options.devices,
+                        .device_memory = options.device_memory,
+                        .pinned_memory = options.pinned_memory,
+                        .tolerance = live.workload().tuning_tolerance(),
+                        .report = report});
 }
 
 void rerun_pipeline(const PipelineCase& pipeline, Workbench& bench, RacePass pass) {
   Plan plan = pipeline.plan(bench);
   Problem& problem = bench.problem(pipeline.problem);
   const std::vector<int>& devices = bench.options().devices;
-  if (pass == RacePass::normal) return run_and_verify(problem, pipeline.memory, plan, {devices});
+  if (pass == RacePass::normal) return run_and_verify({problem, pipeline.memory, plan, {devices}});
   if (pass == RacePass::serialised) {
-    // The variable is only documented to block launches, so copies are waited for here.
+    OneLaunchAtATime workload(problem.workload());
+    plan.shape.concurrent_launches = false;
     plan.spec.replay = false;
-    return run_and_verify(problem, pipeline.memory, plan,
-                          {devices, [](const Step&, cudaStream_t) { synchronize_device(); }});
+    // The variable is only documented to block launches, so copies are waited for here.
+    const auto wait = [](const Step&, cudaStream_t) { synchronize_device(); };
+    return run_and_verify({problem, workload, pipeline.memory, plan, {devices, wait}});
   }
-  for (const StepKind kind : {StepKind::upload, StepKind::compute, StepKind::download}) {
-    run_and_verify(problem, pipeline.memory, plan, {devices, delay_before(kind, plan)});
+  using enum StepKind;
+  for (const StepKind kind : {upload, compute, download, host_copy, collect}) {
+    if (std::ranges::count(plan.steps, kind, &Step::kind) != 0)
+      run_and_verify({problem, pipeline.memory, plan, {devices, delay_before(kind, plan)}});
   }
 }
 

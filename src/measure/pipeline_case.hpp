@@ -18,7 +18,8 @@ struct PipelineCase {
   // Gets the pass from which the busy times come.
   std::function<void(const Trace&)> keep_trace;
 
-  [[nodiscard]] Plan plan(Workbench& bench) const;
+  // `report` is filled in if the plan is tuned.
+  [[nodiscard]] Plan plan(Workbench& bench, TuneReport* report = nullptr) const;
 };
 
 std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Workbench& bench);

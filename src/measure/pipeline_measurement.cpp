@@ -17,7 +17,9 @@ namespace streamlap {
 namespace {
 
 // A run longer than this is measured once in each pass, and a shorter one three times.
-constexpr Microseconds long_run = std::chrono::milliseconds(20);
+constexpr Microseconds long_run = std::chrono::milliseconds(10);
+// In a longer run, what the set-up has left cold does not show.
+constexpr Microseconds warm_below = std::chrono::milliseconds(20);
 constexpr Microseconds rivals_budget = std::chrono::milliseconds(300);
 constexpr double more_in_full_sweep = 4;
 
@@ -75,8 +77,7 @@ class PipelineMeasurement : public Measurement {
     figures.bytes_per_second = per_second(bytes_up(plan.shape) + bytes_down(plan.shape), mean);
     figures.items_per_second = per_second(size_, mean);
     if (const std::optional<Overlap>& traced = survey_.overlap) {
-      const bool host_dominates = !starts_pinned(plan.spec.memory) || plan.shape.waits_on_host;
-      figures.limit = limit_of(traced->busy, mean, host_dominates, traced->busy_union);
+      figures.limit = limit_of(plan, *traced, {link_floor, survey_.kernel_alone}, mean);
     }
     add_to_label(figures, problem_->workload().row_label());
     return figures;
@@ -92,18 +93,20 @@ class PipelineMeasurement : public Measurement {
   RunningMean link_floor_;
 };
 
-Figures describe_plan(const Plan& plan, bool tuned) {
+Figures describe_plan(const Plan& plan, const PipelineCase& pipeline, const TuneReport& tuning) {
   const auto number = [](std::size_t value) { return static_cast<double>(value); };
   Figures figures{.streams = number(plan.spec.streams),
                   .chunks = number(plan.spec.chunks),
                   .bytes_h2d = number(bytes_up(plan.shape)),
                   .bytes_d2h = number(bytes_down(plan.shape))};
-  if (tuned) {
+  if (!pipeline.id.streams || plan.spec.download_gbps > 0) {
     add_to_label(figures, describe(plan.spec));
   } else if (const std::size_t limit = connection_limit(std::getenv); plan.spec.streams > limit) {
     add_to_label(figures, fmt::format("streams share {} connections", limit));
   }
   if (plan.shape.waits_on_host) add_to_label(figures, "host waits");
+  if (std::ranges::any_of(tuning.trials, &Trial::wrong))
+    figures.warnings.emplace_back("the tuner dropped plans whose output was not the serial plan's");
   return figures;
 }
 
@@ -116,7 +119,7 @@ void add_baselines(Survey& survey, const Plan& plan, Problem& problem, Memory me
   // `versus` reads none of the rest, and a shorter set-up gives it more pairs of processes.
   if (bench.options().take_turns) return;
   if (plan.spec.schedule != Schedule::serial)
-    survey.serial = serial_time(problem, memory, device_memory);
+    survey.serial = serial_time(problem, memory, device_memory, bench.options().pinned_memory);
 
   const MachineProfile& profile = bench.profile();
   if (const auto predicted = predict(plan, profile, survey.kernel_alone)) {
@@ -157,12 +160,12 @@ void add_traced_pass(Survey& survey, PipelineRun& run, std::size_t passes,
   if (pipeline.keep_trace) pipeline.keep_trace(trace);
 }
 
-std::optional<double> against_the_grid(PipelineRun& own, Problem& problem, const Options& options) {
+std::optional<double> against_the_grid(PipelineRun& own, Problem& problem, Workbench& bench) {
   const NvtxRange range("against the best");
+  const Options& options = bench.options();
   std::vector<Rival> rivals;
   for (PlanSpec spec : rival_specs(problem.shape(), options)) {
-    spec.devices = options.devices.size();
-    spec.device_memory = options.device_memory;
+    spec = bench.with_pace(bench.within_limits(spec), problem.shape());
     const auto set_up = [spec, &problem, &options] {
       const auto run = std::make_shared<PipelineRun>(
           problem, spec.memory, make_plan(problem.shape(), spec), ExecutorOptions{options.devices});
@@ -178,20 +181,22 @@ std::optional<double> against_the_grid(PipelineRun& own, Problem& problem, const
 
 std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Workbench& bench) {
   bench.release_cold_timer();
-  const Plan plan = pipeline.plan(bench);
+  TuneReport tuning;
+  const Plan plan = pipeline.plan(bench, &tuning);
   check_plan(plan);
   Problem& problem = bench.problem(pipeline.problem);
-  Survey survey{describe_plan(plan, !pipeline.planner)};
+  Survey survey{describe_plan(plan, pipeline, tuning)};
   add_baselines(survey, plan, problem, pipeline.memory, bench);
 
   const NvtxRange range("warm-up");
   auto run = std::make_unique<PipelineRun>(problem, pipeline.memory, plan,
                                            ExecutorOptions{bench.options().devices});
-  const std::size_t passes = run->time() < long_run ? 3 : 1;
+  const Microseconds length = run->time();
+  const std::size_t passes = length < long_run ? 3 : 1;
   add_event_time(survey, *run, passes);
   add_traced_pass(survey, *run, passes, pipeline, bench);
   if (!pipeline.planner && starts_pinned(pipeline.memory) && !bench.options().take_turns)
-    survey.figures.against_best = against_the_grid(*run, problem, bench.options());
+    survey.figures.against_best = against_the_grid(*run, problem, bench);
 
   auto floor = std::make_unique<LinkFloor>(problem.uploads(), problem.downloads(),
                                            bench.options().device_memory);
@@ -199,7 +204,7 @@ std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Work
   auto bound =
       plan.spec.devices == 1 ? std::make_unique<Bound>(*floor, survey.least_kernel_time) : nullptr;
   static_cast<void>(floor->sample());
-  if (passes > 1) run->time();
+  if (length < warm_below) run->time();
   return std::make_unique<PipelineMeasurement>(pipeline, problem, std::move(run), std::move(floor),
                                                std::move(bound), std::move(survey));
 }

@@ -24,10 +24,14 @@ inline Microseconds time_between_events(const Resources& resources, const Enqueu
 class PipelineRun {
  public:
   PipelineRun(Problem& problem, Memory memory, Plan plan, ExecutorOptions options = {})
+      : PipelineRun(problem, problem.workload(), memory, std::move(plan), std::move(options)) {}
+  // With a stand-in for the problem's workload.
+  PipelineRun(Problem& problem, Workload& workload, Memory memory, Plan plan,
+              ExecutorOptions options)
       : problem_(&problem),
         memory_(memory),
         arrays_(problem.arrays(memory)),
-        executor_(problem.workload(), std::move(plan), std::move(options)) {}
+        executor_(workload, std::move(plan), std::move(options)) {}
 
   [[nodiscard]] const Plan& plan() const { return executor_.plan(); }
 

@@ -22,8 +22,8 @@ Problem::Problem(std::unique_ptr<VerifiedWorkload> workload, std::span<std::byte
       pinned_(pinned),
       starts_(shape_.arrays.size()) {
   std::size_t next = 0;
-  for (const Role role :
-       {Role::in, Role::shared, Role::carried, Role::in_out, Role::out, Role::partial}) {
+  for (const Role role : {Role::in, Role::shared, Role::carried, Role::in_out, Role::out,
+                          Role::partial, Role::packed}) {
     if (role == Role::in_out) downloads_start_ = next;
     for (std::size_t index = 0; index < starts_.size(); ++index) {
       if (shape_.arrays[index].role != role) continue;
@@ -71,7 +71,9 @@ void Problem::restore(Memory memory) {
 
 void Problem::poison(Memory memory, const Resources& resources) {
   for (std::size_t index = 0; index < starts_.size(); ++index) {
-    if (shape_.arrays[index].role == Role::out) parallel_fill(array_in(memory, index), poison_byte);
+    const Role role = shape_.arrays[index].role;
+    if (role == Role::out || role == Role::packed)
+      parallel_fill(array_in(memory, index), poison_byte);
   }
   for (const auto& buffer : resources.staging) parallel_fill(buffer, poison_byte);
   for (const auto& buffer : resources.partials) parallel_fill(buffer, poison_byte);

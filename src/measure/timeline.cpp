@@ -31,7 +31,7 @@ std::string chrome_trace(const Trace& trace, const std::string& case_name) {
   std::set<std::pair<unsigned, unsigned>> tracks;
   for (const Activity& activity : trace) {
     Json arguments{{"device", activity.device}, {"stream", activity.stream}};
-    if (activity.kind != ActivityKind::kernel) arguments["bytes"] = activity.bytes;
+    if (activity.bytes != 0) arguments["bytes"] = activity.bytes;
     events.push_back({{"ph", "X"},
                       {"cat", category_of(activity.kind)},
                       {"name", activity.name},

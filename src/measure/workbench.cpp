@@ -7,7 +7,9 @@
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/measure/distortions.hpp"
+#include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/measure/tracer.hpp"
+#include "streamlap/detail/model/candidates.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/tune.hpp"
@@ -67,7 +69,10 @@ bool Workbench::usable() {
 std::string Workbench::calibration_json() { return to_json(profile()); }
 
 const MachineProfile& Workbench::profile() {
-  if (!profile_) profile_ = calibrate();
+  // A smaller ring would skip every case for want of a calibration.
+  constexpr std::size_t least_memory = 16 * mebi;
+  const std::size_t limit = options_.device_memory;
+  if (!profile_) profile_ = calibrate(limit == 0 ? 0 : std::max(limit, least_memory));
   return *profile_;
 }
 
@@ -100,13 +105,27 @@ std::size_t Workbench::device_memory_limit() const {
   return device_memory_or_most(options_.device_memory);
 }
 
+PlanSpec Workbench::within_limits(PlanSpec spec) const {
+  spec.devices = options_.devices.size();
+  spec.device_memory = options_.device_memory;
+  spec.pinned_memory = options_.pinned_memory;
+  return spec;
+}
+
+PlanSpec Workbench::with_pace(PlanSpec spec, const Shape& shape) {
+  if (paces_downloads(spec)) spec.download_gbps = matching_pace(shape, profile());
+  return spec;
+}
+
 std::vector<Trace> Workbench::trace(std::size_t passes, const std::function<void()>& work) const
     try {
   if (!options_.trace) throw TracingUnavailable("--no-trace was given");
   if (const auto profiler = attached_profiler(std::getenv))
     throw TracingUnavailable(*profiler + " holds CUPTI");
   const NvtxRange range("traced pass");
-  return trace_passes(passes, work);
+  std::vector<Trace> traces = trace_passes(passes, work);
+  for (Trace& trace : traces) trace = with_movers_as_copies(std::move(trace));
+  return traces;
 } catch (const TracingUnavailable& reason) {
   warn(fmt::format("the busy, overlap, limit and kernel resource cells stay empty: {}",
                    reason.what()));

@@ -42,6 +42,11 @@ class Workbench : public Machine {
   // `--device-memory`, or else most of what is free.
   [[nodiscard]] std::size_t device_memory_limit() const;
 
+  // With the devices and the limits on memory that the flags give.
+  [[nodiscard]] PlanSpec within_limits(PlanSpec spec) const;
+  // With the pace that suits this machine, if kernels download pinned arrays.
+  PlanSpec with_pace(PlanSpec spec, const Shape& shape);
+
   // As `trace_passes`. Where that cannot be done, it warns once and returns none.
   std::vector<Trace> trace(std::size_t passes, const std::function<void()>& work) const;
 

@@ -50,30 +50,95 @@ CaseId id_of(const char* family, const ProblemSpec& problem, std::string_view sc
       problem.dtype, problem.size,     problem.axes};
 }
 
+CaseId id_of(const ProblemSpec& problem, const PlanSpec& spec) {
+  CaseId id = id_of("pipeline", problem, name_of(spec.schedule), name_of(spec.memory));
+  id.streams = spec.streams;
+  id.chunks = spec.chunks;
+  return id;
+}
+
+class CheckedWorkload : public VerifiedWorkload {
+ public:
+  CheckedWorkload(FunctionWorkload work, WorkloadCheck check)
+      : work_(std::move(work)), check_(std::move(check)) {}
+
+  [[nodiscard]] Shape shape() const override { return work_.shape(); }
+  void launch(const Chunk& chunk, cudaStream_t stream) const override {
+    work_.launch(chunk, stream);
+  }
+  [[nodiscard]] std::shared_ptr<void> make_stream_state(const StreamInfo& info) const override {
+    return work_.make_stream_state(info);
+  }
+  void fill(const HostArrays& inputs) const override { check_.fill(inputs); }
+  void verify(const HostArrays& inputs, const HostArrays& results) const override {
+    check_.verify(inputs, results);
+  }
+  [[nodiscard]] std::optional<Tolerance> tuning_tolerance() const override {
+    return check_.tuning_tolerance;
+  }
+
+ private:
+  FunctionWorkload work_;
+  WorkloadCheck check_;
+};
+
 }  // namespace
 
 const Options& Suite::options() const { return bench_->options(); }
+
+void Suite::add_workload(const std::string& name, const std::vector<std::size_t>& default_sizes,
+                         const std::function<FunctionWorkload(std::size_t)>& make,
+                         const WorkloadCheck& check) {
+  if (!make || !check.fill || !check.verify) {
+    throw std::invalid_argument(
+        fmt::format("workload '{}' needs a definition, a `fill` and a `verify`", name));
+  }
+  add_sizes(name, default_sizes, [make, check](std::size_t size) {
+    return std::make_unique<CheckedWorkload>(make(size), check);
+  });
+}
+
+void Suite::add_sizes(const std::string& name, const std::vector<std::size_t>& default_sizes,
+                      const SizedMaker& make) {
+  for (const std::size_t size : sizes_or(default_sizes)) {
+    const ProblemSpec problem{
+        .workload = name, .variant = "plain", .size = size, .make = [make, size] {
+          return make(size);
+        }};
+    add_pipelines(problem, Coverage::every_schedule);
+    add_kernel(problem);
+  }
+}
 
 void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
   const auto shared = std::make_shared<const ProblemSpec>(problem);
   shaped_problem_ = shared;
   shape_ = problem.make()->shape();
   const Grid grid = pipeline_grid(shape_, coverage, options());
-  for (const PlanSpec& spec : grid.specs) add_pipeline(shared, spec);
+  const auto add_paced = [&](const PlanSpec& spec) {
+    add(PipelineCase{id_of(problem, spec), shared, spec.memory,
+                     [spec, bench = bench_](const Shape& shape) {
+                       return make_plan(shape, bench->with_pace(bench->within_limits(spec), shape));
+                     }});
+  };
+  std::ranges::for_each(grid.specs, add_paced);
   for (const PlanSpec& spec : grid.on_request) {
-    add_pipeline(shared, spec);
+    add_paced(spec);
     cases_.back().on_request = true;
+  }
+  for (const Schedule schedule : grid.staged) {
+    add_pipeline(shared, std::string(name_of(schedule)), Memory::staged,
+                 [schedule, limits = bench_->within_limits({})](const Shape& shape) {
+                   return make_plan(shape,
+                                    usual_staged_spec(schedule, shape, limits, usable_cores()));
+                 });
   }
   for (const Memory memory : grid.tuned) add_tuned_pipeline(shared, memory);
 }
 
 void Suite::add_pipeline(const SharedProblem& problem, PlanSpec spec) {
-  CaseId id = id_of("pipeline", *problem, name_of(spec.schedule), name_of(spec.memory));
-  id.streams = spec.streams;
-  id.chunks = spec.chunks;
-  spec.devices = options().devices.size();
-  spec.device_memory = options().device_memory;
-  add(PipelineCase{id, problem, spec.memory,
+  spec = bench_->within_limits(spec);
+  add(PipelineCase{id_of(*problem, spec), problem, spec.memory,
                    [spec](const Shape& shape) { return make_plan(shape, spec); }});
 }
 
@@ -95,8 +160,8 @@ void Suite::add(PipelineCase pipeline) {
       write_whole_file(folder / timeline_file_name(name), chrome_trace(trace, name));
     };
   }
-  const bool is_long =
-      starts_pinned(pipeline.memory) && bytes_up(shape_) + bytes_down(shape_) >= long_traffic;
+  const bool may_win = starts_pinned(pipeline.memory) || !pipeline.planner;
+  const bool is_long = may_win && bytes_up(shape_) + bytes_down(shape_) >= long_traffic;
   add(Case{.id = pipeline.id,
            .set_up = [pipeline, bench = bench_] { return measure_pipeline(pipeline, *bench); },
            .default_seconds = is_long ? std::optional(seconds_for_long_traffic) : std::nullopt,

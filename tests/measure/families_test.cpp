@@ -5,8 +5,30 @@
 
 #include <gmock/gmock.h>
 
+#include "kernels/tone_map/tone_map.hpp"
 #include "streamlap/detail/measure/workbench.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
+
+namespace streamlap::kernels {
+namespace {
+
+// A fault of the stand-in: its gain goes no higher.
+std::optional<float> highest_gain;
+
+}  // namespace
+
+void tone_map(const float* light, float* shade, std::size_t pixels, float gain,
+              cudaStream_t stream) {
+  gain = std::min(gain, highest_gain.value_or(gain));
+  const auto body = [=] {
+    for (std::size_t pixel = 0; pixel < pixels; ++pixel)
+      shade[pixel] = shade_of(light[pixel], gain);
+  };
+  fake_gpu::launch(stream, body,
+                   {{light, pixels * sizeof(float)}, {shade, pixels * sizeof(float)}});
+}
+
+}  // namespace streamlap::kernels
 
 namespace streamlap::bench {
 namespace {
@@ -51,11 +73,35 @@ TEST(TimingFamily, AllowsForACoarseClock) {
 
 TEST(LinkFamily, VerifiesEachDirectionAndMemoryBesideItsBound) {
   const auto [rows, skips] = run_family(add_link, "", {}, {5, 3'000'001});
-  EXPECT_EQ(rows.size(), 12U);
+  EXPECT_EQ(rows.size(), 16U);
   for (const auto& [name, figures] : rows) {
     EXPECT_EQ(figures.verified, 1) << name;
     EXPECT_GT(figures.bound_us, 0) << name;
   }
+}
+
+TEST(FramesFamily, VerifiesBothLoopsFromBothKindsOfMemory) {
+  const auto [rows, skips] = run_family(add_frames, "", {}, {1001});
+  EXPECT_EQ(rows.size(), 4U);
+  for (const char* name :
+       {"pipeline/pinned", "by_hand/pinned", "pipeline/pageable", "by_hand/pageable"}) {
+    const Figures& figures = rows.at("frames/tone_map/" + std::string(name) + "/size:1001");
+    EXPECT_EQ(figures.verified, 1);
+    EXPECT_GT(figures.bound_us, 0);
+  }
+}
+
+TEST(FramesFamily, NoticesALastFrameWithTheGainOfTheOneBefore) {
+  kernels::highest_gain = 2.48F;
+  for (const char* name : {"pipeline/pinned", "by_hand/pageable"}) {
+    EXPECT_THAT([&] { run_family(add_frames, name, {}, {100}); },
+                testing::ThrowsMessage<WrongResult>(HasSubstr("frame 199")));
+  }
+  kernels::highest_gain.reset();
+}
+
+TEST(FramesFamily, SkipsASeriesThatIsTooLarge) {
+  EXPECT_EQ(run_family(add_frames, "", {}, {64 * mebi}).skips.size(), 4U);
 }
 
 TEST(LinkFamily, SkipsWhatTheCardCannotHold) {

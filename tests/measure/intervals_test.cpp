@@ -20,6 +20,33 @@ TEST(Overlap, IsZeroInTurnAndOneWhenAllIsHidden) {
   EXPECT_THAT(overlap_of(Trace{{h2d, 0, 10}, {kernel, 1, 3}, {d2h, 2, 7}}).overlap, Optional(1));
 }
 
+TEST(Overlap, TakesOurMoversAsCopiesAndLeavesFlagsOut) {
+  const auto ours = [](const std::string& name) {
+    return "streamlap::(anonymous namespace)::" + name + "(streamlap::Moves)";
+  };
+  const Overlap overlap =
+      overlap_of(with_movers_as_copies({{kernel, 0, 9000, 0, 0, ours("upload_kernel")},
+                                        {kernel, 1000, 3000, 0, 1, "mine::upload_kernel(float*)"},
+                                        {kernel, 3000, 4000, 0, 1, ours("flag_kernel")},
+                                        {kernel, 4000, 8000, 0, 2, ours("download_kernel")}}));
+  EXPECT_DOUBLE_EQ(overlap.busy.h2d.count(), 9);
+  EXPECT_DOUBLE_EQ(overlap.busy.kernel.count(), 2);
+  EXPECT_DOUBLE_EQ(overlap.busy.d2h.count(), 4);
+}
+
+TEST(Limit, OfAKernelOnHostMemoryIsWhatItWaitsFor) {
+  const auto limit = [](Memory memory, double link, double kernel_alone) {
+    const Shape shape{4096, {{"in", Role::in, 8}, {"out", Role::out, 4}}};
+    return limit_of(make_plan(shape, {Schedule::zero_copy, memory, 4, 4}),
+                    overlap_of(Trace{{kernel, 0, 95'000}}),
+                    {Microseconds(link), Microseconds(kernel_alone)}, Microseconds(100));
+  };
+  EXPECT_EQ(limit(Memory::mapped, 90, 5), "h2d");
+  EXPECT_EQ(limit(Memory::mapped, 20, 90), "kernel");
+  EXPECT_EQ(limit(Memory::staged, 90, 5), "h2d");
+  EXPECT_EQ(limit(Memory::staged, 40, 5), "host");
+}
+
 TEST(Overlap, IsEmptyWhenOnlyOneKindRan) {
   const Overlap overlap =
       overlap_of(Trace{{kernel, 0, 10}, {kernel, 5, 20}, {device_copy, 0, 20}, {memset, 0, 20}});

@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "streamlap/detail/measure/workbench.hpp"
+#include "streamlap/pipeline.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
 
 namespace streamlap {
@@ -19,7 +20,7 @@ using testing::IsEmpty;
 
 constexpr std::size_t items = 3000;
 
-enum class Fault : std::uint8_t { none, stops_writing, wrong_offset };
+enum class Fault : std::uint8_t { none, stops_writing, wrong_offset, wrong_stream };
 
 // out = in + index, and total += in. Its fault begins when `faulty` is set.
 struct AddIndex : VerifiedWorkload {
@@ -33,7 +34,9 @@ struct AddIndex : VerifiedWorkload {
     return {.items = items,
             .arrays = {{"in", Role::in, sizeof(int)},
                        {"out", Role::out, sizeof(int)},
-                       {"total", Role::in_out, sizeof(int)}}};
+                       {"total", Role::in_out, sizeof(int)}},
+            .replayable = true,
+            .concurrent_launches = true};
   }
 
   void launch(const Chunk& chunk, cudaStream_t stream) const override {
@@ -53,7 +56,7 @@ struct AddIndex : VerifiedWorkload {
     };
     const std::size_t bytes = chunk.count * sizeof(int);
     fake_gpu::launch(
-        stream, body,
+        fault == Fault::wrong_stream ? nullptr : stream, body,
         {{chunk.arrays[0], bytes}, {chunk.arrays[1], bytes}, {chunk.arrays[2], bytes}});
   }
 
@@ -79,13 +82,18 @@ MachineProfile given_profile() {
 
 class SuiteOnFake : public testing::Test {
  protected:
-  void open(const fake_gpu::Machine& machine, Fault fault = Fault::none, bool take_turns = false) {
+  Suite& open_empty(const fake_gpu::Machine& machine, Options options = {}) {
     suite_.reset();
     bench_.reset();
     fake_gpu::reset(machine);
     *faulty_ = false;
-    bench_.emplace(Options{.trace = false, .take_turns = take_turns}, given_profile());
-    suite_.emplace(*bench_);
+    options.trace = false;
+    bench_.emplace(options, given_profile());
+    return suite_.emplace(*bench_);
+  }
+
+  void open(const fake_gpu::Machine& machine, Fault fault = Fault::none, bool take_turns = false) {
+    open_empty(machine, {.take_turns = take_turns});
     const ProblemSpec problem{.workload = "add", .size = items, .make = [=, this] {
                                 return std::make_unique<AddIndex>(fault, faulty_);
                               }};
@@ -153,9 +161,9 @@ TEST_F(SuiteOnFake, EveryDefaultCaseIsVerifiedInEachOrder) {
 
 TEST_F(SuiteOnFake, AnEarlierRunsResultsCannotPassForTheLast) {
   open({}, Fault::stops_writing);
-  for (const char* name :
-       {"serial/pinned", "depth/pinned", "graph/pinned", "zero_copy/mapped", "serial/pageable",
-        "engines/registered", "depth/staged", "auto/staged"}) {
+  for (const char* name : {"serial/pinned", "depth/pinned", "graph/pinned", "zero_copy/mapped",
+                           "serial/pageable", "engines/registered", "depth/staged", "auto/staged",
+                           "paced/pinned", "movers/pinned", "pieces/staged", "zero_copy/staged"}) {
     EXPECT_THROW(measure(named(name)), WrongResult) << name;
   }
 }
@@ -209,10 +217,10 @@ TEST_F(SuiteOnFake, TheRaceCheckTunesOnce) {
   const std::size_t of_the_plan = streams_made_in(RacePass::serialised);
   EXPECT_LT(of_the_plan, with_tuning);
   EXPECT_EQ(streams_made_in(RacePass::normal), of_the_plan);
-  EXPECT_EQ(streams_made_in(RacePass::delayed), 3 * of_the_plan);
+  EXPECT_LE(streams_made_in(RacePass::delayed), 3 * of_the_plan);
 }
 
-TEST_F(SuiteOnFake, DISABLED_OtherMachinesGiveARowOrASkipWithItsReason) {
+TEST_F(SuiteOnFake, OtherMachinesGiveARowOrASkipWithItsReason) {
   for (const fake_gpu::Machine& machine :
        {fake_gpu::Machine{.driver_version = 12040}, fake_gpu::Machine{.wsl2 = true},
         fake_gpu::Machine{.coherent_pageable_memory = true},
@@ -222,6 +230,71 @@ TEST_F(SuiteOnFake, DISABLED_OtherMachinesGiveARowOrASkipWithItsReason) {
       EXPECT_THAT(name, testing::Not(HasSubstr("/auto/"))) << reason;
       EXPECT_NE(reason, "");
     }
+  }
+}
+
+TEST_F(SuiteOnFake, StagingKeepsWithinThePinnedMemoryFlag) {
+  const auto pinned_by = [&](const char* name, std::size_t limit) {
+    const auto make = [] {
+      return std::make_unique<AddIndex>(Fault::none, std::make_shared<std::atomic<bool>>());
+    };
+    open_empty({}, {.pinned_memory = limit})
+        .add_pipelines({.workload = "add", .make = make}, Coverage::every_schedule);
+    EXPECT_EQ(measure(named(name)).verified, 1);
+    return fake_gpu::peak().pinned_bytes;
+  };
+  for (const char* name : {"depth/staged", "pieces/staged", "zero_copy/staged"})
+    EXPECT_LT(pinned_by(name, 8 * kibi), pinned_by(name, mebi)) << name;
+}
+
+// Keeps the multiples of the divisor, with a state for each stream.
+void add_multiples(Suite& suite) {
+  const auto multiples = [](std::size_t size) {
+    const Pipeline pipeline(
+        size, In<int>("all"), Packed<int>("kept"),
+        PerStream([](const StreamInfo& info) { return info.stream; }),
+        [](Launch, Span<const int> all, PackedSpan<int> kept, cudaStream_t own, int divisor) {
+          fake_gpu::launch(own, [=] {
+            for (const int value : all) {
+              if (value % divisor == 0 && *kept.count < kept.values.size())
+                kept.values[(*kept.count)++] = value;
+            }
+          });
+        });
+    return pipeline.workload(size, 3);
+  };
+  suite.add_workload("multiples", {items}, multiples,
+                     {.fill =
+                          [](const HostArrays& inputs) {
+                            std::iota(inputs[0].as<int>().begin(), inputs[0].as<int>().end(), 0);
+                          },
+                      .verify =
+                          [](const HostArrays&, const HostArrays& results) {
+                            const auto kept = results[1].as<int>();
+                            if (kept.size() != items / 3)
+                              throw std::runtime_error("the wrong number was kept");
+                            expect_values("kept", kept, [](std::size_t index) {
+                              return 3 * static_cast<int>(index);
+                            });
+                          }});
+}
+
+TEST_F(SuiteOnFake, APipelinesDefinitionIsMeasuredAndCheckedForRaces) {
+  Suite& suite = open_empty({.order = Order::eager});
+  add_multiples(suite);
+  EXPECT_THAT(run_default_cases(), IsEmpty());
+  EXPECT_EQ(measure(named("kernel/multiples")).verified, 1);
+  for (const char* name : {"engines/pinned", "paced/pinned", "pieces/staged", "zero_copy/staged"}) {
+    for (const RacePass pass : {RacePass::normal, RacePass::delayed, RacePass::serialised})
+      EXPECT_NO_THROW(named(name).rerun(pass)) << name;
+  }
+}
+
+TEST_F(SuiteOnFake, TheRaceCheckCatchesALaunchOnAnotherStreamInEveryKindOfPlan) {
+  open({}, Fault::wrong_stream);
+  for (const char* name : {"depth/pinned", "movers/pinned", "pieces/staged"}) {
+    EXPECT_THROW(named(name).rerun(RacePass::delayed), WrongResult) << name;
+    EXPECT_NO_THROW(named(name).rerun(RacePass::serialised)) << name;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "streamlap/case.hpp"
 #include "streamlap/detail/measure/grid.hpp"
+#include "streamlap/detail/plan/schedules.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/plan.hpp"
@@ -50,12 +51,15 @@ TEST(Grid, OffersEveryScheduleAndMemoryAndAllAreProved) {
        {Options{}, Options{.streams = {3, 32}, .chunks = {7}}, Options{.full_sweep = true}}) {
     std::set<Schedule> schedules;
     std::set<Memory> memories;
-    for (const PlanSpec& spec : pipeline_grid(shape, Coverage::every_schedule, options).specs) {
+    Grid grid = pipeline_grid(shape, Coverage::every_schedule, options);
+    for (const Schedule schedule : grid.staged)
+      grid.specs.push_back(usual_staged_spec(schedule, shape, {}, 16));
+    for (const PlanSpec& spec : grid.specs) {
       check_plan(make_plan(shape, spec));
       schedules.insert(spec.schedule);
       memories.insert(spec.memory);
     }
-    EXPECT_EQ(schedules.size(), 7U);
+    EXPECT_EQ(schedules.size(), schedule_table().size());
     EXPECT_EQ(memories.size(), 5U);
   }
 }
