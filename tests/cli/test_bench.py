@@ -99,6 +99,20 @@ def test_a_calibration_feeds_the_adviser(bench, program, gpu, tmp_path):
 
 
 def test_the_examples_run(program, gpu):
-    assert "3 became 0.75" in program("tone-map-production")().stdout
+    assert "1.5 became 0.75" in program("tone-map-production")().stdout
     rows = program("tone-map-bench").rows("", "--sizes=5000", "--streams=2")
     assert {row["verified"] for row in rows} == {"true"}
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("fft-filter", ": 0 wrong values"),
+        ("matrix-product", ": 0 wrong values"),
+        ("compaction", " of 67108864 in "),
+    ],
+)
+def test_the_library_examples_are_right_without_a_warning(program, gpu, name, verdict):
+    result = program(name)()
+    assert (result.returncode, result.stderr) == (0, "")
+    assert verdict in result.stdout
