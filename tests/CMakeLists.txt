@@ -15,6 +15,7 @@ streamlap_tests(streamlap-tests
     measure/against_best_test.cpp
     measure/distortions_test.cpp measure/intervals_test.cpp plan/checker_test.cpp
     plan/host_arrays_test.cpp plan/input_test.cpp model/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
+    model/choosing_test.cpp support/cores_test.cpp
   LIBRARIES streamlap::runner nlohmann_json::nlohmann_json)
 
 # The programs that tests/cli drives.
@@ -36,7 +37,7 @@ if(STREAMLAP_CUDA)
   streamlap_tests(streamlap-fake-tests PREFIX Fake.
     SOURCES
       $<TARGET_OBJECTS:streamlap_shared_tests> execute/failures_test.cpp
-      fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp
+      fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp tune/differences_test.cpp
       measure/families_test.cpp measure/suite_test.cpp
     LIBRARIES streamlap_families streamlap_harness_on_fake)
 
@@ -45,6 +46,10 @@ if(STREAMLAP_CUDA)
       $<TARGET_OBJECTS:streamlap_shared_tests> gpu/gate_test.cpp gpu/kernels_test.cpp gpu/on_device.cu
       gpu/pixel_loss_test.cpp
     LIBRARIES streamlap_workloads)
+
+  # Compiles as it stands; tests/cli compiles it again with its misuses.
+  add_library(misused_pipeline OBJECT programs/misused_pipeline.cpp)
+  target_link_libraries(misused_pipeline PRIVATE streamlap::core)
 
   add_executable(faulty-bench programs/faulty_bench.cu)
   target_link_libraries(faulty-bench PRIVATE streamlap::harness)
