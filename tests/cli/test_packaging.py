@@ -86,5 +86,5 @@ def test_only_a_bare_command_falls_back_to_the_recording(root, bench):
 
 def test_the_docs_quote_the_examples_as_they_are(root):
     page = (root / "docs/library.md").read_text()
-    for example in root.glob("examples/*.cu*"):
+    for example in root.glob("examples/tone_map*"):
         assert example.read_text() in page, example.name

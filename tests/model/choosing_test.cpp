@@ -9,7 +9,9 @@
 namespace streamlap {
 namespace {
 
-Shape sum(std::size_t items) { return {items, {{"a", Role::in, 4}, {"b", Role::in, 4}, {"c", Role::out, 4}}}; }
+Shape sum(std::size_t items) {
+  return {items, {{"a", Role::in, 4}, {"b", Role::in, 4}, {"c", Role::out, 4}}};
+}
 
 // The link drifts by 30% over a contest, and one sample in twenty is disturbed.
 TEST(Contest, FindsAWinnerByFourPercentThroughDriftAndOutliers) {
@@ -22,7 +24,8 @@ TEST(Contest, FindsAWinnerByFourPercentThroughDriftAndOutliers) {
     const auto timer = [&](std::size_t index) {
       ++trials[index];
       level *= 1.008;
-      const double noise = std::normal_distribution(1.0, 0.01)(random) * (random() % 20 == 0 ? 1.4 : 1);
+      const double noise =
+          std::normal_distribution(1.0, 0.01)(random) * (random() % 20 == 0 ? 1.4 : 1);
       return Microseconds(truth[index] * level * noise);
     };
     const auto times = hold_contest(truth.size(), timer, [] { return false; });
@@ -33,8 +36,11 @@ TEST(Contest, FindsAWinnerByFourPercentThroughDriftAndOutliers) {
 }
 
 TEST(Contest, OutOfTimeItStillTimesTheFirstThatRuns) {
-  const auto timer = [](std::size_t index) { return index == 0 ? std::nullopt : std::optional(Microseconds(5)); };
-  EXPECT_THAT(hold_contest(3, timer, [] { return true; }), ::testing::ElementsAre(std::nullopt, Microseconds(5), std::nullopt));
+  const auto timer = [](std::size_t index) {
+    return index == 0 ? std::nullopt : std::optional(Microseconds(5));
+  };
+  EXPECT_THAT(hold_contest(3, timer, [] { return true; }),
+              ::testing::ElementsAre(std::nullopt, Microseconds(5), std::nullopt));
 }
 
 TEST(StagedSpecs, KeepToTheThreadsAndThePinnedLimit) {

@@ -4,7 +4,8 @@
 using namespace streamlap;
 
 int main() {
-  Pipeline pipeline(8, In<float>("in"), Out<float>("out"), [](Launch, Span<const float>, Span<float>, float) {});
+  Pipeline pipeline(8, In<float>("in"), Out<float>("out"),
+                    [](Launch, Span<const float>, Span<float>, float) {});
   const std::vector<float> in(8);
   std::vector<float> out(8);
   pipeline.run(in, out, 1.0F);

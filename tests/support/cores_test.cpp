@@ -47,7 +47,8 @@ TEST_F(SystemFiles, NearCoresAreThoseOfTheCardsNodeThatAreAllowed) {
   const Cores allowed = allowed_cores();
   if (allowed.size() < 2) GTEST_SKIP() << "there is only one core";
   EXPECT_THAT(cores_near("0000:AB:00.0", root), IsEmpty());
-  write("sys/bus/pci/devices/0000:ab:00.0/local_cpulist", "5000-5003," + std::to_string(allowed[1]));
+  write("sys/bus/pci/devices/0000:ab:00.0/local_cpulist",
+        "5000-5003," + std::to_string(allowed[1]));
   EXPECT_THAT(cores_near("0000:AB:00.0", root), ElementsAre(allowed[1]));
 }
 
