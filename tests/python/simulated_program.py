@@ -49,6 +49,11 @@ class Program:
         name = "cudaDeviceSynchronize" if stream is None else "cudaStreamSynchronize"
         self.call(name, max(done - self.now, 0) + 3)
 
+    def poll(self, query):
+        while self.now < max(self._free.values()):
+            self.call(query, 4)
+        self.call(query, 4)
+
     @contextmanager
     def range(self, name, category="user_annotation"):
         start = self.now

@@ -52,7 +52,7 @@ def test_streams_that_were_queued_in_time_and_ran_in_turn_are_named():
     assert (device["limit"], device["all_fixes_us"]) == ("serial", device["span_us"] - 25_500)
 
 
-@pytest.mark.parametrize("library", ["nccl", "rccl"])
+@pytest.mark.parametrize("library", ["nccl", "rccl", "_Z42nccl"])
 def test_collectives_without_compute_beside_them_are_exposed(tmp_path, library):
     text = (CASES / "nccl-exposed.json").read_text().replace("nccl", library)
     (tmp_path / "t.json").write_text(text)
@@ -60,6 +60,7 @@ def test_collectives_without_compute_beside_them_are_exposed(tmp_path, library):
     assert (finding["cause"], finding["cost_us"]) == ("exposed_collective", 12_000)
     assert (device["collective_us"], device["exposed_collective_us"]) == (12_000, 12_000)
     assert device["limit"] == "collective"
+    assert f"Kernels: {library}" in finding["evidence"]
 
 
 def test_a_slow_launch_is_blamed_and_not_the_tiny_free_beside_it():

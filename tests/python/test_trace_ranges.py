@@ -35,6 +35,13 @@ def test_a_range_that_launches_nothing_itself_takes_its_helpers_work(tmp_path):
     assert training().trace(tmp_path, "--range", "backward")["devices"][0]["busy_us"] == 8000
 
 
+def test_a_step_by_itself_tells_of_the_wait_for_its_input(tmp_path):
+    steps = training(loader=9000).trace(tmp_path, "--by-range")["devices"]
+    assert [step["lead_in_us"] for step in steps] == pytest.approx([9010] * 4, abs=5)
+    assert all("with the host in enumerate(DataLoader)" in step["summary"] for step in steps)
+    assert "leaves out" not in training().trace(tmp_path, "--by-range")["devices"][1]["summary"]
+
+
 @pytest.mark.parametrize(("stream", "has_own_range"), [(14, False), (13, True)])
 def test_an_unrelated_threads_work_is_reported_and_is_not_idle(tmp_path, stream, has_own_range):
     program = Program()

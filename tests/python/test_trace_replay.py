@@ -239,3 +239,77 @@ def test_a_prefetch_belongs_to_its_range_and_is_no_page_fault():
     (device,) = result["devices"]
     assert (device["migration_us"], device["left_out_us"], result["findings"]) == (0, 0, [])
     assert device["h2d_busy_us"] > 0
+
+
+@pytest.mark.parametrize("handover", [0, 30, 80])
+@pytest.mark.parametrize("has_calls", [True, False])
+@pytest.mark.parametrize("by_stage", [True, False])
+def test_streams_in_turn_are_found_in_any_order_of_issue(tmp_path, by_stage, has_calls, handover):
+    program = Program(one_connection=True)
+    steps = [
+        (stage, stream)
+        for stage in ((UP, 5000), ("kernel", 4000), (DOWN, 3000))
+        for stream in range(13, 17)
+    ]
+    for stage, stream in steps if by_stage else sorted(steps, key=lambda step: step[1]):
+        program.launch(*stage, stream, held=handover)
+    program.events = [each for each in program.events if has_calls or "cuda" not in each["cat"]]
+    result = program.trace(tmp_path)
+    assert (causes(result)[0], result["devices"][0]["limit"]) == ("streams_in_turn", "serial")
+    assert result["findings"][0]["saving_us"] == pytest.approx(21_000, rel=0.03)
+
+
+@pytest.mark.parametrize("kernel", [160, 12_000])
+@pytest.mark.parametrize("inputs", [1, 2])
+@pytest.mark.parametrize("waits", [True, False])
+def test_one_chunk_is_predicted_to_gain_what_sixteen_do(tmp_path, waits, inputs, kernel):
+    def run(chunks, waits):
+        program = Program()
+        for chunk in range(chunks):
+            for stage in ([(UP, 16_000 // inputs)] * inputs, [("k", kernel)], [(DOWN, 8000)]):
+                for name, length in stage:
+                    program.launch(name, length // chunks, 13 + chunk % 4)
+                if waits:
+                    program.wait()
+        return program.trace(tmp_path)
+
+    before, after = run(1, waits), run(16, False)
+    (finding,) = before["findings"]
+    assert finding["cause"] == "single_stream"
+    assert ("not between the stages" in finding["advice"]) == waits
+    assert span(before) - finding["saving_us"] == pytest.approx(span(after), rel=0.02)
+
+
+@pytest.mark.parametrize("query", ["cudaStreamQuery", "cudaEventQuery"])
+def test_a_loop_of_queries_is_a_wait(tmp_path, query):
+    def run(wait):
+        program = Program()
+        for chunk in range(8):
+            for name in (UP, "kernel", DOWN):
+                program.launch(name, 300, 13 + chunk % 4)
+            wait(program)
+        (finding,) = program.trace(tmp_path)["findings"]
+        return finding
+
+    polling, waiting = run(lambda program: program.poll(query)), run(Program.wait)
+    assert polling["cause"] == "blocking_call"
+    assert polling["calls"][0].startswith(f"{query} in a loop x7")
+    assert polling["saving_us"] == pytest.approx(waiting["saving_us"], rel=0.02)
+
+
+def test_a_gap_is_shared_out_among_what_the_host_did_in_it(tmp_path):
+    program = Program(pytorch=True)
+    program.launch("kernel", 10, 7)
+    for _ in range(4):
+        for name, length in (("sort", 3000), ("log", 2000)):
+            with program.range(name):
+                program.work(length)
+        with program.range("forward"):
+            program.work(4000)
+            program.launch("kernel", 10, 7)
+    findings = program.trace(tmp_path)["findings"]
+    assert [(each["cause"], each["ranges"], round(each["cost_us"], -3)) for each in findings] == [
+        ("idle_gaps", ["forward"], 16_000),
+        ("host_work", ["sort"], 12_000),
+        ("host_work", ["log"], 8000),
+    ]

@@ -12,13 +12,22 @@ from streamlap.trace.activity import Activity, windows_of
 from streamlap.trace.dependencies import build_graph
 from streamlap.trace.findings import Finding, diagnose
 from streamlap.trace.host import Host
-from streamlap.trace.intervals import Intervals, rows_between
-from streamlap.trace.profile import Card, Kind, Profile
+from streamlap.trace.intervals import Intervals, pick, rows_between
+from streamlap.trace.profile import NONE, Card, Kind, Profile
 from streamlap.trace.selection import Selection, select
-from streamlap.trace.work import Work
+from streamlap.trace.work import NEVER, Work
 
 MOST_REPLAYED = 5_000_000
 _LEAST_IN_A_ROW = 250  # a row takes as much memory as so many operations
+
+
+@dataclass(frozen=True)
+class LeadIn:
+    """The device's idle time in the selected ranges before their first operations."""
+
+    nanoseconds: int = 0
+    # Where the longest such wait went.
+    ranges: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class DeviceAnalysis:
     findings: list[Finding]
     # The selected operations at the times of the replay with all fixes, if there are any.
     replayed: pd.DataFrame | None
+    lead_in: LeadIn
 
     @property
     def limit(self) -> str:
@@ -55,11 +65,28 @@ class _Device:
             rows[windows.covered(self._starts[rows], self._ends[rows]) > 0]
         ]
 
+    def lead_in(self, host: Host, selected: pd.DataFrame, passes: pd.DataFrame | None) -> LeadIn:
+        if passes is None:
+            return LeadIn()
+        first = selected[(selected["call"] != NONE)].drop_duplicates("window")
+        ends = first["start"].to_numpy()
+        done = pick(self._reach, self._starts.searchsorted(ends) - 1, NEVER)
+        starts = np.maximum(passes["start"].loc[first["pass"]].to_numpy(), done).clip(max=ends)
+        if not (ends > starts).any():
+            return LeadIn()
+        longest = (ends - starts).argmax()
+        around = host.ranges_around(
+            (starts[longest] + ends[longest]) // 2, host.thread[first["call"].to_numpy()[[longest]]]
+        )
+        return LeadIn(Intervals.covering(starts, ends).total, tuple(around))
+
 
 def _analysis(
-    profile: Profile, host: Host, selection: Selection, device: int, activity: Activity
+    profile: Profile, host: Host, selection: Selection, activity: Activity, lead_in: LeadIn
 ) -> DeviceAnalysis:
+    device = int(activity.operations["device"].iloc[0])
     figures = activity.figures(selection.iterations)
+    figures["lead_in_us"] = lead_in.nanoseconds / 1e3
     figures |= {"all_fixes_us": figures["span_us"], "replay_error": None}
     findings, replayed, span = [], None, activity.windows.total
     if span and (activity.operations["kind"] != Kind.FAULT).any():
@@ -81,7 +108,7 @@ def _analysis(
                 start=fixed.starts, end=fixed.ends
             )[ops.selected]
     return DeviceAnalysis(
-        selection.name, device, selection.iterations, activity, figures, findings, replayed
+        selection.name, device, selection.iterations, activity, figures, findings, replayed, lead_in
     )
 
 
@@ -101,7 +128,8 @@ def _analyses(profile: Profile, selections: list[Selection]) -> Iterator[DeviceA
                     f"has rows that together hold more than the limit of {MOST_REPLAYED:,} "
                     "operations, with the work beside them; choose fewer with --range"
                 )
-            yield _analysis(profile, host, selection, int(operations["device"].iloc[0]), activity)
+            lead_in = devices[number].lead_in(host, operations, selection.passes)
+            yield _analysis(profile, host, selection, activity, lead_in)
 
 
 def analyse_with_notes(

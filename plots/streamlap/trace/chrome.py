@@ -15,11 +15,16 @@ from streamlap.trace.profile import NONE, Card, Kind, Profile, Records, Scope
 TIMELINE_SCHEMA = 1
 _MOST_STRAY_ENTRIES = 10_000  # some writers end the list with an empty one
 _LATEST_US = 4e15  # sums of two such times still fit in 64 bits, as nanoseconds
+_SAFE_DIGITS = 19
 _SHORTEST_PYTHON_NS = 100_000  # shorter functions are millions, and explain nothing
 _DAMAGE = (AttributeError, KeyError, TypeError, ValueError, ArithmeticError)
 
 
 def _nanoseconds(microseconds: int | str) -> int:
+    if isinstance(microseconds, str) and microseconds[-4:-3] == ".":  # as PyTorch writes them
+        digits = microseconds.replace(".", "", 1)
+        if digits.isdecimal() and len(digits) < _SAFE_DIGITS:
+            return int(digits)
     rough = float(microseconds)
     if not abs(rough) < _LATEST_US:
         raise ValueError("its time is out of range")
@@ -141,11 +146,15 @@ class _Collector:
     def _wait(self, _: Any, arguments: Any, *__: int) -> None:
         keys = ("correlation", "stream", "wait_on_stream", "wait_on_cuda_event_record_corr_id")
         self._waits.extend((0, *(int(arguments.get(key, NONE)) for key in keys)))
+        count = len(self._waits) // len(profile.WAIT)
+        profile.require_at_most(count, profile.MOST_HOST_RECORDS, "waits and events")
 
 
 def _cards(properties: Any) -> dict[int, Card]:
     return {
-        _whole(card.get("id")): Card(str(card.get("name", "")), _whole(card.get("numSms")))
+        _whole(card.get("id")): Card(
+            str(card.get("name", "")), _whole(card.get("numSms", card.get("multiProcessorCount")))
+        )
         for card in (properties if isinstance(properties, list) else [])
         if isinstance(card, dict)
     }
@@ -170,7 +179,7 @@ def _collect(stream: JsonStream) -> Records:
             has_events = True
             for event in stream.elements():
                 collector.take(event)
-        elif key == "deviceProperties":
+        elif key in ("deviceProperties", "computeProperties"):
             cards = _cards(stream.value())
         elif key == "otherData":
             _require_known_schema(stream.value())

@@ -15,6 +15,7 @@ HELD_NS = 50_000  # longer than any latency explains
 _USUAL_LAUNCH_NS, _USUAL_LATENCY_NS, _USUAL_HANDOVER_NS = 5000, 5000, 2000
 _LATENCY_NS = 10_000  # a lag up to this is latency, and a longer one is kept as recorded
 _ENOUGH_SAMPLES = 20
+_SLOWEST_HANDOVER_NS, _WAIT_PER_HANDOVER = 200_000, 20
 _CLOCK_SKEW = 0.02  # the share of overlap that engines' clocks can show where there was none
 _FULL_QUEUE = 200  # operations pending, from which a launch may have to wait for room
 _WHOLE_DEVICE = (Doing.FREE, Doing.WAIT_FOR_DEVICE)
@@ -164,7 +165,16 @@ class _Builder:
         ops, work = self._ops, self._work
         target = np.flatnonzero(ops.start - ready > PROMPT_NS)
         source = latest(0 * self._all, ops.end, 0 * target, ops.start[target])
-        prompt = ops.start[target] - ops.end[source] <= PROMPT_NS
+        pause, waited = ops.start[target] - ops.end[source], ops.start[target] - ready[target]
+        # Some drivers hand over slowly. A pause is still a handover if it is little of the wait,
+        # and nothing else ran.
+        alone = np.maximum.accumulate(ops.end)[target - 1] <= ops.end[source]
+        slow = (
+            alone & ~ops.pageable[target] & (self._known[target] | (ready[target] > ops.start[0]))
+        )
+        slow &= pause <= np.minimum(waited // _WAIT_PER_HANDOVER, _SLOWEST_HANDOVER_NS)
+        prompt = (pause <= PROMPT_NS) | slow
+        has_own_input = pick(ops.lane, previous(ops.queue), NONE)[target] == ops.lane[source]
         explained = (
             may_wait[target]
             | ~prompt
@@ -177,7 +187,7 @@ class _Builder:
             | np.where(
                 self._known[target],
                 work.of_call(work.launches > 1)[target],
-                work.has_calls | (ops.lane[target] == ops.lane[source] + 1),
+                work.has_calls | ((ops.lane[target] == ops.lane[source] + 1) & ~has_own_input),
             )
         )
         link = np.where(explained, Link.EVENT, Link.TURN)

@@ -72,8 +72,7 @@ def _places(graph: Graph, fix: Fix) -> list[str]:
     """The user's code: operators first, then the ranges round the longest call or gap."""
     work, host = graph.work, graph.work.host
     if fix.gap_before is not None:
-        call = fix.gap_before
-        moment = work.calls.start[call] - work.gap_in_window[call] // 2
+        call, moment = fix.gap_before
     elif fix.calls.any():
         call = np.flatnonzero(fix.calls)[work.calls.length[fix.calls].argmax()]
         moment = work.calls.start[call]

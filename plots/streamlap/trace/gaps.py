@@ -27,6 +27,7 @@ class NamedTime:
     name: str
     is_operator: bool
     before_call: Times  # for each call, how much of the gap before it
+    ranges: Intervals
 
 
 class Gaps:
@@ -113,6 +114,7 @@ class Gaps:
                     alike[0] if len(alike) == 1 else names[each],
                     ranges.scope[rows[theirs][0]] == Scope.OPERATOR,
                     self._before_calls(places[theirs]),
+                    Intervals.covering(ranges.start[rows[theirs]], ranges.end[rows[theirs]]),
                 )
             )
         return found

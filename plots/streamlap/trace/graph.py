@@ -55,7 +55,7 @@ class Graph:
     may_wait_for_event: Mask
     launch_ns: int  # a usual launch call, and the time from its return to the start
     latency_ns: int
-    # Edges that arrive early, by this share of the shorter of their two nodes.
+    # Edges that arrive early, by this share of the shorter of their two stages.
     chunked: tuple[tuple[Rows, npt.NDArray[np.float64]], ...] = ()
 
     def copy(self) -> "Graph":
@@ -130,7 +130,8 @@ class Graph:
     def _starts(self, length: Times) -> Times:
         lag = self.lag.copy()
         for edges, share in self.chunked:
-            shorter = np.minimum(length[self.source[edges]], length[self.target[edges]])
+            own, so_far = self._stage_lengths(length)
+            shorter = np.minimum(so_far[self.source[edges]], own[self.target[edges]])
             lag[edges] = self.lag[edges] - (share * shorter).astype(np.int64)
         source, target = self.source[self.active], self.target[self.active]
         weight = lag[self.active] + self.delay[target]
@@ -142,6 +143,21 @@ class Graph:
             if (arrival := times[first] + between) > times[second]:
                 times[second] = arrival
         return starts
+
+    def _stage_lengths(self, length: Times) -> tuple[Times, Times]:
+        """For each operation, its stage's time for a chunk, and the longest such up to that stage.
+
+        A short kernel's pieces are spread over all of its upload, and so are their downloads.
+        """
+        work, lane = self.work, self.work.operations.lane
+        chunks, stage = work.chunks.clip(min=1), work.stretch * len(Lane) + lane
+        totals = np.bincount(stage, length[: len(stage)]).astype(np.int64)
+        own = np.where(
+            np.bincount(stage)[stage] > chunks, totals[stage] // chunks, length[: len(stage)]
+        )
+        return own, np.where(
+            lane == Lane.UPLOAD, own, np.maximum(own, totals[stage - lane + Lane.UPLOAD] // chunks)
+        )
 
     def _beside_opposite_copies(self, starts: Times, ends: Times) -> Times:
         lane = self.work.operations.lane

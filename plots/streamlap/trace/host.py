@@ -12,6 +12,7 @@ from streamlap.trace.intervals import Rows, Times, latest, pick
 from streamlap.trace.profile import NONE, Kind, Profile, Scope, name_matches
 
 NAMES_SHOWN = 3
+POLLED = " in a loop"  # ends the name of a call that stands for many queries
 _NUMBER = re.compile(r"(?<![A-Za-z\d])#?\d+\b")
 _LIBRARY_FRAME = re.compile(r"^(<built-in|nn\.Module|torch/)|(site|dist)-packages/")
 _AUTOGRAD = "autograd::engine::evaluate_function: "
@@ -41,8 +42,8 @@ _BY_NAME = (
     (Doing.LAUNCH, re.compile("Async|Launch|Memset")),
     (Doing.SYNCHRONOUS_COPY, re.compile("Memcpy")),
     (Doing.FREE, re.compile("Free|HostUnregister")),
-    (Doing.WAIT_FOR_STREAM, re.compile("StreamSynchronize")),
-    (Doing.WAIT_FOR_EVENT, re.compile("EventSynchronize")),
+    (Doing.WAIT_FOR_STREAM, re.compile(f"StreamSynchronize|StreamQuery.*{POLLED}")),
+    (Doing.WAIT_FOR_EVENT, re.compile(f"EventSynchronize|EventQuery.*{POLLED}")),
     (Doing.WAIT_FOR_DEVICE, re.compile("Synchronize")),
 )
 

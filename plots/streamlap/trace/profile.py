@@ -27,7 +27,7 @@ NO_CALLS = (
 )
 _HOUR = 3600 * 10**9
 _LONGEST_DAYS = 30
-_COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)", re.IGNORECASE)
+_COLLECTIVE = re.compile("nccl|rccl|msccl", re.IGNORECASE)
 # Such as aten::item and AddmmBackward0, but not a range called Optimizer.step#SGD.step.
 _OPERATOR = re.compile(r"(aten|autograd|torch|c10d|prims?)::|\w+Backward\d*$")
 

@@ -9,9 +9,11 @@ import zlib
 from pathlib import Path
 
 from streamlap.errors import GIB, InputError, reading, require_size
+from streamlap.trace.align import aligned
 from streamlap.trace.chrome import read_chrome_trace
 from streamlap.trace.nsys_csv import NOT_A_PROFILE, read_gpu_trace_csv
 from streamlap.trace.nsys_sqlite import read_sqlite
+from streamlap.trace.polling import with_polling_as_waits
 from streamlap.trace.profile import Profile
 
 LARGEST_FILE = 4 * GIB
@@ -62,21 +64,25 @@ def _exported(report: Path) -> Profile:
         return read_sqlite(export)
 
 
+def _read(path: Path) -> Profile:
+    require_size(path.stat().st_size, LARGEST_FILE)
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+    if start.startswith(b"SQLite format 3"):
+        return read_sqlite(path)
+    if start.startswith(b"\x1f\x8b"):
+        return _read_packed(path)
+    if path.suffix in (".nsys-rep", ".qdrep"):
+        return _exported(path)
+    if _JSON_START.match(start):
+        require_size(path.stat().st_size, LARGEST_JSON)
+        with path.open(encoding="utf-8-sig", errors="replace") as text:
+            return read_chrome_trace(text)
+    if _BINARY.search(start):
+        raise InputError(f"is a binary file, and {NOT_A_PROFILE}")
+    return read_gpu_trace_csv(path)
+
+
 def read_profile(path: Path) -> Profile:
     with reading(path):
-        require_size(path.stat().st_size, LARGEST_FILE)
-        with path.open("rb") as file:
-            start = file.read(_SAMPLE_BYTES)
-        if start.startswith(b"SQLite format 3"):
-            return read_sqlite(path)
-        if start.startswith(b"\x1f\x8b"):
-            return _read_packed(path)
-        if path.suffix in (".nsys-rep", ".qdrep"):
-            return _exported(path)
-        if _JSON_START.match(start):
-            require_size(path.stat().st_size, LARGEST_JSON)
-            with path.open(encoding="utf-8-sig", errors="replace") as text:
-                return read_chrome_trace(text)
-        if _BINARY.search(start):
-            raise InputError(f"is a binary file, and {NOT_A_PROFILE}")
-        return read_gpu_trace_csv(path)
+        return with_polling_as_waits(aligned(_read(path)))

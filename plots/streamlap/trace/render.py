@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from streamlap import text
 from streamlap.trace.activity import ENGINE_WORDS
 from streamlap.trace.analysis import DeviceAnalysis
+from streamlap.trace.dependencies import HELD_NS
 from streamlap.trace.findings import Finding
 
 _WIDTH = 120
 _NEAR_THE_BOUND = 0.75
 _TRUSTED_ERROR = 0.02
+_NOTABLE_LEAD_IN = 0.1  # of the span
 _COLUMNS = {
     "span": "span_us",
     "busy": "busy_us",
@@ -85,9 +87,19 @@ def _summary(analysis: DeviceAnalysis) -> str:
     sentences, activity = [_verdict(analysis)], analysis.activity
     only_kernels = not (analysis.figures["h2d_busy_us"] or analysis.figures["d2h_busy_us"])
     if only_kernels and activity.kernel_streams > 1 and not activity.concurrent_kernels:
+        back_to_back = activity.busy.total >= _NEAR_THE_BOUND * activity.windows.total
         sentences.append(
-            f"The kernels of its {activity.kernel_streams} streams never ran at once, as when "
-            "each fills the GPU or the streams share a connection."
+            f"The kernels of its {activity.kernel_streams} streams never ran at once"
+            + ", as when each fills the GPU or the streams share a connection" * back_to_back
+            + "."
+        )
+    lead_in = analysis.lead_in
+    if lead_in.nanoseconds > max(_NOTABLE_LEAD_IN * activity.windows.total, HELD_NS):
+        sentences.append(
+            f"The span leaves out {text.duration(lead_in.nanoseconds / 1e3)} in which the GPU was "
+            "idle before the range's first operation"
+            + "".join(f", with the host in {name}" for name in lead_in.ranges[:1])
+            + "."
         )
     if others := analysis.figures["left_out_us"]:
         sentences.append(f"Work that was left out ran for {text.duration(others)} of the span.")

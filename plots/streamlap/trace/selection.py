@@ -9,12 +9,13 @@ import pandas as pd
 from streamlap import text
 from streamlap.errors import InputError
 from streamlap.trace.host import outermost, without_numbers
-from streamlap.trace.intervals import Intervals, Rows, latest, pick
+from streamlap.trace.intervals import Intervals, Mask, Rows, latest, pick
 from streamlap.trace.profile import NONE, Kind, Profile, Scope, name_matches
 
 MOST_ROWS = 2000
 _SUMMARISED_ROWS = 50
 _TIMED_ITERATION = "timed iteration"
+_BACKWARD = re.compile("^autograd::engine::")
 _DIRECTLY = 0.05  # of a pass's length: the longest pause after it that is no break
 
 
@@ -25,6 +26,8 @@ class Selection:
     operations: pd.DataFrame
     # Figures are means over this many timed iterations of the suite, and otherwise totals.
     iterations: int = 1
+    # The ranges whose labels are in the operations' `pass`. The suite's iterations need none.
+    passes: pd.DataFrame | None = None
 
 
 def _outermost_round(ranges: pd.DataFrame, owner: str, moments: pd.DataFrame) -> Rows:
@@ -45,17 +48,32 @@ def _enclosing(ranges: pd.DataFrame, moments: pd.DataFrame) -> Rows:
     return np.where(found != NONE, found, on_thread)
 
 
+def _helps(profile: Profile, wanted: pd.DataFrame, launches: pd.DataFrame) -> Mask:
+    """For each launch, whether its thread works for another: it mostly has no ranges of its own.
+
+    Hooks and compiled graphs do give autograd's threads ranges, so PyTorch's are known otherwise.
+    """
+    ranges, threads = profile.ranges, launches["thread"].to_numpy()
+
+    def mostly_in(chosen: pd.DataFrame) -> Mask:
+        inside = pd.Series(_enclosing(chosen, launches) != NONE)
+        return np.asarray(inside.groupby(threads).transform("mean").to_numpy() >= 0.5)
+
+    helps = ~mostly_in(ranges[ranges["scope"] == Scope.USER])
+    if profile.pytorch:
+        helps |= mostly_in(ranges[name_matches(ranges, _BACKWARD)])
+        helps |= ~np.isin(threads, wanted["thread"].unique())
+    return helps
+
+
 def _launched_for(profile: Profile, ranges: pd.DataFrame, launches: pd.DataFrame) -> Rows:
     """As `_enclosing`, but a range also takes what a helper thread launches meanwhile.
 
-    A helper, such as autograd's thread, mostly has no ranges of its own. It launches on a stream
-    that the range's thread uses too, unless that thread launches nothing.
+    The helper must launch on a stream that the range's thread uses too, unless that thread
+    launches nothing.
     """
     found = _enclosing(ranges, launches)
-    users = profile.ranges[profile.ranges["scope"] == Scope.USER]
-    in_own = pd.Series(_enclosing(users, launches) != NONE)
-    threads = launches["thread"].to_numpy()
-    helps = in_own.groupby(threads).transform("mean").to_numpy() < 0.5
+    threads, helps = launches["thread"].to_numpy(), _helps(profile, ranges, launches)
     streams = launches[["thread", "process", "queue"]].drop_duplicates()
     helpers = streams[streams["thread"].isin(np.unique(threads[helps]))]
     ranges = ranges[(ranges["thread"] != NONE) & ranges["process"].isin(helpers["process"])]
@@ -149,8 +167,10 @@ def select(
     """Also returns notes on what was left out or summarised."""
     if pattern is None and not by_range:
         return [Selection(None, profile.operations.assign(window=0))], []
-    if profile.ranges.empty or profile.calls.empty:
-        raise InputError("has no NVTX ranges, or no calls to follow from them")
+    if profile.ranges.empty:
+        raise InputError("has no NVTX ranges or record_function ranges to choose from")
+    if profile.calls.empty:
+        raise InputError("has no API calls, which would tie its GPU work to its ranges")
     iterations = _timed_iterations(profile.ranges, pattern)
     ranges = _wanted(profile, pattern) if iterations.empty else iterations
 
@@ -168,7 +188,8 @@ def select(
 
     def selection(name: str | None, rows: pd.DataFrame, as_mean: bool) -> Selection:
         count = rows["pass"].nunique() if as_mean and not iterations.empty else 1
-        return Selection(name, _with_windows(rows, ranges, join=iterations.empty), count)
+        rows = _with_windows(rows, ranges, join=iterations.empty)
+        return Selection(name, rows, count, ranges if iterations.empty else None)
 
     names = ranges["name"].loc[operations["pass"]].set_axis(operations.index)
     if not by_range:

@@ -178,16 +178,31 @@ class Work:
         return np.asarray(self.in_window & (windows.holding(then) == windows.holding(calls.end)))
 
     @cached_property
-    def _stretch(self) -> Rows:
-        """For each operation, a number that changes with its window and at each wait."""
-        waits = self.calls.start[self.calls.are(*WAITS)]
+    def between_stages(self) -> Mask:
+        """The waits that part only uploads from their kernels, or kernels from their downloads."""
+        ops, waits = self.operations, np.flatnonzero(self.calls.are(*WAITS))
+        marked = np.zeros(len(self.calls), bool)
+        stretch = np.searchsorted(self.calls.start[waits], self.issued)
+        lowest, highest = np.full(len(waits) + 1, len(Lane)), np.full(len(waits) + 1, NONE)
+        np.minimum.at(lowest, stretch, ops.lane)
+        np.maximum.at(highest, stretch, ops.lane)
+        filled = np.flatnonzero(highest != NONE)
+        before, after = filled[:-1], filled[1:]
+        onward = (highest[before] < lowest[after]) & (highest[after] <= Lane.DOWNLOAD)
+        marked[waits[rows_between(before[onward], after[onward])]] = True
+        return marked & self.holds_up_more
+
+    @cached_property
+    def stretch(self) -> Rows:
+        """For each operation, a number that changes with its window and at each other wait."""
+        waits = self.calls.start[self.calls.are(*WAITS) & ~self.between_stages]
         window = self.activity.windows.holding(self.operations.start) + 1
         return np.asarray(window + np.searchsorted(waits, self.issued))
 
     @cached_property
     def chunks(self) -> Rows:
         """For each operation, the chunks of its pipeline; 0 where copies are too few for one."""
-        ops, stretch = self.operations, self._stretch
+        ops, stretch = self.operations, self.stretch
         uploads, kernels, downloads = (
             np.bincount(stretch[ops.kind == kind], minlength=stretch.max() + 1)
             for kind in (Kind.H2D, Kind.KERNEL, Kind.D2H)

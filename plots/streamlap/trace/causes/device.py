@@ -10,13 +10,23 @@ from streamlap import text
 from streamlap.trace.causes.fix import Advice, Fix, link_rate
 from streamlap.trace.dependencies import HELD_NS
 from streamlap.trace.graph import Graph, Link
-from streamlap.trace.host import Doing
+from streamlap.trace.host import NAMES_SHOWN, Doing
 from streamlap.trace.intervals import Intervals, Mask, Rows, Times, pick, previous
 from streamlap.trace.profile import NONE, Kind, name_matches
 from streamlap.trace.work import Lane, Work
 
 _FETCHES = re.compile("AllGather|Broadcast", re.IGNORECASE)
+_NAME_WIDTH = 60
 _FAULT_HANDLING_NS = 500_000  # between the migrations of one run of faults
+
+
+def _worst_kernels(work: Work, lost: Times) -> str:
+    """A sentence that names those with the most of this time."""
+    names = work.operations.rows["name"].cat
+    times = np.bincount(names.codes, lost)
+    worst = np.argsort(-times, kind="stable")[:NAMES_SHOWN]
+    shown = [names.categories[each][:_NAME_WIDTH] for each in worst[times[worst] > 0]]
+    return f" Kernels: {', '.join(shown)}." if shown else ""
 
 
 def page_faults(graph: Graph) -> Iterator[Fix]:
@@ -52,7 +62,8 @@ def page_faults(graph: Graph) -> Iterator[Fix]:
         ),
         assumes,
         f"{text.duration(stalled.total / 1e3)} of migration inside "
-        f"{text.plural(int((lost > 0).sum()), 'kernel')}.",
+        f"{text.plural(int((lost > 0).sum()), 'kernel')}."
+        + _worst_kernels(work, stalled.covered(ops.start, ops.end) * kernels),
         apply,
         ops.union(lost > 0),
         work.calls_of(lost > 0),
@@ -165,12 +176,14 @@ def exposed_collective(graph: Graph) -> Iterator[Fix]:
             "Run collectives on a stream of their own, in pieces, and wait for each only where its "
             "result is needed. A collective also lasts as long as it waits for a slower rank.",
             "Overlap collectives with compute: async_op=True, a smaller bucket_cap_mb in DDP, or "
-            "forward_prefetch and backward_prefetch in FSDP. A collective also lasts as long as it "
-            "waits for a slower rank.",
+            "forward_prefetch and backward_prefetch in FSDP; for SendRecv and all-to-all, compute "
+            "another micro-batch meanwhile. A collective also lasts as long as it waits for a "
+            "slower rank.",
         ),
         "other compute can run beside each collective, which takes as long as it did",
         f"{text.duration(exposed.total / 1e3)} of {text.duration(total / 1e3)} in collectives had "
-        f"no compute kernel beside it; compute kernels ran for {text.duration(compute / 1e3)}.",
+        f"no compute kernel beside it; compute kernels ran for {text.duration(compute / 1e3)}."
+        + _worst_kernels(work, exposed.covered(ops.start, ops.end) * collective),
         apply,
         exposed,
         work.calls_of(collective),

@@ -50,8 +50,8 @@ class Fix:
     waits_for: str | None = None
     # Causes with simpler fixes. It is no finding if they bring most of its saving.
     must_add_to: tuple[str, ...] = ()
-    # The call before which the time went, if it did not go in `calls`.
-    gap_before: int | None = None
+    # If the time did not go in `calls`: the call before which most did, and a moment of it.
+    gap_before: tuple[int, int] | None = None
 
 
 Finder = Callable[[Graph], Iterator[Fix]]

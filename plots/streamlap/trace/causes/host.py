@@ -12,9 +12,10 @@ from streamlap.trace.dependencies import HELD_NS
 from streamlap.trace.gaps import DATA_LOADER, LONGEST_DISPATCH_NS, Gaps
 from streamlap.trace.graph import Graph, Link
 from streamlap.trace.host import Doing
-from streamlap.trace.intervals import Intervals, Mask, Rows, rows_between
+from streamlap.trace.intervals import Intervals, Mask, Rows, Times, rows_between
 from streamlap.trace.work import Work
 
+_NEARLY_ALL = 0.75
 _SLOW_CALL_NS = 200_000
 # In a graph, on an H100: the host's time for each node, and the gap from kernel to kernel.
 _GRAPH_KERNEL_NS, _GRAPH_COPY_NS, _GRAPH_HANDOVER_NS = 900, 3000, 300
@@ -25,6 +26,10 @@ _PROFILER_OVERHEAD = ". The profiler itself slows launching, so a run without it
 def _before_calls(work: Work, calls: Mask) -> Intervals:
     starts = work.calls.start[calls]
     return until_next_start(work, starts - work.gap_in_window[calls], starts)
+
+
+def _stalled_before_calls(work: Work) -> Times:
+    return work.activity.stalls.covered(work.calls.start - work.gap_in_window, work.calls.start)
 
 
 def _host_work_advice(name: str) -> Advice:
@@ -47,18 +52,24 @@ def _host_work_advice(name: str) -> Advice:
 def host_work(graph: Graph) -> Iterator[Fix]:
     work = graph.work
     for named in Gaps(work).named:
+        threads = len(np.unique(work.calls.sequence[named.before_call > 0]))
+        who = f"{threads:,} launching threads together" if threads > 1 else "The launching thread"
+        # A gap that it shares with other work is not all at stake.
+        nearly_all = named.before_call > _NEARLY_ALL * _stalled_before_calls(work)
+        own = named.ranges & _before_calls(work, named.before_call > 0)
+        call = int(named.before_call.argmax())
+        last = max(named.ranges.starts.searchsorted(work.calls.start[call]) - 1, 0)
         yield Fix(
             "host_work",
             _host_work_advice(named.name),
             _OTHER_THREADS,
-            f"The launching thread spent {text.duration(named.before_call.sum() / 1e3)} in "
-            f"{named.name}.",
+            f"{who} spent {text.duration(named.before_call.sum() / 1e3)} in {named.name}.",
             partial(Graph.shorten_gaps, by=named.before_call),
-            _before_calls(work, named.before_call > 0),
+            own | _before_calls(work, nearly_all),
             np.zeros(len(work.calls), bool),
             [named.name],
             waits_for="host",
-            gap_before=int(named.before_call.argmax()),
+            gap_before=(call, (named.ranges.starts[last] + named.ranges.ends[last]) // 2),
         )
 
 
@@ -98,8 +109,18 @@ def idle_gaps(graph: Graph) -> Iterator[Fix]:
         return
     gaps = Gaps(work)
     named = gaps.total(gaps.named)
-    away = (work.gap_in_window - named) * (~gaps.is_dispatch & (2 * named < work.calls.gap))
+    # Beside named work, the rest of a gap counts only if the GPU stood still for much longer.
+    stalled = _stalled_before_calls(work)
+    is_much = (stalled - named > LONGEST_DISPATCH_NS) & (named < _NEARLY_ALL * stalled)
+    away = (work.gap_in_window - named) * (
+        ~gaps.is_dispatch & ((2 * named < work.calls.gap) | is_much)
+    )
     if away.any():
+        call, where = int(away.argmax()), _before_calls(work, away > 0)
+        for each in gaps.named:
+            where = (where & each.ranges).gaps_within(where)
+        longest = where & _before_calls(work, np.arange(len(away)) == call)
+        middles = np.append((longest.starts + longest.ends) // 2, work.calls.start[call])
         yield Fix(
             "idle_gaps",
             advice,
@@ -110,11 +131,11 @@ def idle_gaps(graph: Graph) -> Iterator[Fix]:
             + " If the longest is start-up, leave it out with --range."
             * bool(2 * away.max() > work.activity.windows.total),
             partial(Graph.shorten_gaps, by=away),
-            _before_calls(work, away > 0),
+            where,
             np.zeros(len(work.calls), bool),
             least_share=0.05,
             waits_for="host",
-            gap_before=int(away.argmax()),
+            gap_before=(call, middles[np.append(longest.lengths, 0).argmax()]),
         )
 
 

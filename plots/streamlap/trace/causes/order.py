@@ -11,7 +11,7 @@ from streamlap.trace.dependencies import HELD_NS, PROMPT_NS
 from streamlap.trace.graph import Graph, Link
 from streamlap.trace.host import COPIES
 from streamlap.trace.intervals import Intervals, Rows, Times, pick, previous
-from streamlap.trace.profile import ENGINES
+from streamlap.trace.profile import ENGINES, NONE
 from streamlap.trace.work import NEVER, Lane, Work
 
 _FEW_CHUNKS, _ENOUGH_CHUNKS = 7, 16
@@ -100,7 +100,14 @@ def single_stream(graph: Graph) -> Iterator[Fix]:
     # a pinned copy a stream is what makes it asynchronous.
     blocking = pageable_copies(work) | (synchronous & work.pytorch)
 
+    # Chunks cannot pass a wait between two stages.
+    launches = np.flatnonzero(work.launches)
+    following = np.append(launches, NONE)[launches.searchsorted(np.arange(len(work.calls)))]
+    barriers = work.between_stages & pick(work.calls_of(too_few), following, False)
+
     def apply(changed: Graph) -> None:
+        if not blocking.any() or changed.made_asynchronous.any():
+            changed.stop_waiting(barriers)
         if not work.pytorch:
             make_asynchronous(changed, synchronous)
         changed.move_to_own_streams(copies & (changed.made_asynchronous | ~blocking))
@@ -110,7 +117,8 @@ def single_stream(graph: Graph) -> Iterator[Fix]:
     yield Fix(
         "single_stream",
         Advice(
-            "Split the data into chunks, and issue them in turn on two or more streams.",
+            "Split the data into chunks, and issue them in turn on two or more streams."
+            + " Wait once at the end, and not between the stages." * bool(barriers.any()),
             "Copy the next batch on a side stream (torch.cuda.Stream, non_blocking=True), and "
             "make the main stream wait for it with wait_stream.",
         ),

@@ -114,7 +114,7 @@ def synchronous_copy(graph: Graph) -> Iterator[Fix]:
         "synchronous_copy",
         Advice(
             "Use cudaMemcpyAsync on the chunk's stream, and wait once at the end.",
-            "The memory is pinned already: copy with non_blocking=True.",
+            "Copy with non_blocking=True, and keep the memory pinned.",
         ),
         _HOST_GOES_ON,
         f"Copies that the host waited for: {copies.sum():,}.",

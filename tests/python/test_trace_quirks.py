@@ -1,0 +1,56 @@
+"""An H100 recording, rewritten as other profilers and programs would have it."""
+
+import gzip
+import json
+
+import pytest
+from support import FIXTURES, as_json
+
+ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
+
+
+def traced(folder, name, change, *flags):
+    """The recording's result, and that of its changed events."""
+    path = FIXTURES / f"torch-{name}.json.gz"
+    whole = json.loads(gzip.decompress(path.read_bytes()))
+    whole["traceEvents"] = [new for event in whole["traceEvents"] for new in change(event)]
+    (folder / "t.json").write_text(json.dumps(whole))
+    return (as_json("trace", each, *flags) for each in (path, folder / "t.json"))
+
+
+@pytest.mark.parametrize(("offset", "word"), [(-1500, "behind"), (300, "ahead of")])
+def test_a_device_clock_that_is_off_changes_no_finding(tmp_path, offset, word):
+    clean, skewed = traced(
+        tmp_path,
+        "item",
+        lambda event: [event | {"ts": event["ts"] + offset * (event["cat"] in ON_DEVICE)}],
+    )
+    (expected,), (found,) = clean["findings"], skewed["findings"]
+    assert found["saving_us"] == pytest.approx(expected["saving_us"], rel=0.02)
+    assert skewed["devices"][0]["busy_us"] == pytest.approx(clean["devices"][0]["busy_us"], abs=1)
+    assert [word in note for note in skewed["notes"] if "clock" in note] == [True]
+    assert not any("clock" in note for note in clean["notes"])
+
+
+def test_calls_whose_threads_have_other_numbers_still_name_the_data_loader(tmp_path):
+    clean, renumbered = traced(
+        tmp_path,
+        "workers",
+        lambda event: [event | {"tid": -event["tid"]} if "cuda" in event["cat"] else event],
+    )
+    assert "DataLoader" in renumbered["findings"][0]["ranges"][0]
+    assert [each["ranges"] for each in renumbered["findings"]] == [
+        each["ranges"] for each in clean["findings"]
+    ]
+
+
+@pytest.mark.parametrize("flags", [("--range", "ProfilerStep"), ("--by-range",)])
+def test_a_backward_pass_with_ranges_of_its_own_belongs_to_its_step(tmp_path, flags):
+    def compiled(event):
+        inner = event | {"cat": "user_annotation", "name": "## Call CompiledFxGraph"}
+        return [event, inner] if event["name"].startswith("autograd::engine") else [event]
+
+    clean, changed = traced(tmp_path, "graph", compiled, *flags)
+    assert [each["busy_us"] for each in changed["devices"]] == pytest.approx(
+        [each["busy_us"] for each in clean["devices"]]
+    )
