@@ -54,6 +54,9 @@ struct TuneOptions {
   // A JSON file of choices, by card, shape and kind of memory. One that is missing is added.
   std::filesystem::path saved_choices;
   TuneReport* report = nullptr;  // filled in, if given
+  // Off for a launch whose outputs never repeat, such as one that adds noise. Nothing then shows
+  // whether it may be divided into chunks.
+  bool compares_outputs = true;
 };
 
 // Times the promising plans in turn, and returns the simplest that is within noise of the fastest

@@ -28,6 +28,7 @@ struct PipelineOptions {
   std::optional<Tolerance> tolerance;
   std::filesystem::path saved_choices;
   bool may_register = false;
+  bool compares_outputs = true;
 
   // As in `Shape`. A run that has parameters is never replayed.
   bool mappable = true;

@@ -155,7 +155,7 @@ class Tuner {
   void check(Entry& entry) {
     attempt(entry, [&] {
       check_plan(*entry.plan);
-      entry.trial.dropped = runs_->difference(entry.plan);
+      if (options_->compares_outputs) entry.trial.dropped = runs_->difference(entry.plan);
       entry.trial.wrong = !entry.eligible();
       entry.checked = true;
     });

@@ -227,7 +227,8 @@ class UntypedPipeline::Core {
         // Frames in flight may share an input, which only one can register.
         .may_register = options_.may_register && in_flight == 1,
         .saved_choices = options_.saved_choices,
-        .report = &report_};
+        .report = &report_,
+        .compares_outputs = options_.compares_outputs};
     Tuned tuned{choose_plan(FunctionWorkload(shape, job.launch, make_state_), prefixes,
                             {placement, threads, in_flight, longest_.items}, options),
                 threads};

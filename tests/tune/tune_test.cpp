@@ -163,6 +163,20 @@ TEST_F(GpuTuning, AllowsRoundingWithinAToleranceOnly) {
   }
 }
 
+TEST_F(GpuTuning, DividesALaunchThatNeverRepeatsOnlyIfToldNotToCompare) {
+  const Values in = noise(items);
+  Values out(items);
+  Value gain = 0;
+  const auto run = [&](bool compares) {
+    scaler(items, [&](Launch at, auto x, auto y, Value) { scale(at, x, y, ++gain); },
+           {.device_memory = 100'000, .time_budget = brief_tuning, .compares_outputs = compares})
+        .run(in, out, Value{});
+  };
+  EXPECT_THAT([&] { run(true); }, ThrowsMessage<std::runtime_error>(HasSubstr("no right output")));
+  run(false);
+  EXPECT_EQ(out.back(), gain * in.back());
+}
+
 TEST_F(GpuTuning, StopsTrialsWhenItsBudgetIsSpent) {
   FunctionWorkload workload = scaler(items).workload(items, Value{2});
   const Placed in(Where::pinned, items);
