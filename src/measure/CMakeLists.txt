@@ -1,5 +1,5 @@
 streamlap_folder(measure
-  against_best.cpp case.cpp distortions.cpp grid.cpp intervals.cpp timeline.cpp verify.cpp)
+  against_best.cpp case.cpp distortions.cpp grid.cpp intervals.cpp machine.cpp timeline.cpp verify.cpp)
 if(NOT STREAMLAP_CUDA)
   return()
 endif()

@@ -38,4 +38,7 @@ class Machine {
   virtual std::string calibration_json() = 0;
 };
 
+// Opens the machine, and describes a run that begins now.
+RunInfo start_run(Machine& machine, const std::string& commit);
+
 }  // namespace streamlap

@@ -1,14 +1,10 @@
 #include "streamlap/detail/runner/benchmark_run.hpp"
 
 #include <algorithm>
-#include <array>
 #include <csignal>
-#include <ctime>
 #include <iostream>
-#include <random>
 
-#include <fmt/chrono.h>
-#include <unistd.h>
+#include <fmt/format.h>
 
 #include "streamlap/detail/results/output_file.hpp"
 #include "streamlap/detail/runner/reporter.hpp"
@@ -47,14 +43,7 @@ void register_case(Session& session, const Case& benchmark, const Options& optio
 }
 
 RunInfo describe_run(const Options& options, Machine& machine) {
-  const std::tm now = fmt::gmtime(std::time(nullptr));
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  RunInfo run{.run_id = fmt::format("{:%Y%m%dT%H%M%S}-{:08x}", now, std::random_device()()),
-              .started = fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", now),
-              .host = host.data(),
-              .commit = options.commit};
-  machine.open(run);
+  RunInfo run = start_run(machine, options.commit);
   for (const auto& [key, value] : {std::pair{"run_id", run.run_id},
                                    {"gpu", run.gpu},
                                    {"driver", run.driver},

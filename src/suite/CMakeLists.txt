@@ -1,1 +1,1 @@
-streamlap_folder(suite suite.cpp)
+streamlap_folder(suite run_benchmarks.cpp suite.cpp)

@@ -10,7 +10,6 @@
 #include "streamlap/detail/measure/pipeline_case.hpp"
 #include "streamlap/detail/measure/timeline.hpp"
 #include "streamlap/detail/results/output_file.hpp"
-#include "streamlap/detail/runner/command.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap {
@@ -185,17 +184,6 @@ void Suite::add(Case benchmark) {
     };
   }
   cases_.push_back(std::move(benchmark));
-}
-
-int run_benchmarks(int argc, char** argv, const std::function<void(Suite&)>& define,
-                   const std::string& commit) {
-  return run_command(argc, argv, [&](Options& options) {
-    if (options.commit.empty()) options.commit = commit;
-    const auto bench = std::make_shared<Workbench>(options);
-    Suite suite(*bench);
-    define(suite);
-    return Program{bench, suite.cases()};
-  });
 }
 
 }  // namespace streamlap
