@@ -34,6 +34,10 @@ struct PipelineOptions {
   bool mappable = true;
   bool replayable = false;
   bool concurrent_launches = false;
+
+  // A plan for ordinary memory takes up to 1% of the bytes that it moves, so `run` goes through
+  // longer arrays in windows of about this much traffic, unless they have halos or are packed.
+  std::size_t window_bytes = 4096 * mebi;
 };
 
 // For each packed output, the number of values that arrived.

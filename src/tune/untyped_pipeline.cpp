@@ -10,6 +10,7 @@
 
 #include <fmt/format.h>
 
+#include "streamlap/detail/plan/layout.hpp"
 #include "streamlap/detail/plan/outline.hpp"
 #include "streamlap/detail/tune/frame_lane.hpp"
 #include "streamlap/detail/tune/tuner.hpp"
@@ -72,6 +73,39 @@ Shape shape_of(const Shape& longest, Job& job) {
   return shape;
 }
 
+// A halo and a packed array tie one window to the next. Shared arrays go up again with each, which
+// must not show.
+std::size_t window_items(const Shape& shape, std::size_t window_bytes) {
+  constexpr std::size_t times_the_shared = 64;
+  for (const Array& array : shape.arrays) {
+    if (array.halo != 0 || array.role == Role::packed) return shape.items;
+    if (!has_items(array)) window_bytes = std::max(window_bytes, times_the_shared * array.bytes);
+  }
+  const std::size_t traffic = bytes_up(shape) + bytes_down(shape);
+  const std::size_t windows = ((traffic - 1) / std::max<std::size_t>(window_bytes, 1)) + 1;
+  // Chunks then begin as aligned as they would in one plan.
+  const std::size_t items = ((shape.items - 1) / windows) + 1;
+  return std::min(shape.items, items > array_alignment ? aligned_size(items) : items);
+}
+
+// Its launch sees the chunks' places in the whole. The job has to outlive it.
+Job part_of(const Job& job, const Shape& shape, Piece window) {
+  Job part{.arrays = job.arrays, .after = job.after};
+  for (auto given = part.arrays.begin(); const Array& array : shape.arrays) {
+    if (has_items(array)) {
+      *given =
+          given->moved_to(given->at(window.offset * array.bytes)).first(window.count * array.bytes);
+    }
+    ++given;
+  }
+  part.launch = [&job, window, total = shape.items](Chunk chunk, cudaStream_t stream) {
+    chunk.offset += window.offset;
+    chunk.total = total;
+    job.launch(chunk, stream);
+  };
+  return part;
+}
+
 Counts no_counts(const Shape& shape) {
   return Counts(std::ranges::count(shape.arrays, Role::packed, &Array::role));
 }
@@ -115,7 +149,19 @@ class UntypedPipeline::Core {
     const DeviceScope scope(device());
     const Placement placement = placement_of(shape, job.arrays, longest_);
     retire_all();
-    return lane(0).run(order_for(std::move(job), shape, placement, 1));
+    prepare(job, shape, placement);
+    Tuned& tuned = tuned_for(job, shape, placement, 1);
+    const std::size_t window = tuned.choice.divisible && !starts_pinned(placement.memory)
+                                   ? window_items(shape, options_.window_bytes)
+                                   : shape.items;
+    if (window == shape.items)
+      return lane(0).run(order_for(std::move(job), shape, placement, tuned));
+    for (std::size_t offset = 0; offset < shape.items; offset += window) {
+      Shape part = shape;
+      part.items = std::min(window, shape.items - offset);
+      lane(0).run(order_for(part_of(job, shape, {offset, part.items}), part, placement, tuned));
+    }
+    return {};
   }
 
   Frame submit(Job job) {
@@ -126,7 +172,9 @@ class UntypedPipeline::Core {
     const std::size_t in_flight =
         std::min(options_.frames_in_flight, starts_pinned(placement.memory) ? SIZE_MAX : cores_);
     try {
-      FrameLane::Order order = order_for(std::move(job), shape, placement, in_flight);
+      prepare(job, shape, placement);
+      Tuned& tuned = tuned_for(job, shape, placement, in_flight);
+      FrameLane::Order order = order_for(std::move(job), shape, placement, tuned);
       FrameLane& next = lane(submitted_++ % in_flight);
       keep_if_failed(next.retire());
       for (const FrameLane& other : lanes_) {
@@ -155,6 +203,7 @@ class UntypedPipeline::Core {
     std::size_t threads = 1;
     std::size_t largest_chunk = 0;
     std::shared_ptr<const Plan> latest;
+    std::shared_ptr<const Plan> previous;  // a run's last window has a length of its own
   };
 
   int device() { return device_ ? *device_ : device_.emplace(current_device()); }
@@ -178,8 +227,7 @@ class UntypedPipeline::Core {
     }
   }
 
-  FrameLane::Order order_for(Job job, const Shape& shape, const Placement& placement,
-                             std::size_t in_flight) {
+  void prepare(Job& job, const Shape& shape, const Placement& placement) {
     if (!job.after && std::ranges::count(placement.places, Place::device) != 0)
       job.after = cudaStreamLegacy;
     if (!shape.concurrent_launches) {
@@ -188,14 +236,24 @@ class UntypedPipeline::Core {
         launch(chunk, stream);
       };
     }
+  }
+
+  Tuned& tuned_for(const Job& job, const Shape& shape, const Placement& placement,
+                   std::size_t in_flight) {
     const auto key = std::tuple(placement, shape.replayable, in_flight);
     auto known = tuned_.find(key);
     // One item cannot show whether the work divides.
     if (known == tuned_.end() || (known->second.choice.items == 1 && shape.items > 1)) {
       known = tuned_.insert_or_assign(key, tune(job, shape, placement, in_flight)).first;
     }
-    Tuned& tuned = known->second;
-    if (!tuned.latest || tuned.latest->shape.items != shape.items) {
+    return known->second;
+  }
+
+  static FrameLane::Order order_for(Job job, const Shape& shape, const Placement& placement,
+                                    Tuned& tuned) {
+    const auto suits = [&] { return tuned.latest && tuned.latest->shape.items == shape.items; };
+    if (!suits()) std::swap(tuned.latest, tuned.previous);
+    if (!suits()) {
       Plan plan =
           make_plan(shape, spec_for_length(tuned.choice, shape, tuned.threads), placement.places);
       if (plan.chunks.size() > 1 && !tuned.choice.divisible) {

@@ -66,6 +66,33 @@ TEST_F(GpuPipeline, EachArrayLivesWhereItLikes) {
   }
 }
 
+TEST_F(GpuPipeline, ALongRunGoesInWindowsThatTheLaunchCannotTell) {
+  constexpr std::size_t windows = 7;
+  for (const Halo halo : {Halo{0}, Halo{2}}) {
+    std::size_t largest = 0;
+    Pipeline pipeline(
+        items, In<Value>("in", 1, halo), Shared<Value>("table", 11), Out<Value>("out"),
+        PipelineOptions{.time_budget = brief_tuning,
+                        .window_bytes = 2 * items * sizeof(Value) / windows},
+        [&](Launch at, Span<const Value> in, Span<const Value> table, Span<Value> out) {
+          EXPECT_EQ(at.total, items);
+          largest = std::max(largest, at.count);
+          enqueue(Blend{as_column(in), as_column(out), 3, halo.items, at.before(halo), table,
+                        at.offset},
+                  at.stream);
+        });
+    const Values table = noise(11);
+    for (const unsigned seed : {1, 2}) {
+      const Values in = noise(items, seed);
+      Values out(items);
+      largest = 0;
+      pipeline.run(in, table, out);
+      EXPECT_EQ(out, blended(in, 3, halo.items, table));
+    }
+    EXPECT_TRUE(halo.items != 0 || largest < items / (windows - 2)) << largest;
+  }
+}
+
 TEST_F(GpuPipeline, WorksOnDeviceArraysWhereTheyAre) {
   const Placed in(Where::device, noise(items));
   const Placed out(Where::ordinary, items);
