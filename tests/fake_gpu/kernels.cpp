@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <span>
 
 #include "streamlap/cuda.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
