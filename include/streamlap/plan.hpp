@@ -72,7 +72,8 @@ struct Step {
   std::vector<Range> views;
   std::size_t event = 0;
   Mover mover = Mover::usual;
-  double gbps = 0;  // the pace of a kernel that moves; 0 for full speed
+  double gbps = 0;       // the pace of a kernel that moves; 0 for full speed
+  std::size_t task = 0;  // in a pooled plan: consecutive steps with one number go to one worker
 };
 
 // Every step of one run. Get one from `make_plan` or `tune`; give one of your own to `check_plan`.
@@ -88,9 +89,9 @@ struct Plan {
   std::optional<std::size_t> staging_bytes;  // for each device; if empty, see `staging_size`
   Places places;
   std::size_t collectors = 0;  // the last workers, which issue no stream's steps
-  // Streams record by writing a flag that workers poll, which costs a worker no CUDA call. Streams
-  // cannot wait for such a record.
-  bool flags = false;
+  // The steps take effect as if in turn, through one staging slot, and need no records or waits.
+  // Their tasks go to whichever worker is free; src/plan/tasks.hpp has the rules.
+  bool pooled = false;
 
   [[nodiscard]] std::size_t staging_size() const {
     return staging_bytes.value_or(spec.memory == Memory::staged ? arena_bytes : 0);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include <cuda_runtime_api.h>
 
@@ -17,19 +16,6 @@ inline void empty_kernel(cudaStream_t stream) { spin({}, stream); }
 // A copy by a kernel, between any memory that it can address. Both ends are aligned to 16 bytes.
 void kernel_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream);
 
-// Pinned memory in which a stream tells the host how far it has got. Each block of a kernel writes
-// a word of its own, so the blocks need not meet.
-inline constexpr unsigned flag_words = 8;
-struct alignas(64) Flag {
-  std::uint64_t words[flag_words];
-};
-
-// The value that a kernel leaves in every word of the flag, if there is one, after its own writes.
-struct Signal {
-  Flag* flag = nullptr;
-  std::uint64_t ticket = 0;
-};
-
 struct Move {
   std::byte* to;
   const std::byte* from;
@@ -40,9 +26,9 @@ struct Moves {
   static constexpr unsigned most = 8;
   Move parts[most];
   unsigned count = 0;
-  double gbps = 0;  // 0 for full speed
-  Signal signal;
-  bool upload = false;  // only picks the kernel's name, by which a trace tells the direction
+  double gbps = 0;           // 0 for full speed
+  bool one_of_many = false;  // other kernels help to fill the link
+  bool upload = false;       // only picks the kernel's name, by which a trace tells the direction
 };
 
 // Copies across the link with a few blocks, which go ahead of other kernels' waiting ones. The ends

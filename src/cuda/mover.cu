@@ -10,6 +10,7 @@ constexpr unsigned words_a_thread = 4;
 constexpr std::size_t line_bytes = 128;
 // A kernel that has the link to itself needs more loads in flight than one of many staging threads.
 constexpr unsigned blocks_alone = 32;
+constexpr unsigned few_blocks = 8;
 
 // Holds a block back, so that the kernel's bytes cross at an even rate. Bursts of download starve
 // the upload, whose requests share their direction.
@@ -73,12 +74,6 @@ __device__ __forceinline__ void move_all(const Moves& moves) {
     }
     position += move.bytes;
   }
-  if (moves.signal.flag == nullptr) return;
-  __syncthreads();
-  if (threadIdx.x != 0) return;
-  __threadfence_system();
-  *static_cast<volatile std::uint64_t*>(&moves.signal.flag->words[blockIdx.x]) =
-      moves.signal.ticket;
 }
 
 // src/measure/intervals.cpp knows these by their names.
@@ -86,9 +81,6 @@ __global__ void __launch_bounds__(threads) upload_kernel(const __grid_constant__
   move_all(moves);
 }
 __global__ void __launch_bounds__(threads) download_kernel(const __grid_constant__ Moves moves) {
-  move_all(moves);
-}
-__global__ void __launch_bounds__(threads) flag_kernel(const __grid_constant__ Moves moves) {
   move_all(moves);
 }
 
@@ -107,14 +99,13 @@ void move_by_kernel(const Moves& moves, cudaStream_t stream) {
   static const int highest = highest_priority();
   priority.val.priority = highest;
   cudaLaunchConfig_t launch{};
-  launch.gridDim = moves.signal.flag != nullptr || moves.gbps > 0 ? flag_words : blocks_alone;
+  launch.gridDim = moves.one_of_many || moves.gbps > 0 ? few_blocks : blocks_alone;
   launch.blockDim = threads;
   launch.stream = stream;
   launch.attrs = &priority;
   launch.numAttrs = 1;
   auto* const mover = moves.upload ? upload_kernel : download_kernel;
-  check(cudaLaunchKernelEx(&launch, moves.count == 0 ? flag_kernel : mover, moves),
-        "launching the kernel that moves data");
+  check(cudaLaunchKernelEx(&launch, mover, moves), "launching the kernel that moves data");
 }
 
 }  // namespace streamlap

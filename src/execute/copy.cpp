@@ -37,22 +37,22 @@ class Copier {
     }
     runner_.borrow_arena(device);
     runner_.load(plan);
-    flags_id_ = allocation_id(flags_ = runner_.resources().flags.data());
+    slots_id_ = allocation_id(slots_ = runner_.resources().staging.front().data());
     runner_.issue({host});
     runner_.wait();
   }
 
   // `cudaDeviceReset` takes streams and memory away, and their handles must not be used again.
   [[nodiscard]] bool was_reset() const {
-    return flags_ != nullptr && allocation_id(flags_) != flags_id_;
+    return slots_ != nullptr && allocation_id(slots_) != slots_id_;
   }
 
  private:
   NoWork workload_;
   PlanRunner runner_{workload_, {}};
   std::map<Role, std::shared_ptr<const Plan>> plans_;
-  const void* flags_ = nullptr;
-  unsigned long long flags_id_ = 0;
+  const void* slots_ = nullptr;
+  unsigned long long slots_id_ = 0;
 };
 
 struct DeviceCopier {

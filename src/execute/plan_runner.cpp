@@ -16,6 +16,7 @@ void PlanRunner::load(std::shared_ptr<const Plan> plan, std::size_t least_items)
   if (plan == plan_) return;
   graph_.reset();
   issuer_.reset();
+  tasks_.reset();
   plan_.reset();
   forget_old_error();
   if (!resources_) {
@@ -27,7 +28,9 @@ void PlanRunner::load(std::shared_ptr<const Plan> plan, std::size_t least_items)
   states_.fit(*workload_, *plan, *resources_, least_items);
   if (!workers_) workers_.emplace(1, resources_->near_cores);
   workers_->resize(plan->workers);
-  progress_.load(*plan, *resources_);
+  progress_.load(*plan);
+  if (plan->pooled)
+    tasks_.emplace(*plan, *resources_, *workers_, [this](const Step& step) { take(step); });
 
   tails_ = plan->spec.replay ? std::vector<std::size_t>{0} : tail_streams(*plan);
   steps_of_worker_.assign(plan->workers, {});
@@ -121,48 +124,44 @@ void PlanRunner::capture() {
 }
 
 void PlanRunner::issue_steps() {
+  const auto job = [this](std::size_t worker) { issue_share(worker); };
+  if (tasks_) {
+    tasks_->begin_run();
+    return workers_->run(job, WorkerPool::Needed::caller);
+  }
   progress_.begin_run();
-  workers_->run([this](std::size_t worker) { issue_share(worker); });
+  workers_->run(job);
 }
 
 void PlanRunner::issue_share(std::size_t worker) {
-  const std::vector<int>& devices = resources().devices;
   if (worker != 0) {
-    use_device(devices.front());
+    use_device(resources().devices.front());
     forget_old_error();
   }
+  if (tasks_) return tasks_->work(worker);
   for (const Step* step : steps_of_worker_[worker]) {
-    const NvtxRange range(describe(*step));
     if (step->kind == StepKind::wait) progress_.await(*step, *workers_);
     if (workers_->failed()) return;
-    const bool on_stream = !step->lane.on_host;
-    if (on_stream && devices.size() > 1) use_device(devices[plan_->device_of(step->lane)]);
-    if (options_.before_step)
-      options_.before_step(*step, on_stream ? stream(step->lane.index) : nullptr);
     take(*step);
   }
 }
 
 void PlanRunner::take(const Step& step) {
+  const NvtxRange range(describe(step));
+  const std::vector<int>& devices = resources().devices;
+  const bool on_stream = !step.lane.on_host;
+  if (on_stream && devices.size() > 1) use_device(devices[plan_->device_of(step.lane)]);
+  if (options_.before_step)
+    options_.before_step(step, on_stream ? stream(step.lane.index) : nullptr);
+
   if (step.kind == StepKind::record || step.kind == StepKind::wait) {
     if (progress_.uses_cuda_event(step)) issuer_->issue(step);
-    if (step.kind == StepKind::wait) return;
-    const bool signalled = &step != plan_->steps.data() && signals_next(*std::prev(&step));
-    if (plan_->flags && !step.lane.on_host && !signalled) {
-      move_by_kernel({.signal = progress_.signal_of(step)}, stream(step.lane.index));
-    }
-    return progress_.mark_issued(step);
+    if (step.kind == StepKind::record) progress_.mark_issued(step);
+    return;
   }
   std::unique_lock lock(launching_, std::defer_lock);
   if (step.kind == StepKind::compute && !plan_->shape.concurrent_launches) lock.lock();
-  issuer_->issue(step, signals_next(step) ? progress_.signal_of(*std::next(&step)) : Signal{});
-}
-
-// A kernel that moves data also writes the flag of a record that follows it, which saves a launch.
-bool PlanRunner::signals_next(const Step& step) const {
-  if (!plan_->flags || step.mover != Mover::kernel || &step == &plan_->steps.back()) return false;
-  const Step& next = *std::next(&step);
-  return next.kind == StepKind::record && next.lane == step.lane;
+  issuer_->issue(step);
 }
 
 cudaStream_t PlanRunner::stream(std::size_t index) const {

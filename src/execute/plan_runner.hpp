@@ -9,6 +9,7 @@
 #include "streamlap/detail/cuda/graph.hpp"
 #include "streamlap/detail/execute/progress.hpp"
 #include "streamlap/detail/execute/step_issuer.hpp"
+#include "streamlap/detail/execute/task_queue.hpp"
 #include "streamlap/executor.hpp"
 
 namespace streamlap {
@@ -45,7 +46,6 @@ class PlanRunner {
   void issue_steps();
   void issue_share(std::size_t worker);
   void take(const Step& step);
-  [[nodiscard]] bool signals_next(const Step& step) const;
   [[nodiscard]] cudaStream_t stream(std::size_t index) const;
 
   const Workload* workload_;
@@ -57,6 +57,7 @@ class PlanRunner {
   Progress progress_;
   std::vector<std::size_t> tails_;
   std::vector<std::vector<const Step*>> steps_of_worker_;
+  std::optional<TaskQueue> tasks_;
   std::optional<StepIssuer> issuer_;
   std::optional<Graph> graph_;
   bool pending_ = false;

@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "streamlap/detail/plan/tasks.hpp"
+
 namespace streamlap {
 namespace {
 
@@ -20,7 +22,7 @@ std::vector<std::string> stream_names(const Plan& plan) {
   std::vector<std::string> names;
   std::size_t computing = 0;
   for (const std::set<StepKind>& taken : kinds) {
-    if (taken.size() != 1 || plan.streams == 1) {
+    if (taken.size() != 1 || plan.streams == 1 || plan.pooled) {
       names.push_back(fmt::format("stream {}", names.size()));
     } else if (taken.contains(StepKind::compute)) {
       names.push_back(fmt::format("compute {}", computing++));
@@ -29,6 +31,18 @@ std::vector<std::string> stream_names(const Plan& plan) {
     }
   }
   return names;
+}
+
+std::set<std::size_t> launching_streams(const Plan& plan) {
+  std::set<std::size_t> streams;
+  for (const Step& step : plan.steps) {
+    if (step.kind == StepKind::compute) streams.insert(step.lane.index);
+  }
+  if (plan.pooled && streams.contains(any_stream.index)) {
+    for (std::size_t stream = any_stream.index; stream < plan.streams; ++stream)
+      streams.insert(stream);
+  }
+  return streams;
 }
 
 // Freeing waits for the whole device, so a buffer that has to grow takes some room to spare.
@@ -105,19 +119,13 @@ void Resources::fit_streams(const Plan& plan) {
     streams[stream++].rename(name);
   }
   used_streams_ = plan.streams;
-  if (plan.collectors != 0 && !collecting) {
+  if (has_role(plan.shape, Role::packed) && !collecting) {
     count = PinnedBuffer<unsigned long long>(1);
     collecting.emplace("collect");
   }
 }
 
 void Resources::fit_events(const Plan& plan) {
-  if (plan.flags) {
-    if (flags.size() >= plan.streams) return;
-    flags = PinnedBuffer<Flag>(std::max(plan.streams, most_streams + 1));
-    std::ranges::fill(flags, Flag{});
-    return;
-  }
   // An event can only be recorded on the device that it was made on.
   std::vector<std::size_t> recording_device(plan.events);
   for (const Step& step : plan.steps) {
@@ -149,14 +157,12 @@ void StreamStates::fit(const Workload& workload, const Plan& plan, const Resourc
   const std::size_t largest =
       std::max(least_items, std::ranges::max(plan.chunks, {}, &Piece::count).count);
   states_.resize(std::max(states_.size(), plan.streams));
-  for (const Step& step : plan.steps) {
-    if (step.kind != StepKind::compute) continue;
-    Entry& entry = states_.at(step.lane.index);
+  for (const std::size_t stream : launching_streams(plan)) {
+    Entry& entry = states_.at(stream);
     if (entry.largest_chunk >= largest) continue;
-    const DeviceScope scope(resources.devices[plan.device_of(step.lane)]);
+    const DeviceScope scope(resources.devices[plan.device_of(Lane::stream(stream))]);
     entry = {};
-    entry = {workload.make_stream_state({resources.streams[step.lane.index].get(), largest}),
-             largest};
+    entry = {workload.make_stream_state({resources.streams[stream].get(), largest}), largest};
   }
 }
 

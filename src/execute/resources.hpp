@@ -36,7 +36,6 @@ struct Resources {
   std::vector<Event> events;
 
   std::vector<PinnedBuffer<std::byte>> mirrors;  // by array
-  PinnedBuffer<Flag> flags;                      // by stream
   // For packed arrays: where a chunk's count lands, and the stream that fetches it and the values.
   PinnedBuffer<unsigned long long> count;
   std::optional<Stream> collecting;

@@ -21,10 +21,10 @@ StepIssuer::StepIssuer(const Workload& workload, const Plan& plan, const Resourc
   if (states == nullptr) own_states_.fit(workload, plan, resources);
 }
 
-void StepIssuer::issue(const Step& step, Signal signal) {
+void StepIssuer::issue(const Step& step) {
   switch (step.kind) {
     case StepKind::upload:
-    case StepKind::download: return step.mover == Mover::kernel ? move(step, signal) : copy(step);
+    case StepKind::download: return step.mover == Mover::kernel ? move(step) : copy(step);
     case StepKind::compute: return launch(step);
     case StepKind::collect: return collect(step);
     case StepKind::host_copy:
@@ -77,8 +77,9 @@ void StepIssuer::copy(const Step& step) const {
   batch.issue(stream_of(step));
 }
 
-void StepIssuer::move(const Step& step, Signal signal) const {
-  Moves moves{.gbps = step.gbps, .upload = step.kind == StepKind::upload};
+void StepIssuer::move(const Step& step) const {
+  Moves moves{
+      .gbps = step.gbps, .one_of_many = plan_->pooled, .upload = step.kind == StepKind::upload};
   for (const auto& [from, to] : step.transfers) {
     if (moves.count == Moves::most) {
       move_by_kernel(moves, stream_of(step));
@@ -86,7 +87,6 @@ void StepIssuer::move(const Step& step, Signal signal) const {
     }
     moves.parts[moves.count++] = {address(to), address(from), from.bytes};
   }
-  moves.signal = signal;
   move_by_kernel(moves, stream_of(step));
 }
 

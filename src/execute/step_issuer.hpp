@@ -15,8 +15,8 @@ class StepIssuer {
   StepIssuer(const Workload& workload, const Plan& plan, const Resources& resources,
              const HostArrays& arrays, const StreamStates* states = nullptr);
 
-  // On the current device, which has to be the step's own. A kernel that moves gives the signal.
-  void issue(const Step& step, Signal signal = {});
+  // On the current device, which has to be the step's own.
+  void issue(const Step& step);
 
   [[nodiscard]] BoundArrays& arrays() { return arrays_; }
   // Every array of the shape, the partial ones included.
@@ -26,7 +26,7 @@ class StepIssuer {
   [[nodiscard]] std::byte* address(const Range& range) const;
   [[nodiscard]] cudaStream_t stream_of(const Step& step) const;
   void copy(const Step& step) const;
-  void move(const Step& step, Signal signal) const;
+  void move(const Step& step) const;
   void copy_on_host(const Transfer& transfer, Mover mover) const;
   void launch(const Step& step) const;
   void collect(const Step& step);

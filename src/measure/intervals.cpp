@@ -41,7 +41,6 @@ Trace with_movers_as_copies(Trace trace) {
   const auto is = [](const Activity& activity, const std::string& kernel) {
     return activity.name.ends_with("::" + kernel + "(streamlap::Moves)");
   };
-  std::erase_if(trace, [&](const Activity& activity) { return is(activity, "flag_kernel"); });
   for (Activity& activity : trace) {
     const bool up = is(activity, "upload_kernel");
     if (!up && !is(activity, "download_kernel")) continue;

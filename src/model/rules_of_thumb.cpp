@@ -13,9 +13,9 @@ namespace {
 constexpr std::size_t most_threads = 16;
 constexpr std::size_t least_bytes_a_thread = 192 * kibi;
 constexpr std::size_t smallest_piece = 64 * kibi;
-constexpr std::size_t largest_piece = 512 * kibi;
-// Two such slots fit a core's own cache.
-constexpr std::size_t mapped_slot_bytes = 768 * kibi;
+constexpr std::size_t largest_piece = 1 * mebi;
+// The inputs of two such slots fit a core's own cache, and smaller ones cost too many launches.
+constexpr std::size_t mapped_slot_bytes = 1152 * kibi;
 constexpr std::size_t copied_slot_bytes = 3 * mebi;
 // From here on, a longer run teaches the tuner nothing new.
 constexpr std::size_t enough_traffic = 128 * mebi;
@@ -99,14 +99,16 @@ std::vector<PlanSpec> staged_specs(const Shape& shape, const PlanSpec& limits,
   const std::size_t launchers = shape.concurrent_launches ? all : 1;
   if (shape.mappable && launchers == all) specs.push_back(mapped_slots_spec(shape, limits, all));
   const PlanSpec pieces = specs.emplace_back(pieces_spec(shape, limits, all));
-  specs.emplace_back(pieces).piece_bytes *= 2;
-  specs.emplace_back(pieces).piece_bytes /= 2;
   specs.emplace_back(pieces).chunks = (pieces.chunks + 2) / 3;
+  specs.emplace_back(pieces).piece_bytes /= 2;
+  specs.emplace_back(pieces).piece_bytes *= 2;
   specs.emplace_back(pieces).chunks = 1;
   specs.push_back(pieces_spec(shape, limits, half));
   specs.push_back(pieces_spec(shape, limits, (all + half) / 2));
   if (shape.mappable && shape.concurrent_launches) {
-    specs.push_back(slots_spec(Schedule::zero_copy, shape, limits, all, 2 * mapped_slot_bytes));
+    for (const std::size_t bytes : {mapped_slot_bytes * 2 / 3, mapped_slot_bytes * 4 / 3})
+      specs.push_back(slots_spec(Schedule::zero_copy, shape, limits, all, bytes));
+    specs.push_back(mapped_slots_spec(shape, limits, (all + half) / 2));
     specs.push_back(mapped_slots_spec(shape, limits, half));
   }
   if (shape.mappable && launchers != all && all <= 4)

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "streamlap/detail/plan/schedules.hpp"
+#include "streamlap/detail/plan/tasks.hpp"
 
 namespace streamlap {
 namespace {
@@ -26,6 +27,8 @@ void append(std::vector<Transfer>& transfers, const Transfer& next) {
     transfers.push_back(next);
   }
 }
+
+bool is_idle(const Step& step) { return step.transfers.empty() && step.views.empty(); }
 
 bool travels(Role role, Direction direction) {
   return direction == Direction::up ? goes_up(role) : comes_down(role);
@@ -53,11 +56,11 @@ PlanBuilder::PlanBuilder(const Plan& outline)
       first_upload_of_device_(outline.spec.devices) {}
 
 void PlanBuilder::stage_in(std::size_t chunk, std::size_t worker) {
-  add_host_copies(chunk, worker, Direction::up);
+  add_to_chunk(host_copies_step(chunk, worker, Direction::up));
 }
 
 void PlanBuilder::upload(std::size_t chunk, std::size_t stream) {
-  add_copies(chunk, stream, Direction::up);
+  add_to_chunk(copies_step(chunk, stream, Direction::up));
   if (chunk < outline_->spec.devices) first_upload_of_device_[chunk] = latest_of_chunk_[chunk];
 }
 
@@ -72,12 +75,12 @@ void PlanBuilder::compute(std::size_t chunk, std::size_t stream) {
 }
 
 void PlanBuilder::download(std::size_t chunk, std::size_t stream) {
-  add_copies(chunk, stream, Direction::down);
+  add_to_chunk(copies_step(chunk, stream, Direction::down));
   if (std::optional<Step> collect = collect_step(chunk)) add_to_chunk(std::move(*collect));
 }
 
 void PlanBuilder::stage_out(std::size_t chunk, std::size_t worker) {
-  add_host_copies(chunk, worker, Direction::down);
+  add_to_chunk(host_copies_step(chunk, worker, Direction::down));
 }
 
 void PlanBuilder::register_arrays() {
@@ -113,8 +116,10 @@ Step PlanBuilder::compute_step(std::size_t chunk, std::size_t stream) const {
 }
 
 std::optional<Step> PlanBuilder::collect_step(std::size_t chunk) const {
-  if (outline_->collectors == 0) return std::nullopt;
-  Step step{.kind = StepKind::collect, .lane = Lane::worker(outline_->workers - 1), .chunk = chunk};
+  if (!has_role(outline_->shape, Role::packed)) return std::nullopt;
+  Step step{.kind = StepKind::collect,
+            .lane = outline_->pooled ? any_worker : Lane::worker(outline_->workers - 1),
+            .chunk = chunk};
   const std::vector<Range> views = layout_.views(chunk);
   for (std::size_t array = 0; array < outline_->shape.arrays.size(); ++array) {
     if (outline_->shape.arrays[array].role == Role::packed) step.views.push_back(views[array]);
@@ -122,8 +127,17 @@ std::optional<Step> PlanBuilder::collect_step(std::size_t chunk) const {
   return step;
 }
 
-std::size_t PlanBuilder::claim_staging(std::size_t bytes) {
-  return std::exchange(staging_bytes_, staging_bytes_ + bytes);
+void PlanBuilder::add_task(std::vector<Step> steps) {
+  std::erase_if(steps, is_idle);
+  for (Step& step : steps) {
+    step.task = tasks_;
+    order_.add(std::move(step), {});
+  }
+  if (!steps.empty()) ++tasks_;
+}
+
+void PlanBuilder::require_slot(std::size_t bytes) {
+  staging_bytes_ = std::max(staging_bytes_, slots_a_worker * outline_->workers * bytes);
 }
 
 Plan PlanBuilder::finish() const {
@@ -131,6 +145,10 @@ Plan PlanBuilder::finish() const {
   plan.arena_bytes = layout_.arena_bytes();
   plan.staging_bytes = staging_bytes_;
   order_.write_to(plan);
+  if (plan.pooled) {
+    plan.streams = any_stream.index + plan.workers;
+    plan.events = plan.chunks.size();
+  }
   return plan;
 }
 
@@ -145,7 +163,8 @@ std::vector<Range> PlanBuilder::ordinary_arrays() const {
   return ranges;
 }
 
-void PlanBuilder::add_host_copies(std::size_t chunk, std::size_t worker, Direction direction) {
+Step PlanBuilder::host_copies_step(std::size_t chunk, std::size_t worker,
+                                   Direction direction) const {
   // A kernel on the slots reads them at once, while they can still be in the cache.
   const bool cached = direction == Direction::up && row_of(outline_->spec.schedule).maps;
   Step step{.kind = StepKind::host_copy,
@@ -157,23 +176,23 @@ void PlanBuilder::add_host_copies(std::size_t chunk, std::size_t worker, Directi
     if (!slot || !travels(outline_->shape.arrays[array].role, direction)) continue;
     step.transfers.push_back(directed(host_range(*outline_, chunk, array), *slot, direction));
   }
-  if (!step.transfers.empty()) add_to_chunk(std::move(step));
+  return step;
 }
 
-void PlanBuilder::add_copies(std::size_t chunk, std::size_t stream, Direction direction) {
+Step PlanBuilder::copies_step(std::size_t chunk, std::size_t stream, Direction direction) const {
   const PlanSpec& spec = outline_->spec;
   const bool paced = direction == Direction::down && chunk + unpaced_chunks < spec.chunks;
-  Step step{.kind = direction == Direction::up ? StepKind::upload : StepKind::download,
-            .lane = Lane::stream(stream),
-            .chunk = chunk,
-            .transfers = crossings(chunk, direction),
-            .mover = mover_for(spec, direction),
-            .gbps = paced ? spec.download_gbps : 0};
-  if (!step.transfers.empty()) add_to_chunk(std::move(step));
+  return {.kind = direction == Direction::up ? StepKind::upload : StepKind::download,
+          .lane = Lane::stream(stream),
+          .chunk = chunk,
+          .transfers = crossings(chunk, direction),
+          .mover = mover_for(spec, direction),
+          .gbps = paced ? spec.download_gbps : 0};
 }
 
 // A chunk's steps form a chain, which begins where the chain of its slot's last tenant ends.
 void PlanBuilder::add_to_chunk(Step step, std::vector<StepIndex> after) {
+  if (is_idle(step)) return;
   const std::size_t ring = outline_->spec.slots * outline_->spec.devices;
   StepIndex& latest = latest_of_chunk_[step.chunk];
   after.insert(after.begin(),

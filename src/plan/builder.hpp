@@ -28,27 +28,29 @@ class PlanBuilder {
   void register_arrays();
   void unregister_arrays();
 
-  // For a schedule that cuts a chunk's copies up, and so orders its steps itself.
+  // For a pooled plan, which is its tasks in order. Copies of nothing are left out of a task.
+  void add_task(std::vector<Step> steps);
+  void require_slot(std::size_t bytes);
+
   [[nodiscard]] const Plan& outline() const { return *outline_; }
   [[nodiscard]] std::vector<Transfer> crossings(std::size_t chunk, Direction direction) const;
+  [[nodiscard]] Step host_copies_step(std::size_t chunk, std::size_t worker,
+                                      Direction direction) const;
+  [[nodiscard]] Step copies_step(std::size_t chunk, std::size_t stream, Direction direction) const;
   [[nodiscard]] Step compute_step(std::size_t chunk, std::size_t stream) const;
   [[nodiscard]] std::optional<Step> collect_step(std::size_t chunk) const;
-  StepOrder& order() { return order_; }
-  // Returns where the bytes begin.
-  std::size_t claim_staging(std::size_t bytes);
 
   [[nodiscard]] Plan finish() const;
 
  private:
   [[nodiscard]] std::vector<Range> ordinary_arrays() const;
-  void add_host_copies(std::size_t chunk, std::size_t worker, Direction direction);
-  void add_copies(std::size_t chunk, std::size_t stream, Direction direction);
   void add_to_chunk(Step step, std::vector<StepIndex> after = {});
 
   const Plan* outline_;
   Layout layout_;
   StepOrder order_;
   std::size_t staging_bytes_;
+  std::size_t tasks_ = 0;
   std::vector<StepIndex> latest_of_chunk_;
   std::vector<StepIndex> first_upload_of_device_;
   StepIndex latest_compute_;

@@ -8,6 +8,7 @@
 
 #include "streamlap/detail/plan/interval_map.hpp"
 #include "streamlap/detail/plan/step_rules.hpp"
+#include "streamlap/detail/plan/tasks.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap {
@@ -68,6 +69,7 @@ class Checker {
       throw PlanError("a chunk's packed results are never collected");
     }
     if (registration_) throw PlanError("the caller's memory stays registered");
+    if (plan_->pooled) tasks_of(*plan_);
   }
 
  private:
@@ -97,6 +99,9 @@ class Checker {
 
   void take_step() {
     if (const std::string fault = step_fault(*plan_, step()); !fault.empty()) fail(fault);
+    // Another task may get another slot.
+    if (current_ > 0 && step().task != plan_->steps[current_ - 1].task)
+      memory_.erase({Space::staging, 0});
     const Lane lane = step().lane;
     Clock& clock = clocks_[lane_of(current_)];
     advance(clock, clocks_[plan_->number_of(Lane::worker(plan_->issuer_of(lane)))]);
@@ -164,7 +169,8 @@ class Checker {
   }
 
   void require_after(std::optional<std::size_t> earlier) const {
-    if (!earlier || clocks_[lane_of(current_)][lane_of(*earlier)] > *earlier) return;
+    if (!earlier || plan_->pooled || clocks_[lane_of(current_)][lane_of(*earlier)] > *earlier)
+      return;
     fail(fmt::format("races with step {} ({})", *earlier, describe(plan_->steps[*earlier])));
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "streamlap/detail/plan/schedules.hpp"
+#include "streamlap/detail/plan/tasks.hpp"
 
 namespace streamlap {
 namespace {
@@ -32,7 +33,9 @@ Layout::Layout(const Plan& plan)
       maps_(row_of(plan.spec.schedule).maps),
       stages_chunks_(row_of(plan.spec.schedule).streams != StreamUse::by_thread),
       arena_(place_slots(Space::device, resident_before(plan, plan.shape.arrays.size()))),
-      staging_(place_slots(Space::staging, 0)) {}
+      staging_(place_slots(Space::staging, 0)) {
+  if (plan.pooled) staging_.bytes *= slots_a_worker * plan.workers;
+}
 
 std::vector<Range> Layout::views(std::size_t chunk) const {
   const std::size_t arrays = plan_->shape.arrays.size();
@@ -88,7 +91,8 @@ std::size_t Layout::room_before(Space space, std::size_t array, Piece piece) con
 
 Layout::Slots Layout::place_slots(Space space, std::size_t first) const {
   const std::size_t devices = plan_->spec.devices;
-  const std::size_t ring = plan_->spec.slots * devices;
+  const bool one_slot = plan_->pooled && space == Space::staging;
+  const std::size_t ring = one_slot ? 1 : plan_->spec.slots * devices;
   std::vector<std::size_t> capacity(std::min(ring, plan_->chunks.size()));
   for (std::size_t chunk = 0; const Piece piece : plan_->chunks) {
     const std::size_t scratch = space == Space::device ? scratch_bytes(plan_->shape, piece) : 0;

@@ -10,6 +10,7 @@
 #include "streamlap/detail/plan/layout.hpp"
 #include "streamlap/detail/plan/pieces.hpp"
 #include "streamlap/detail/plan/schedules.hpp"
+#include "streamlap/detail/plan/tasks.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/units.hpp"
 
@@ -18,7 +19,8 @@ namespace {
 
 // One slot on each engine, and one to spare so that no engine waits for a slot.
 constexpr std::size_t engine_ring_slots = 4;
-constexpr std::size_t staging_slots_a_stream = 2;
+// For a pool's scratch: enough that one slow task seldom holds up the next tenant of its slot.
+constexpr std::size_t device_slots_a_worker = 4;
 constexpr double slowest_pace_gbps = 0.01;
 
 void validate(const PlanSpec& spec) {
@@ -81,8 +83,9 @@ void settle_lanes(Plan& plan) {
                                                          engine_streams - 1 + chunks_a_device)
                                             : std::min(spec.streams, chunks_a_device);
   if (spec.memory == Memory::staged) {
-    // A slot stays with one thread, so threads never wait for each other.
-    if (spec.slots == 0) spec.slots = staging_slots_a_stream * spec.streams;
+    // Outside a pool a slot stays with one thread, so threads never wait for each other.
+    if (spec.slots == 0)
+      spec.slots = (plan.pooled ? device_slots_a_worker : slots_a_worker) * spec.streams;
     spec.streams = std::min(spec.streams, spec.slots);
     spec.slots -= spec.slots % spec.streams;
     plan.workers = std::min(spec.streams * spec.devices, spec.chunks);
@@ -97,7 +100,7 @@ Plan divide(Plan plan) {
   spec.chunks = plan.chunks.size();
   spec.devices = std::min(spec.devices, spec.chunks);
   settle_lanes(plan);
-  plan.collectors = has_role(plan.shape, Role::packed) ? 1 : 0;
+  plan.collectors = has_role(plan.shape, Role::packed) && !plan.pooled ? 1 : 0;
   plan.workers += plan.collectors;
   return plan;
 }
@@ -141,8 +144,7 @@ Plan divide_within_limits(Plan undivided) {
 
 bool needs_one_device(const Plan& plan) {
   return has_role(plan.shape, Role::carried) || has_role(plan.shape, Role::packed) ||
-         std::ranges::find(plan.places, Place::device) != plan.places.end() ||
-         row_of(plan.spec.schedule).streams == StreamUse::by_thread;
+         std::ranges::find(plan.places, Place::device) != plan.places.end() || plan.pooled;
 }
 
 }  // namespace
@@ -160,6 +162,7 @@ Plan outline_plan(const Shape& shape, const PlanSpec& spec, const Places& places
   if (row.replays) settled.replay = true;
   if (row.tapers && spec.taper == Taper::even) settled.taper = taper_for(shape);
   if (row.downloads != Mover::kernel) settled.download_gbps = 0;
+  undivided.pooled = spec.memory == Memory::staged && row.build_pooled != nullptr;
   if (needs_one_device(undivided)) settled.devices = 1;
 
   Plan plan = divide(undivided);

@@ -1,39 +1,42 @@
 #include "streamlap/detail/plan/pieces.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "streamlap/detail/plan/builder.hpp"
+#include "streamlap/detail/plan/tasks.hpp"
 #include "streamlap/errors.hpp"
 
 namespace streamlap {
 namespace {
 
-constexpr std::size_t slots_a_direction = 2;
-constexpr std::size_t compute_stream = 0;
-// With this many threads, prompt launches are worth more than one more thread that copies.
-constexpr std::size_t threads_for_a_launcher = 8;
+// Between a chunk's last upload being taken and its kernel's end, each thread gets through about
+// this many pieces.
+constexpr std::size_t pieces_in_transit = 4;
+// The link is idle while the first pieces are filled and the last are emptied, so those are up to
+// this many times smaller, if each thread has at least this many.
+constexpr std::size_t ramp = 4;
 
 std::size_t divide_up(std::size_t amount, std::size_t part) { return (amount + part - 1) / part; }
 
 // A piece lies in its slot as it will on the device, so that wide loads and stores line up.
-std::size_t slot_bytes(std::size_t piece_bytes) {
+std::size_t slot_for(std::size_t piece_bytes) {
   return aligned_size(piece_bytes) + array_alignment;
 }
+
+std::size_t traffic_of(const Plan& plan) { return bytes_up(plan.shape) + bytes_down(plan.shape); }
 
 std::size_t pieces_in(const Plan& plan) {
   return std::max<std::size_t>(1, divide_up(bytes_up(plan.shape), plan.spec.piece_bytes) +
                                       divide_up(bytes_down(plan.shape), plan.spec.piece_bytes));
 }
 
-// How many chunks downloads follow uploads by: enough that each thread has two pieces to copy
-// while a chunk crosses the link and is computed.
+// How many chunks downloads follow uploads by, so that no thread waits for a kernel.
 std::size_t wanted_lag(const Plan& plan) {
   const std::size_t pieces_a_chunk = divide_up(pieces_in(plan), plan.chunks.size());
-  return 1 + divide_up(2 * plan.spec.streams, pieces_a_chunk);
+  return divide_up(pieces_in_transit * plan.spec.streams, pieces_a_chunk);
 }
 
 Range part_of(Range range, std::size_t offset, std::size_t bytes) {
@@ -44,163 +47,69 @@ Range part_of(Range range, std::size_t offset, std::size_t bytes) {
 
 class Pieces {
  public:
-  explicit Pieces(PlanBuilder& builder)
-      : builder_(&builder),
-        plan_(&builder.outline()),
-        threads_(plan_->spec.streams),
-        first_copier_(threads_.size() >= threads_for_a_launcher && plan_->chunks.size() > 1 ? 1
-                                                                                            : 0),
-        next_copier_(first_copier_),
-        uploads_(plan_->chunks.size()),
-        computes_(plan_->chunks.size()),
-        last_uses_(plan_->chunks.size()) {}
+  explicit Pieces(PlanBuilder& builder) : builder_(&builder), plan_(&builder.outline()) {}
 
   void build() {
     const std::size_t chunks = plan_->chunks.size();
     const std::size_t lag = std::min(wanted_lag(*plan_), plan_->spec.slots - 1);
-    // A thread that also copies should find the uploads done when it comes to launch.
-    const std::size_t launch_lag = lag == 0 ? 0 : lag - 1;
     for (std::size_t round = 0; round < chunks + lag; ++round) {
-      if (round < chunks) move(round, Direction::up);
-      if (round >= launch_lag && round - launch_lag < chunks) compute(round - launch_lag);
-      if (round >= lag) move(round - lag, Direction::down);
+      if (round < chunks) {
+        move(round, Direction::up);
+        builder_->add_task({builder_->compute_step(round, callers_stream.index)});
+      }
+      if (round < lag) continue;
+      move(round - lag, Direction::down);
+      if (auto collect = builder_->collect_step(round - lag)) builder_->add_task({*collect});
     }
-    for (std::size_t thread = 0; thread < threads_.size(); ++thread) empty_slot(thread);
   }
 
  private:
-  struct Slot {
-    std::optional<std::size_t> begin;
-    StepIndex last_use;
-  };
-  struct Landing {
-    Step copy;
-    Slot* slot = nullptr;
-  };
-  struct Thread {
-    std::array<std::array<Slot, slots_a_direction>, 2> slots;
-    std::array<std::size_t, 2> taken{};
-    // A download whose slot the thread will empty after its next piece.
-    std::optional<Landing> landing;
-  };
-
-  // Stream 0 is the workload's, so the calling thread's pieces go on the next that it issues.
-  [[nodiscard]] Lane stream_of(std::size_t thread) const {
-    return Lane::stream(thread == 0 ? threads_.size() : thread);
-  }
-
-  std::size_t next_copier() {
-    return std::exchange(next_copier_,
-                         next_copier_ + 1 == threads_.size() ? first_copier_ : next_copier_ + 1);
-  }
-
-  StepIndex add(Step step, std::vector<StepIndex> after) {
-    return builder_->order().add(std::move(step), std::move(after));
-  }
-
-  // What has to be done before the chunk's place on the device is written.
-  [[nodiscard]] std::vector<StepIndex> vacated(std::size_t chunk) const {
-    if (chunk < plan_->spec.slots) return {};
-    const std::vector<StepIndex>& uses = last_uses_[chunk - plan_->spec.slots];
-    return {uses.rbegin(), uses.rend()};
-  }
-
-  void compute(std::size_t chunk) {
-    std::vector<StepIndex> after = std::exchange(uploads_[chunk], {});
-    std::ranges::reverse(after);
-    std::ranges::copy(vacated(chunk), std::back_inserter(after));
-    computes_[chunk] = add(builder_->compute_step(chunk, compute_stream), std::move(after));
-    last_uses_[chunk].push_back(computes_[chunk]);
-    if (std::optional<Step> collect = builder_->collect_step(chunk)) {
-      last_uses_[chunk].push_back(add(std::move(*collect), {computes_[chunk]}));
-    }
+  [[nodiscard]] std::size_t largest_next_piece() const {
+    const std::size_t most = plan_->spec.piece_bytes;
+    const std::size_t traffic = traffic_of(*plan_);
+    if (traffic < ramp * plan_->workers * most) return most;
+    const std::size_t from_an_end = std::min(moved_, traffic - std::min(moved_, traffic));
+    return std::clamp(from_an_end / plan_->workers, divide_up(most, ramp), most);
   }
 
   void move(std::size_t chunk, Direction direction) {
-    const bool up = direction == Direction::up;
     for (const auto& [from, to] : builder_->crossings(chunk, direction)) {
-      const Range& host = up ? from : to;
-      const Range& device = up ? to : from;
-      const std::size_t most = plan_->spec.piece_bytes;
-      const std::size_t even =
-          std::min(most, aligned_size(divide_up(host.bytes, divide_up(host.bytes, most))));
-      for (std::size_t done = 0; done < host.bytes; done += even) {
-        const std::size_t bytes = std::min(even, host.bytes - done);
-        (this->*(up ? &Pieces::upload : &Pieces::download))(chunk, part_of(host, done, bytes),
-                                                            part_of(device, done, bytes));
+      for (std::size_t done = 0, bytes = 0; done < from.bytes; done += bytes, moved_ += bytes) {
+        const std::size_t left = from.bytes - done;
+        const std::size_t even = divide_up(left, divide_up(left, largest_next_piece()));
+        bytes = std::min({left, aligned_size(even), plan_->spec.piece_bytes});
+        add_piece(chunk, direction, {part_of(from, done, bytes), part_of(to, done, bytes)});
       }
     }
   }
 
-  std::pair<Slot*, Range> take_slot(std::size_t thread, Direction direction, const Range& device) {
-    const auto side = static_cast<std::size_t>(direction);
-    Slot& slot =
-        threads_[thread].slots.at(side).at(threads_[thread].taken.at(side)++ % slots_a_direction);
-    if (!slot.begin) slot.begin = builder_->claim_staging(slot_bytes(plan_->spec.piece_bytes));
-    return {&slot,
-            {Space::staging, 0, *slot.begin + (device.begin % array_alignment), device.bytes}};
-  }
-
-  [[nodiscard]] Step crossing(StepKind kind, std::size_t thread, std::size_t chunk,
-                              const Transfer& transfer) const {
-    return {.kind = kind,
-            .lane = stream_of(thread),
-            .chunk = chunk,
-            .transfers = {transfer},
-            .mover = Mover::kernel};
-  }
-
-  static Step host_copy(std::size_t thread, std::size_t chunk, const Transfer& transfer) {
-    return {.kind = StepKind::host_copy,
-            .lane = Lane::worker(thread),
-            .chunk = chunk,
-            .transfers = {transfer},
-            .mover = transfer.to.space == Space::staging ? Mover::cached_stores : Mover::usual};
-  }
-
-  void upload(std::size_t chunk, const Range& host, const Range& device) {
-    const std::size_t thread = next_copier();
-    if (!is_staged(*plan_, host.buffer)) {
-      return uploads_[chunk].push_back(
-          add(crossing(StepKind::upload, thread, chunk, {host, device}), vacated(chunk)));
-    }
-    const auto [slot, staged] = take_slot(thread, Direction::up, device);
-    add(host_copy(thread, chunk, {host, staged}), {slot->last_use});
-    slot->last_use =
-        add(crossing(StepKind::upload, thread, chunk, {staged, device}), vacated(chunk));
-    uploads_[chunk].push_back(slot->last_use);
-    empty_slot(thread);
-  }
-
-  void download(std::size_t chunk, const Range& host, const Range& device) {
-    const std::size_t thread = next_copier();
-    if (!is_staged(*plan_, host.buffer)) {
-      return last_uses_[chunk].push_back(
-          add(crossing(StepKind::download, thread, chunk, {device, host}), {computes_[chunk]}));
-    }
-    const auto [slot, staged] = take_slot(thread, Direction::down, device);
-    slot->last_use =
-        add(crossing(StepKind::download, thread, chunk, {device, staged}), {computes_[chunk]});
-    last_uses_[chunk].push_back(slot->last_use);
-    empty_slot(thread);
-    threads_[thread].landing = Landing{host_copy(thread, chunk, {staged, host}), slot};
-  }
-
-  void empty_slot(std::size_t thread) {
-    if (std::optional<Landing> landing = std::exchange(threads_[thread].landing, {})) {
-      add(std::move(landing->copy), {landing->slot->last_use});
-    }
+  void add_piece(std::size_t chunk, Direction direction, const Transfer& piece) {
+    const bool up = direction == Direction::up;
+    const auto crossing = [&](const Transfer& transfer) {
+      return Step{.kind = up ? StepKind::upload : StepKind::download,
+                  .lane = any_stream,
+                  .chunk = chunk,
+                  .transfers = {transfer},
+                  .mover = Mover::kernel};
+    };
+    const auto host_copy = [&](const Transfer& transfer) {
+      return Step{.kind = StepKind::host_copy,
+                  .lane = any_worker,
+                  .chunk = chunk,
+                  .transfers = {transfer},
+                  .mover = up ? Mover::cached_stores : Mover::usual};
+    };
+    const auto& [from, to] = piece;
+    if (!is_staged(*plan_, (up ? from : to).buffer)) return builder_->add_task({crossing(piece)});
+    builder_->require_slot(slot_for(plan_->spec.piece_bytes));
+    const Range slot{Space::staging, 0, (up ? to : from).begin % array_alignment, from.bytes};
+    if (up) return builder_->add_task({host_copy({from, slot}), crossing({slot, to})});
+    builder_->add_task({crossing({from, slot}), host_copy({slot, to})});
   }
 
   PlanBuilder* builder_;
   const Plan* plan_;
-  std::vector<Thread> threads_;
-  std::size_t first_copier_;
-  std::size_t next_copier_;
-  // For each chunk.
-  std::vector<std::vector<StepIndex>> uploads_;
-  std::vector<StepIndex> computes_;
-  std::vector<std::vector<StepIndex>> last_uses_;
+  std::size_t moved_ = 0;
 };
 
 }  // namespace
@@ -208,20 +117,35 @@ class Pieces {
 void settle_pieces(Plan& outline) {
   PlanSpec& spec = outline.spec;
   spec.streams = std::min(spec.streams, pieces_in(outline));
-  const std::size_t slots = 2 * slots_a_direction * spec.streams;
+  const std::size_t slots = slots_a_worker * spec.streams;
   const std::size_t room = spec.pinned_memory / slots / array_alignment * array_alignment;
-  if (room < slot_bytes(1)) {
+  if (room < slot_for(1)) {
     throw Unsupported(
         fmt::format("the smallest pieces need {} of pinned memory, and the limit is {}",
-                    format_bytes(slots * slot_bytes(1)), format_bytes(spec.pinned_memory)));
+                    format_bytes(slots * slot_for(1)), format_bytes(spec.pinned_memory)));
   }
   spec.piece_bytes = std::min(spec.piece_bytes, room - array_alignment);
-  // With this many, a thread's earlier waits already show that a chunk's place is free.
-  if (spec.slots == 0) spec.slots = std::min(spec.chunks, (2 * wanted_lag(outline)) + 2);
+  // A chunk's place is then free again a lag before it is wanted.
+  if (spec.slots == 0) spec.slots = std::min(spec.chunks, (2 * wanted_lag(outline)) + 1);
   outline.workers = spec.streams;
-  outline.flags = true;
 }
 
 void stage_in_pieces(PlanBuilder& builder, const PlanSpec& /*spec*/) { Pieces(builder).build(); }
+
+void compute_on_slots(PlanBuilder& builder, const PlanSpec& spec) {
+  const std::size_t lag = std::min(spec.streams, spec.slots - 1);
+  for (std::size_t chunk = 0; chunk < spec.chunks + lag; ++chunk) {
+    if (chunk < spec.chunks) {
+      // Resident arrays go up by themselves, since every chunk waits for their task.
+      builder.add_task({builder.copies_step(chunk, any_stream.index, Direction::up)});
+      builder.add_task({builder.host_copies_step(chunk, any_worker.index, Direction::up),
+                        builder.compute_step(chunk, any_stream.index),
+                        builder.copies_step(chunk, any_stream.index, Direction::down),
+                        builder.host_copies_step(chunk, any_worker.index, Direction::down)});
+    }
+    if (chunk < lag) continue;
+    if (auto collect = builder.collect_step(chunk - lag)) builder.add_task({*collect});
+  }
+}
 
 }  // namespace streamlap

@@ -2,9 +2,7 @@
 
 #include "streamlap/plan.hpp"
 
-// The `pieces` schedule. Threads take a chunk's bytes in small pieces, in turn. Each thread has two
-// pinned slots for either direction, small enough to stay in its cache, and a stream on which
-// kernels move them. The calling thread alone launches the workload, on whole chunks.
+// The pooled schedules, whose slots are small enough to stay in a thread's cache.
 namespace streamlap {
 
 class PlanBuilder;
@@ -12,6 +10,11 @@ class PlanBuilder;
 // Settles the threads, the size of a piece and the ring of an outline that has its chunks.
 void settle_pieces(Plan& outline);
 
+// Kernels move a chunk's bytes in small pieces. The calling thread alone launches the workload, on
+// whole chunks.
 void stage_in_pieces(PlanBuilder& builder, const PlanSpec& spec);
+
+// Each chunk is a task, whose kernel works on the slot.
+void compute_on_slots(PlanBuilder& builder, const PlanSpec& spec);
 
 }  // namespace streamlap

@@ -104,6 +104,7 @@ std::vector<ScheduleRow> make_table() {
       {.schedule = Schedule::zero_copy,
        .name = "zero_copy",
        .build = depth,
+       .build_pooled = compute_on_slots,
        .memories = {mapped, staged},
        .maps = true,
        .tuned_chunks = {1}},
@@ -127,7 +128,7 @@ std::vector<ScheduleRow> make_table() {
        .suite_chunks = {32}},
       {.schedule = Schedule::pieces,
        .name = "pieces",
-       .build = stage_in_pieces,
+       .build_pooled = stage_in_pieces,
        .memories = {staged},
        .streams = StreamUse::by_thread,
        .uploads = Mover::kernel,
@@ -155,7 +156,8 @@ Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places) {
   const Plan outline = outline_plan(shape, spec, places);
   PlanBuilder builder(outline);
   if (spec.memory == Memory::registered) builder.register_arrays();
-  row_of(spec.schedule).build(builder, outline.spec);
+  const ScheduleRow& row = row_of(spec.schedule);
+  (outline.pooled ? row.build_pooled : row.build)(builder, outline.spec);
   if (spec.memory == Memory::registered) builder.unregister_arrays();
   return builder.finish();
 }

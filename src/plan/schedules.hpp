@@ -24,7 +24,9 @@ enum class StreamUse : std::uint8_t {
 struct ScheduleRow {
   Schedule schedule;
   std::string_view name;
-  void (*build)(PlanBuilder&, const PlanSpec&);
+  void (*build)(PlanBuilder&, const PlanSpec&) = nullptr;
+  // If it has one, this builds the staged plans, as tasks for a pool of threads.
+  void (*build_pooled)(PlanBuilder&, const PlanSpec&) = nullptr;
   std::vector<Memory> memories;
   StreamUse streams = StreamUse::by_chunk;
   Mover uploads = Mover::usual;

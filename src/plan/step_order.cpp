@@ -19,7 +19,7 @@ void advance(Clock& clock, const Clock& other) {
 
 // A stream can wait only for a CUDA event. For anything else, the thread that issues it waits.
 Lane waiter_for(const Plan& plan, Lane lane, Lane source) {
-  return source.on_host || plan.flags ? Lane::worker(plan.issuer_of(lane)) : lane;
+  return source.on_host ? Lane::worker(plan.issuer_of(lane)) : lane;
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "streamlap/detail/plan/tasks.hpp"
+
 namespace streamlap {
 namespace {
 
@@ -15,7 +17,7 @@ bool overlap(const Range& first, const Range& second) {
 
 std::size_t size_of_buffer(const Plan& plan, const Range& range) {
   if (range.space == Space::device) return plan.arena_bytes;
-  if (range.space == Space::staging) return plan.staging_size();
+  if (range.space == Space::staging) return plan.pooled ? slot_bytes(plan) : plan.staging_size();
   return host_bytes(plan.shape, plan.shape.arrays[range.buffer], plan.chunks.size());
 }
 
@@ -136,10 +138,10 @@ std::string lane_fault(const Plan& plan, const Step& step) {
   const Lane lane = step.lane;
   if (lane.index >= (lane.on_host ? plan.workers : plan.streams)) return "has no such lane";
   if (lane.on_host && plan.spec.replay) return "is on the host, where a graph cannot replay it";
-  if (step.kind == StepKind::record) return {};
-  if (step.kind == StepKind::wait) {
-    return plan.flags && !lane.on_host ? "waits on a stream, which cannot poll a flag" : "";
+  if (step.kind == StepKind::record || step.kind == StepKind::wait) {
+    return plan.pooled ? "uses an event in a pooled plan" : "";
   }
+  if (plan.pooled && lane.on_host && lane != any_worker) return "names a worker of a pool";
   const bool for_streams = step.kind == StepKind::upload || step.kind == StepKind::compute ||
                            step.kind == StepKind::download;
   return for_streams == lane.on_host ? "is on the wrong kind of lane" : "";
@@ -151,6 +153,7 @@ std::string stray_field_fault(const Plan& plan, const Step& step) {
   if (step.kind > StepKind::collect || step.mover > Mover::cached_stores) return "is of no kind";
   if (step.chunk >= plan.chunks.size()) return "has no such chunk";
   if (on_event ? step.event >= plan.events : step.event != 0) return "has no such event";
+  if (step.task != 0 && !plan.pooled) return "has a task, in a plan that is not pooled";
   if (!copies(step.kind) && (!step.transfers.empty() || step.mover != Mover::usual)) {
     return "has transfers or a mover, and is no copy";
   }
@@ -168,6 +171,9 @@ std::string outline_fault(const Plan& plan) try {
   validate(plan.shape);
   if (plan.workers <= plan.collectors || plan.spec.devices == 0) {
     return "the plan has no worker to issue it, or no device";
+  }
+  if (plan.pooled && (plan.streams != any_stream.index + plan.workers || plan.spec.devices != 1)) {
+    return "a pool needs one device, and a stream for the caller's launches and for each worker";
   }
   if (!plan.places.empty() && plan.places.size() != plan.shape.arrays.size()) {
     return "the places do not match the arrays";

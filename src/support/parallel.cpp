@@ -7,11 +7,61 @@
 #include "streamlap/detail/support/worker_pool.hpp"
 #include "streamlap/units.hpp"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
+#ifdef __x86_64__
+#include <immintrin.h>
 #endif
 
 namespace streamlap {
+namespace {
+
+enum class Stores : std::uint8_t { cached, streaming };
+
+#ifdef __x86_64__
+constexpr std::size_t stride = 128;
+
+template <Stores stores>
+[[gnu::target("avx2")]] void copy_stride(std::byte* to, const std::byte* from) {
+#pragma GCC unroll 4
+  for (std::size_t part = 0; part < stride; part += sizeof(__m256i)) {
+    const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + part));
+    if constexpr (stores == Stores::streaming) {
+      _mm256_stream_si256(reinterpret_cast<__m256i*>(to + part), bytes);
+    } else {
+      _mm256_store_si256(reinterpret_cast<__m256i*>(to + part), bytes);
+    }
+  }
+}
+
+// A core's prefetcher follows each page by itself, so four at once keep more lines in flight.
+template <Stores stores>
+[[gnu::target("avx2")]] std::size_t copy_strides(std::byte* to, const std::byte* from,
+                                                 std::size_t bytes) {
+  constexpr std::size_t page = 4 * kibi;
+  constexpr std::size_t block = 4 * page;
+  std::size_t done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % stride);
+  std::memcpy(to, from, done);
+  for (; done + block <= bytes; done += block) {
+    for (std::size_t first = done; first < done + page; first += stride) {
+      for (std::size_t at = first; at < done + block; at += page)
+        copy_stride<stores>(to + at, from + at);
+    }
+  }
+  for (; done + stride <= bytes; done += stride) copy_stride<stores>(to + done, from + done);
+  _mm_sfence();
+  return done;
+}
+#endif
+
+template <Stores stores>
+void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  std::size_t done = 0;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) done = copy_strides<stores>(to, from, bytes);
+#endif
+  std::memcpy(to + done, from + done, bytes - done);
+}
+
+}  // namespace
 
 void in_parallel(std::size_t count, const std::function<void(std::size_t, std::size_t)>& work,
                  std::size_t least) {
@@ -42,24 +92,11 @@ void parallel_fill(std::span<std::byte> bytes, std::byte value) {
 }
 
 void cached_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  std::memcpy(to, from, bytes);
+  copy<Stores::cached>(to, from, bytes);
 }
 
 void streaming_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  std::size_t done = 0;
-#ifdef __SSE2__
-  constexpr std::size_t line = 64;
-  done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % line);
-  std::memcpy(to, from, done);
-  for (; done + line <= bytes; done += line) {
-    for (std::size_t part = done; part < done + line; part += sizeof(__m128i)) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to + part),
-                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + part)));
-    }
-  }
-  _mm_sfence();
-#endif
-  std::memcpy(to + done, from + done, bytes - done);
+  copy<Stores::streaming>(to, from, bytes);
 }
 
 }  // namespace streamlap

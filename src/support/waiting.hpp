@@ -19,18 +19,10 @@ bool poll_for(std::chrono::microseconds limit, auto&& ready) {
   return true;
 }
 
-// Returns when `ready`. While that takes, it calls `now_and_then`, which may throw.
-void poll_until(auto&& ready, auto&& now_and_then) {
-  using namespace std::chrono_literals;
-  constexpr int rounds_awake = 8;
-  for (int round = 0; !poll_for(round < rounds_awake ? 500us : 0us, ready); ++round) {
-    now_and_then();
-    if (round >= rounds_awake) std::this_thread::sleep_for(50us);
-  }
-}
-
 void poll_until(auto&& ready) {
-  poll_until(ready, [] {});
+  using namespace std::chrono_literals;
+  if (poll_for(4ms, ready)) return;
+  while (!ready()) std::this_thread::sleep_for(50us);
 }
 
 }  // namespace streamlap

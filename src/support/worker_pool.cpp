@@ -7,8 +7,6 @@
 namespace streamlap {
 namespace {
 
-constexpr std::uint32_t one_round = 1U << 12U;
-constexpr std::uint32_t all_must_stop = 0;
 constexpr std::chrono::microseconds awake_after_a_run{500};
 
 }  // namespace
@@ -17,50 +15,66 @@ WorkerPool::WorkerPool(std::size_t workers, Cores preferred) : preferred_(std::m
   try {
     resize(workers);
   } catch (...) {
-    announce(all_must_stop);
+    stop();
     throw;
   }
 }
 
-WorkerPool::~WorkerPool() { announce(all_must_stop); }
+WorkerPool::~WorkerPool() { stop(); }
 
 void WorkerPool::resize(std::size_t workers) {
   while (threads_.size() + 1 < workers) {
-    threads_.emplace_back([this, worker = threads_.size() + 1, seen = round_.load()] {
-      // Further threads would share cores, which is worse than remote memory.
-      const CoreScope near(worker < preferred_.size() ? preferred_ : Cores{});
-      serve(worker, seen);
-    });
+    called_.resize(threads_.size() + 1);
+    threads_.emplace_back(
+        [this, worker = threads_.size() + 1, &called = called_.back(), seen = round_.load()] {
+          // Further threads would share cores, which is worse than remote memory.
+          const CoreScope near(worker < preferred_.size() ? preferred_ : Cores{});
+          serve(worker, called, seen);
+        });
   }
   workers_ = workers;
 }
 
-void WorkerPool::announce(std::size_t workers) {
-  round_ = (((round_ / one_round) + 1) * one_round) + static_cast<std::uint32_t>(workers);
+void WorkerPool::announce() {
+  ++round_;
   round_.notify_all();
 }
 
-void WorkerPool::run(const std::function<void(std::size_t)>& job) {
+void WorkerPool::stop() {
+  stopping_ = true;
+  announce();
+}
+
+void WorkerPool::run(const std::function<void(std::size_t)>& job, Needed needed) {
   job_ = &job;
   failed_ = false;
   if (workers_ > 1) {
     busy_ = workers_ - 1;
-    announce(workers_);
+    for (std::size_t thread = 0; thread + 1 < workers_; ++thread) called_[thread] = true;
+    announce();
   }
   attempt(0);
+  for (std::size_t thread = 0; needed == Needed::caller && thread + 1 < workers_; ++thread) {
+    if (called_[thread].exchange(false)) --busy_;
+  }
   poll_until([this] { return busy_ == 0; });
   if (failed_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void WorkerPool::serve(std::size_t worker, std::uint32_t seen) {
+void WorkerPool::serve(std::size_t worker, std::atomic<bool>& called, std::uint32_t seen) {
   while (true) {
-    round_.wait(seen);
+    if (round_ == seen) {
+      // A guest's scheduler takes halted cores for busy ones, and would wake all threads on one.
+      const CoreScope here({current_core()});
+      round_.wait(seen);
+    }
     seen = round_;
-    if (seen % one_round == all_must_stop) return;
-    if (worker >= seen % one_round) continue;
-    attempt(worker);
-    --busy_;
-    poll_for(awake_after_a_run, [&] { return round_ != seen; });
+    if (stopping_) return;
+    if (called.exchange(false)) {
+      attempt(worker);
+      --busy_;
+    }
+    if (worker < workers_) poll_for(awake_after_a_run, [&] { return round_ != seen; });
   }
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <exception>
 #include <functional>
 #include <thread>
@@ -25,26 +26,31 @@ class WorkerPool {
   // Starts more threads if need be. Those left over sleep through the runs.
   void resize(std::size_t workers);
 
+  // With `caller`, a worker that has not begun when the caller's job ends is left out.
+  enum class Needed : std::uint8_t { all, caller };
+
   // Calls `job(worker)` on every worker, the caller being worker 0. Returns when all have, and
   // throws the first failure.
-  void run(const std::function<void(std::size_t)>& job);
+  void run(const std::function<void(std::size_t)>& job, Needed needed = Needed::all);
 
   // Lets a job stop waiting for a worker that will never arrive.
   [[nodiscard]] bool failed() const { return failed_; }
 
  private:
-  void announce(std::size_t workers);
-  void serve(std::size_t worker, std::uint32_t seen);
+  void announce();
+  void stop();
+  void serve(std::size_t worker, std::atomic<bool>& called, std::uint32_t seen);
   void attempt(std::size_t worker);
 
   Cores preferred_;
-  std::size_t workers_ = 1;
+  std::atomic<std::size_t> workers_ = 1;
   const std::function<void(std::size_t)>* job_ = nullptr;
-  // The round's number and how many workers it needs, in one word for sleepers to wait on.
   std::atomic<std::uint32_t> round_ = 0;
   std::atomic<std::size_t> busy_ = 0;
+  std::atomic<bool> stopping_ = false;
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
+  std::deque<std::atomic<bool>> called_;  // by thread; whoever clears one answers for it
   std::vector<std::jthread> threads_;
 };
 

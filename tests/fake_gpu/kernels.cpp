@@ -1,7 +1,6 @@
 // Stands in for the .cu files of streamlap::core.
 #include "streamlap/detail/cuda/kernels.hpp"
 
-#include <atomic>
 #include <cstring>
 #include <span>
 
@@ -29,16 +28,12 @@ void move_by_kernel(const Moves& moves, cudaStream_t stream) {
   for (const auto& [to, from, bytes] : std::span(moves.parts, moves.count)) {
     touched.insert(touched.end(), {{to, bytes}, {from, bytes}});
   }
-  if (moves.signal.flag != nullptr) touched.push_back({moves.signal.flag, sizeof(Flag)});
   fake_gpu::launch(
       stream,
       [moves] {
         for (const auto& [to, from, bytes] : std::span(moves.parts, moves.count)) {
           std::memcpy(host_address(to), host_address(from), bytes);
         }
-        if (moves.signal.flag == nullptr) return;
-        for (std::uint64_t& word : moves.signal.flag->words)
-          std::atomic_ref(word).store(moves.signal.ticket);
       },
       touched);
   check_launch("move_by_kernel");

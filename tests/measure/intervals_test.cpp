@@ -20,14 +20,13 @@ TEST(Overlap, IsZeroInTurnAndOneWhenAllIsHidden) {
   EXPECT_THAT(overlap_of(Trace{{h2d, 0, 10}, {kernel, 1, 3}, {d2h, 2, 7}}).overlap, Optional(1));
 }
 
-TEST(Overlap, TakesOurMoversAsCopiesAndLeavesFlagsOut) {
+TEST(Overlap, TakesOurMoversAsCopies) {
   const auto ours = [](const std::string& name) {
     return "streamlap::(anonymous namespace)::" + name + "(streamlap::Moves)";
   };
   const Overlap overlap =
       overlap_of(with_movers_as_copies({{kernel, 0, 9000, 0, 0, ours("upload_kernel")},
                                         {kernel, 1000, 3000, 0, 1, "mine::upload_kernel(float*)"},
-                                        {kernel, 3000, 4000, 0, 1, ours("flag_kernel")},
                                         {kernel, 4000, 8000, 0, 2, ours("download_kernel")}}));
   EXPECT_DOUBLE_EQ(overlap.busy.h2d.count(), 9);
   EXPECT_DOUBLE_EQ(overlap.busy.kernel.count(), 2);

@@ -126,6 +126,18 @@ TEST(Checker, FindsAKernelThatMovesOrdinaryMemory) {
   expect_fault(plan, "not pinned");
 }
 
+TEST(Checker, FindsATaskThatCountsOnAnothersSlot) {
+  Plan plan = stencil_plan({Schedule::pieces, Memory::staged, 2, 4});
+  find_step(plan, StepKind::host_copy, 1)->task = 1000;
+  expect_fault(plan, "copies bytes that nothing has produced");
+}
+
+TEST(Checker, FindsATaskThatWouldCopyWhileItsKernelRuns) {
+  Plan plan = stencil_plan({Schedule::zero_copy, Memory::staged, 2, 4});
+  for (Step& step : plan.steps) step.task = 0;
+  expect_fault(plan, "task 0 is not copies in, work");
+}
+
 TEST(Checker, FindsMemoryLeftRegistered) {
   Plan plan = stencil_plan({.memory = Memory::registered});
   plan.steps.pop_back();
@@ -162,6 +174,10 @@ std::vector<Damage> damages() {
       {"mover", always([](Step& step, Random& random) {
          step.mover = static_cast<Mover>(random.between(1, 2));
        })},
+      {"task",
+       [](Step& step, Random& random) {
+         return step.task != 0 && (step.task = nudged(step.task, random), true);
+       }},
       {"gbps", always([](Step& step, Random&) { step.gbps = -1; })},
       {"transfers",
        [](Step& step, Random&) {

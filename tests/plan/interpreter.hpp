@@ -8,12 +8,13 @@
 #include <span>
 #include <vector>
 
+#include "streamlap/detail/plan/tasks.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap::testing {
 
-// Runs a plan on numbers, in a random order that its lanes and events allow. It shares no logic
-// with the checker, so each can vouch for the other.
+// Runs a plan on numbers, in a random order that its lanes and events, or its tasks, allow. It
+// shares no logic with the checker, so each can vouch for the other.
 class Interpreter {
  public:
   using Values = std::vector<std::uint64_t>;
@@ -31,8 +32,12 @@ class Interpreter {
       for (std::size_t byte = 0; byte < values.size(); ++byte) values[byte] = mix(array, byte);
     }
     memory_.emplace(collected, Values{});
-    // Each lane gets a speed, so that some run far ahead of others.
     std::mt19937 random(seed);
+    if (plan.pooled) {
+      take_tasks(random);
+      return;
+    }
+    // Each lane gets a speed, so that some run far ahead of others.
     std::vector<double> speeds(plan.lanes());
     std::ranges::generate(speeds, [&] { return std::exp2(static_cast<double>(random() % 12)); });
     for (auto ready = ready_steps(); !ready.empty(); ready = ready_steps()) {
@@ -117,6 +122,27 @@ class Interpreter {
 
   static std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
     return ((a + 1) * 0x9E3779B97F4A7C15U) ^ (b * 31) ^ (a >> 17U);
+  }
+
+  // Late tasks go first where they may, and each finds a slot full of rubbish.
+  void take_tasks(std::mt19937& random) try {
+    const std::vector<Task> tasks = tasks_of(*plan_);
+    std::vector<bool> taken(tasks.size());
+    for (std::size_t left = tasks.size(); left > 0; --left) {
+      std::size_t next = tasks.size();
+      for (std::size_t index = 0; index < tasks.size(); ++index) {
+        const auto is_taken = [&](std::size_t task) -> bool { return taken[task]; };
+        const bool ready = !taken[index] && std::ranges::all_of(tasks[index].after, is_taken);
+        if (ready && (next == tasks.size() || random() % 3 == 0)) next = index;
+      }
+      std::ranges::fill(at({Space::staging, 0, 0, slot_bytes(*plan_)}), random());
+      for (const auto steps : {tasks[next].fill, tasks[next].work, tasks[next].empty}) {
+        for (const Step& step : steps) take(static_cast<std::size_t>(&step - plan_->steps.data()));
+      }
+      taken[next] = true;
+    }
+  } catch (const PlanError&) {
+    impossible_ = true;
   }
 
   [[nodiscard]] std::vector<std::size_t> ready_steps() const {

@@ -143,17 +143,19 @@ TEST(Schedules, StagingStaysWithinItsLimitAtAnySize) {
 
 TEST(Schedules, PiecesLeaveEveryLaunchToTheCallingThread) {
   const Plan plan = make_plan(sum(16 * mebi), {Schedule::pieces, Memory::staged, 16, 24});
-  const auto count = [&](StepKind kind) {
-    return std::ranges::count(plan.steps, kind, &Step::kind);
-  };
-  for (const Step& step : plan.steps) {
-    if (step.kind == StepKind::compute) {
-      EXPECT_EQ(plan.issuer_of(step.lane), 0U);
-    }
-  }
-  EXPECT_GE(count(StepKind::upload), 256);
-  // Its many waits are then no CUDA calls.
-  EXPECT_TRUE(plan.flags);
+  const std::vector<Task> tasks = tasks_of(plan);
+  for (const Task& task : tasks)
+    EXPECT_EQ(task.is_callers(), task.work.front().kind == StepKind::compute);
+  EXPECT_GE(std::ranges::count(plan.steps, StepKind::upload, &Step::kind), 256);
+}
+
+TEST(Schedules, ChunksOnSlotsWaitForNothingButSharedArrays) {
+  Shape shape = sum(mebi);
+  shape.arrays.push_back({"table", Role::shared, 64});
+  const Plan plan = make_plan(shape, {Schedule::zero_copy, Memory::staged, 4, 40});
+  const std::vector<Task> tasks = tasks_of(plan);
+  ASSERT_EQ(tasks.size(), 41U);
+  for (const Task& task : std::span(tasks).subspan(1)) EXPECT_THAT(task.after, ElementsAre(0));
 }
 
 TEST(Schedules, ArraysOnTheDeviceAreNotCopied) {

@@ -1,4 +1,4 @@
-#include <numeric>
+#include <random>
 
 #include <gmock/gmock.h>
 
@@ -18,6 +18,21 @@ TEST(WorkerPool, RunsEachWorkerOnceARound) {
   std::vector<int> calls(5);
   for (int round = 0; round < 200; ++round) pool.run([&](std::size_t worker) { ++calls[worker]; });
   EXPECT_THAT(calls, Each(200));
+}
+
+TEST(WorkerPool, LeavesOutOnlyWorkersThatHaveNotBegun) {
+  WorkerPool pool(5);
+  for (int round = 0; round < 300; ++round) {
+    std::vector<int> marks(5);
+    const auto job = [&](std::size_t worker) {
+      ++marks[worker];
+      std::this_thread::yield();
+      ++marks[worker];
+    };
+    pool.run(job, WorkerPool::Needed::caller);
+    ASSERT_EQ(marks.front(), 2);
+    ASSERT_THAT(marks, Each(::testing::AnyOf(0, 2)));
+  }
 }
 
 TEST(WorkerPool, AFailureReleasesTheOthersAndReachesTheCaller) {
@@ -41,16 +56,18 @@ TEST(InParallel, VisitsEveryIndexOnce) {
   EXPECT_THAT(visits, Each(1));
 }
 
-TEST(StreamingCopy, IsExactAtAnyAlignmentAndLength) {
-  std::vector<unsigned char> from(400);
-  std::iota(from.begin(), from.end(), 1);
-  for (std::size_t skew = 0; skew < 70; ++skew) {
-    for (const std::size_t bytes : {0, 1, 63, 64, 65, 250}) {
-      std::vector<unsigned char> to(400);
-      std::vector<unsigned char> expected(400);
-      std::copy_n(&from[3], bytes, &expected[skew]);
-      streaming_copy(HostArray(to).data() + skew, HostArray(from).data() + 3, bytes);
-      ASSERT_EQ(to, expected);
+TEST(HostCopies, AreExactAtAnyAlignmentAndLength) {
+  std::vector<unsigned char> from(40'000);
+  std::ranges::generate(from, std::minstd_rand(1));
+  for (const auto copy : {cached_copy, streaming_copy}) {
+    for (std::size_t skew = 0; skew < 140; skew += 3) {
+      for (const std::size_t bytes : {0, 1, 127, 128, 129, 500, 16'384, 16'511, 39'000}) {
+        std::vector<unsigned char> to(from.size());
+        std::vector<unsigned char> expected(from.size());
+        std::copy_n(&from[3], bytes, &expected[skew]);
+        copy(HostArray(to).data() + skew, HostArray(from).data() + 3, bytes);
+        ASSERT_TRUE(to == expected) << bytes << " bytes at " << skew;
+      }
     }
   }
 }
