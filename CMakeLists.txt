@@ -5,6 +5,7 @@ option(STREAMLAP_CUDA "Build what needs the CUDA Toolkit" ON)
 option(STREAMLAP_CUPTI "Trace overlap with CUPTI, if the toolkit has it" ON)
 option(STREAMLAP_HARNESS "Build streamlap::harness, which needs Google Benchmark" ON)
 option(STREAMLAP_PROGRAMS "Build the benchmark suite, tools and examples" ${PROJECT_IS_TOP_LEVEL})
+option(STREAMLAP_PYTHON "Build the Python package streamlap-cuda, which needs nanobind" OFF)
 option(STREAMLAP_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -27,9 +28,17 @@ include(cmake/Dependencies.cmake)
 # Designated initialisers leave out what has a default, which -Wextra would call missing.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
 
+if(SKBUILD)
+  # A wheel must not need the system's libfmt.
+  add_compile_definitions(FMT_HEADER_ONLY)
+endif()
+
 include(cmake/Headers.cmake)
 include(cmake/Precompiled.cmake)
 add_subdirectory(src)
+if(STREAMLAP_PYTHON AND TARGET streamlap_harness)
+  add_subdirectory(python)
+endif()
 if(STREAMLAP_PROGRAMS AND STREAMLAP_HARNESS)
   add_subdirectory(tools)
   if(STREAMLAP_CUDA)

@@ -95,7 +95,7 @@ ensure_libraries() {
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}" || say "CMake will download what it lacks of: ${missing[*]}"
 }
 
-build_targets() {
+configure_build() {
   local cuda=OFF
   has_toolkit && cuda=ON
   ensure_programs g++ make git
@@ -104,6 +104,21 @@ build_targets() {
     ensure_libraries
     (cd "$root" && cmake --preset release --log-level=WARNING -DSTREAMLAP_CUDA=$cuda) >&2
   fi
+}
+
+# Adds streamlap_cuda to the build, where it shares the library's objects with the programs.
+ensure_module() {
+  has_toolkit || return 0
+  ensure_python module
+  [[ -e $("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
+    apt_install python3-dev || fail 1 "please install Python's headers (python3-dev)"
+  configure_build
+  grep -qs '^STREAMLAP_PYTHON:BOOL=ON' "$build/CMakeCache.txt" ||
+    cmake "$build" --log-level=WARNING -DSTREAMLAP_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >&2
+}
+
+build_targets() {
+  configure_build
   say "building $*"
   cmake --build "$build" --parallel "$(nproc)" --target "$@" >"$build/build.log" 2>&1 ||
     { tail -n 60 "$build/build.log" >&2 && fail 1 "the build failed; the whole log is $build/build.log"; }

@@ -26,6 +26,9 @@ target_link_libraries(cpu-bench PRIVATE benchmark::benchmark)
 
 if(STREAMLAP_CUDA)
   add_subdirectory(fake_gpu)
+  if(STREAMLAP_PYTHON)
+    add_subdirectory(module)
+  endif()
   # These run on the fake GPU, and on a real one if there is one.
   add_library(streamlap_shared_tests OBJECT
     execute/copy_test.cpp execute/executor_test.cpp gpu/every_role.cpp gpu/gpu_test.cpp gpu/values.cpp

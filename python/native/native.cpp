@@ -1,0 +1,139 @@
+// streamlap_cuda._native: pipelines, copies and DLPack. _native.pyi describes it.
+#include <functional>
+#include <memory>
+
+#include <nanobind/ndarray.h>
+#include <unistd.h>
+
+#include "bridge.hpp"
+#include "streamlap/copy.hpp"
+#include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/untyped_pipeline.hpp"
+
+namespace streamlap::python {
+namespace {
+
+class NativePipeline {
+ public:
+  NativePipeline(std::size_t most_rows, const std::vector<Declaration>& arrays, int device,
+                 std::size_t device_memory, const Margins& margins, bool checked)
+      : device_(device),
+        pipeline_(
+            std::make_unique<UntypedPipeline>(most_rows, arrays_of(arrays),
+                                              PipelineOptions{.frames_in_flight = 1,
+                                                              .device_memory = device_memory,
+                                                              .tolerance = tolerance_of(margins),
+                                                              .compares_outputs = checked,
+                                                              .mappable = false})) {}
+
+  NativePipeline(const NativePipeline&) = delete;
+  NativePipeline& operator=(const NativePipeline&) = delete;
+
+  ~NativePipeline() {
+    // The child of a fork has neither the threads nor the CUDA context that would be waited for.
+    if (getpid() != process_) std::ignore = pipeline_.release();
+    const nb::gil_scoped_release released;
+    pipeline_.reset();
+  }
+
+  void run(const std::vector<Rows>& arrays, nb::handle function, std::uintptr_t stream) {
+    without_gil([&] {
+      const DeviceScope scope(device_);
+      const FrameworkLaunch launch(function, stream);
+      pipeline_->run({views_of(arrays), std::cref(launch), pointer_from<cudaStream_t>(stream)});
+    });
+  }
+
+  [[nodiscard]] std::string report() const { return describe(pipeline_->report()); }
+
+ private:
+  int device_;
+  pid_t process_ = getpid();
+  std::unique_ptr<UntypedPipeline> pipeline_;
+};
+
+void require_gpu() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess) return;
+  forget_old_error();
+  // Without a driver, the runtime's own error speaks of one that is too old.
+  if (int driver = 0; cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0)
+    throw NoGpu("no usable GPU: no NVIDIA driver is loaded");
+  const bool may_be_forked = status == cudaErrorInitializationError;
+  throw NoGpu(std::string("no usable GPU: ") + cudaGetErrorString(status) +
+              (may_be_forked ? "; CUDA does not survive a fork, so use 'spawn'" : ""));
+}
+
+template <auto copy>
+void copy_bytes(std::uintptr_t to, std::uintptr_t from, std::size_t bytes, int device,
+                std::uintptr_t stream) {
+  const DeviceScope scope(device);
+  copy(std::span(pointer_from<std::byte*>(to), bytes),
+       std::span(pointer_from<const std::byte*>(from), bytes), pointer_from<cudaStream_t>(stream));
+}
+
+int device_of(std::uintptr_t address) {
+  if (address == 0) return current_device();
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, pointer_from<void*>(address)),
+        "cudaPointerGetAttributes");
+  return attributes.device;
+}
+
+nb::ndarray<> to_dlpack(std::uintptr_t address, const std::vector<std::size_t>& shape,
+                        std::uint8_t code, std::uint8_t bits, int device) {
+  return {pointer_from<void*>(address),
+          shape.size(),
+          shape.data(),
+          nb::handle(),
+          nullptr,
+          {code, bits, 1},
+          nb::device::cuda::value,
+          device};
+}
+
+nb::tuple read_dlpack(const nb::ndarray<nb::ro>& array) {
+  nb::list shape;
+  nb::list strides;
+  for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
+    shape.append(array.shape(axis));
+    strides.append(array.stride(axis) * static_cast<std::int64_t>(array.itemsize()));
+  }
+  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(array.data()), nb::tuple(shape),
+                        nb::tuple(strides), array.dtype().code,
+                        array.dtype().bits * array.dtype().lanes);
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  // A pipeline in a global of a program that is ending is no leak.
+  nb::set_leak_warnings(false);
+  const nb::exception<CudaError> cuda_error(module, "CudaError", PyExc_RuntimeError);
+  const nb::exception<NoGpu> no_gpu(module, "NoGpuError", PyExc_RuntimeError);
+
+  const nb::call_guard<nb::gil_scoped_release> waits;
+  module.def("require_gpu", require_gpu, waits);
+  module.def("upload", copy_bytes<upload>, waits);
+  module.def("download", copy_bytes<download>, waits);
+  module.def("device_of", device_of, waits);
+  module.def(
+      "synchronize",
+      [](int device, std::uintptr_t stream) {
+        const DeviceScope scope(device);
+        synchronize_stream(pointer_from<cudaStream_t>(stream));
+      },
+      waits);
+  module.def("to_dlpack", to_dlpack, nb::rv_policy::reference);
+  module.def("read_dlpack", read_dlpack, nb::arg().noconvert());
+
+  nb::class_<NativePipeline>(module, "Pipeline")
+      .def(nb::init<std::size_t, const std::vector<Declaration>&, int, std::size_t, const Margins&,
+                    bool>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("run", &NativePipeline::run)
+      .def("report", &NativePipeline::report);
+}
+
+}  // namespace streamlap::python

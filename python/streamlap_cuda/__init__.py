@@ -1,0 +1,21 @@
+"""NumPy arrays through a PyTorch or CuPy function, at the speed of the GPU's link."""
+
+from ._native import CudaError, NoGpuError
+from .benchmarks import Results, benchmark
+from .checks import NotRowWiseError
+from .copies import download, upload
+from .frameworks import Framework
+from .pipelines import Pipeline, pipeline
+
+__all__ = [
+    "CudaError",
+    "Framework",
+    "NoGpuError",
+    "NotRowWiseError",
+    "Pipeline",
+    "Results",
+    "benchmark",
+    "download",
+    "pipeline",
+    "upload",
+]

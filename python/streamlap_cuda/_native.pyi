@@ -1,0 +1,39 @@
+"""The library, with addresses and streams as integers. Calls that wait release the GIL."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+# Name, whether it is an output, bytes of a row, halo, whether rows have gaps, and dtype.
+Declaration: TypeAlias = tuple[str, bool, int, int, bool, str]
+# Address, rows, bytes of a row, and pitch.
+Rows: TypeAlias = tuple[int, int, int, int]
+# Given a chunk's first row, its rows, those of the whole run, and each array's address.
+Launch: TypeAlias = Callable[[int, int, int, list[int]], None]
+
+class CudaError(RuntimeError): ...
+class NoGpuError(RuntimeError): ...
+
+def require_gpu() -> None: ...
+def upload(to: int, source: int, size: int, device: int, stream: int, /) -> None: ...
+def download(to: int, source: int, size: int, device: int, stream: int, /) -> None: ...
+def device_of(address: int, /) -> int: ...
+def synchronize(device: int, stream: int, /) -> None: ...
+def to_dlpack(address: int, shape: Sequence[int], code: int, bits: int, device: int, /) -> object:
+    """A capsule for contiguous device memory, which it does not own."""
+
+def read_dlpack(capsule: object, /) -> tuple[int, tuple[int, ...], tuple[int, ...], int, int]:
+    """Address, shape, strides in bytes, and the dtype's code and bits."""
+
+class Pipeline:
+    def __init__(
+        self,
+        most_rows: int,
+        arrays: Sequence[Declaration],
+        device: int,
+        device_memory: int,
+        margins: tuple[float, float] | None,
+        checked: bool,
+        /,
+    ) -> None: ...
+    def run(self, arrays: Sequence[Rows], launch: Launch, stream: int, /) -> None: ...
+    def report(self) -> str: ...

@@ -1,0 +1,85 @@
+"""The suite's figures for a pipeline's function."""
+
+import csv as csv_format
+import dataclasses
+import io
+import math
+import os
+import re
+from typing import Any
+
+from .arrays import Memory
+from .pipelines import Pipeline
+from .process import require_gpu
+
+NAME = re.compile(r"\w[\w.-]*")
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Results:
+    """`rows` are those of the CSV, by column. Printed, it is the suite's table."""
+
+    rows: list[dict[str, str]]
+    table: str
+
+    def __repr__(self) -> str:
+        return self.table
+
+
+def _snapshot(array: Memory, stream: int) -> Memory:
+    copy = array.read(range(array.rows), stream)
+    return dataclasses.replace(array, array=copy, address=copy.ctypes.data, gap=0, device=None)
+
+
+def benchmark(
+    pipeline: Pipeline,
+    /,
+    *inputs: Any,
+    out: Any = None,
+    csv: str | os.PathLike[str] | None = None,
+    name: str | None = None,
+    repetitions: int = 3,
+    min_time: float = 0.05,
+    trace: bool = True,
+    **parameters: Any,
+) -> Results:
+    """Calls the pipeline, then times its function under each schedule, on copies of the inputs.
+
+    Every row is verified against the result of that call.
+
+    Args:
+        csv: A file for the rows, which `streamlap compare` and `streamlap report` read.
+        name: Of the workload in the rows; by default the function's.
+        min_time: Seconds for each repetition of a case.
+        trace: Whether to measure overlap with CUPTI, which no profiler may be using then.
+    """
+    if not isinstance(pipeline, Pipeline):
+        raise TypeError("benchmark takes what pipeline() returns, not the function itself")
+    if name is not None and not NAME.fullmatch(name):
+        raise ValueError(f"a name has letters, digits, '_', '.' and '-', unlike {name!r}")
+    if repetitions < 1 or not 0 <= min_time < math.inf:
+        raise ValueError("repetitions has to be positive, and min_time a number of seconds")
+    require_gpu()
+    from . import _suite
+
+    with pipeline.prepared(inputs, out, parameters) as (call, findings):
+        if call.rows == 0:
+            raise ValueError("there are no rows to time")
+        body = call.function.body
+        own_name = re.sub(r"\W", "", getattr(body, "__name__", type(body).__name__))
+        first = call.inputs[0]
+        path = "" if csv is None else os.fspath(csv)
+        suite = _suite.Benchmark(call.device, bool(trace), repetitions, min_time, path)
+        given = [_snapshot(array, call.stream) for array in call.inputs]
+        pipeline.run(call, findings)
+        call.inputs = given
+        call.outputs = [_snapshot(array, call.stream) for array in call.outputs]
+        text, table = suite.run(
+            (name or own_name, call.framework.name, first.dtype.name, math.prod(first.shape)),
+            call.declarations(),
+            [array.native() for array in call.inputs + call.outputs],
+            findings.margins,
+            call.launch,
+            call.stream,
+        )
+    return Results(list(csv_format.DictReader(io.StringIO(text))), table)

@@ -1,0 +1,63 @@
+"""The types of elements, under the names that NumPy, PyTorch and CuPy share."""
+
+import importlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class DType(NamedTuple):
+    name: str
+    code: int  # DLPack's
+    bits: int
+
+    @property
+    def size(self) -> int:
+        return self.bits // 8
+
+    def in_numpy(self) -> np.dtype[Any]:
+        if self.name.startswith(("bfloat", "float8")):
+            try:
+                importlib.import_module("ml_dtypes")
+            except ImportError:
+                raise TypeError(
+                    f"NumPy has {self.name} only with the package ml_dtypes; install that, or "
+                    "give a tensor as out"
+                ) from None
+        return np.dtype(self.name)
+
+
+_ALL = (
+    *(DType(f"int{bits}", 0, bits) for bits in (8, 16, 32, 64)),
+    *(DType(f"uint{bits}", 1, bits) for bits in (8, 16, 32, 64)),
+    *(DType(f"float{bits}", 2, bits) for bits in (16, 32, 64)),
+    DType("bfloat16", 4, 16),
+    *(DType(f"complex{bits}", 5, bits) for bits in (64, 128)),
+    DType("bool", 6, 8),
+    DType("float8_e4m3fn", 10, 8),
+    DType("float8_e5m2", 12, 8),
+)
+_BY_NAME = {dtype.name: dtype for dtype in _ALL}
+_BY_DLPACK = {(dtype.code, dtype.bits): dtype for dtype in _ALL}
+
+
+def from_numpy(dtype: np.dtype[Any], array_name: str) -> DType:
+    if not dtype.isnative:
+        raise TypeError(
+            f"{array_name} has the dtype {dtype.str}, whose byte order is not the GPU's; convert "
+            "it with astype(dtype.newbyteorder())"
+        )
+    return from_name(dtype.name, array_name)
+
+
+def from_name(name: str, array_name: str) -> DType:
+    """The name may have a prefix, as "torch.float32" does."""
+    if (known := _BY_NAME.get(name.rpartition(".")[2])) is None:
+        raise TypeError(f"{array_name} has the dtype {name}, which is not supported")
+    return known
+
+
+def from_dlpack(code: int, bits: int, array_name: str) -> DType:
+    if (known := _BY_DLPACK.get((code, bits))) is None:
+        raise TypeError(f"{array_name} has an unknown dtype (DLPack code {code}, {bits} bits)")
+    return known

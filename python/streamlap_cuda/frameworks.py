@@ -1,0 +1,125 @@
+"""The little that is asked of PyTorch and CuPy. Neither is ever imported from here."""
+
+import sys
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from types import ModuleType
+from typing import Any
+
+from . import _native
+from .dtypes import DType
+
+
+class Framework(ABC):
+    """A library of GPU arrays. Derive from it to give `like` one other than PyTorch or CuPy.
+
+    Its arrays have `shape` and `dtype`, slice along axis 0, take `array[...] = other`, and export
+    themselves by DLPack or `__cuda_array_interface__`. All its work goes on `stream()`.
+    """
+
+    name: str
+    out_of_memory: type[Exception] = MemoryError
+
+    @abstractmethod
+    def device(self) -> int:
+        """The current device."""
+
+    @abstractmethod
+    def stream(self) -> int:
+        """The handle of the current stream."""
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
+        """A contiguous array on the current device."""
+
+    @abstractmethod
+    def from_dlpack(self, capsule: object) -> Any: ...
+
+    @abstractmethod
+    def owns(self, value: object) -> bool:
+        """Whether it is one of this framework's arrays, on a GPU."""
+
+    def using(self, array: Any) -> AbstractContextManager[object]:
+        """Makes the device of one of its own arrays current."""
+        return nullcontext()
+
+    def inference(self) -> AbstractContextManager[object]:
+        """The state in which the function is called."""
+        return nullcontext()
+
+    def view(self, address: int, shape: tuple[int, ...], dtype: DType, device: int) -> Any:
+        return self.from_dlpack(_native.to_dlpack(address, shape, dtype.code, dtype.bits, device))
+
+
+class _PyTorch(Framework):
+    name = "torch"
+
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self.out_of_memory = torch.cuda.OutOfMemoryError
+
+    def device(self) -> int:
+        return int(self._torch.cuda.current_device())
+
+    def stream(self) -> int:
+        return int(self._torch.cuda.current_stream().cuda_stream)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype.name), device="cuda")
+
+    def from_dlpack(self, capsule: object) -> Any:
+        return self._torch.from_dlpack(capsule)
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, self._torch.Tensor) and bool(value.is_cuda)
+
+    def using(self, array: Any) -> Any:
+        return self._torch.cuda.device(array.device)
+
+    def inference(self) -> Any:
+        # Not inference_mode, whose tensors would spoil a module's caches for later training.
+        return self._torch.no_grad()
+
+
+class _CuPy(Framework):
+    name = "cupy"
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
+        self.out_of_memory = cupy.cuda.memory.OutOfMemoryError
+
+    def device(self) -> int:
+        return int(self._cupy.cuda.runtime.getDevice())
+
+    def stream(self) -> int:
+        return int(self._cupy.cuda.get_current_stream().ptr)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
+        return self._cupy.empty(shape, dtype.in_numpy())
+
+    def from_dlpack(self, capsule: object) -> Any:
+        return self._cupy.from_dlpack(capsule)
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, self._cupy.ndarray)
+
+    def using(self, array: Any) -> Any:
+        return self._cupy.cuda.Device(array.device.id)
+
+
+_KNOWN = (_PyTorch, _CuPy)
+Like = ModuleType | Framework
+
+
+def framework_like(like: Like) -> Framework:
+    if isinstance(like, Framework):
+        return like
+    for known in _KNOWN:
+        if getattr(like, "__name__", None) == known.name:
+            return known(like)
+    raise TypeError(f"like has to be the module torch or cupy, or a Framework, and is {like!r:.80}")
+
+
+def framework_of(array: object) -> Framework | None:
+    imported = (known(module) for known in _KNOWN if (module := sys.modules.get(known.name)))
+    return next((framework for framework in imported if framework.owns(array)), None)

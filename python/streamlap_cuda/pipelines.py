@@ -1,0 +1,208 @@
+"""A function of GPU arrays, applied to host arrays chunk by chunk."""
+
+import operator
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from .calls import Call, Function
+from .checks import Findings, examine, sample_rows
+from .frameworks import Like, framework_like
+from .process import require_gpu
+
+Progress = Callable[[int, int], object]
+
+# A plan that was tuned on far fewer rows says little.
+GROWTH_BEFORE_TUNING_AGAIN = 4
+# Each holds threads, pinned memory and device memory.
+MOST_PLANS = 4
+MOST_FINDINGS = 64
+# If chunks this small exhaust the GPU, their size is not the cause.
+LEAST_MEMORY = 4 << 10
+
+
+class _Tuned(NamedTuple):
+    native: _native.Pipeline
+    most_rows: int
+
+
+def _print_progress(done: int, total: int) -> None:
+    end = "\n" if done == total else ""
+    print(f"\r{done:,} of {total:,} rows ({done * 100 // total}%)", end=end, file=sys.stderr)
+
+
+def _reporting(call: Call, progress: Progress) -> Callable[[int, int, int, list[int]], None]:
+    next_report = 0
+
+    def launch(offset: int, count: int, total: int, addresses: list[int]) -> None:
+        nonlocal next_report
+        # Tuning goes over the same rows many times, and over only the first of a long run.
+        if total == call.rows and offset >= next_report:
+            next_report = offset + 1 + total // 1000
+            progress(offset, total)
+        call.launch(offset, count, total, addresses)
+
+    return launch
+
+
+def _less_memory(call: Call) -> int | None:
+    """A limit that makes chunks smaller than the one that failed, if the call can begin again."""
+    rows, call.last_chunk_rows = call.last_chunk_rows // 4, 0
+    memory = rows * sum(array.row.size for array in call.inputs + call.outputs)
+    spoilt_inputs = any(index is not None for index in call.in_place)
+    too_small = rows <= 2 * call.function.halo + 1 or memory < LEAST_MEMORY
+    return None if spoilt_inputs or too_small else memory
+
+
+class Pipeline:
+    """Made by `pipeline`. Calls from several threads take turns."""
+
+    def __init__(
+        self,
+        function: Function,
+        *,
+        tolerance: float | None,
+        check: bool,
+        device_memory: int,
+        progress: Progress | None,
+    ) -> None:
+        self._function = function
+        self._tolerance, self._check = tolerance, check
+        self._device_memory, self._progress = device_memory, progress
+        self._findings: dict[Hashable, Findings] = {}
+        self._plans: dict[Hashable, _Tuned] = {}  # the most recently used comes last
+        self._lock = threading.RLock()
+        self._running = False
+
+    def __call__(self, /, *inputs: Any, out: Any = None, **parameters: Any) -> Any:
+        """Divides `inputs` and `out` along axis 0, and returns `out` when it is complete.
+
+        Without `out`, the results are new NumPy arrays. `parameters` reach the function whole,
+        arrays among them on the GPU.
+        """
+        with self.prepared(inputs, out, parameters) as (call, findings):
+            self.run(call, findings)
+            return call.result()
+
+    @property
+    def report(self) -> str:
+        """The plan that tuning chose for the latest call, and the time of each that it tried."""
+        with self._lock:
+            return next(reversed(self._plans.values())).native.report() if self._plans else ""
+
+    @contextmanager
+    def prepared(
+        self, inputs: tuple[Any, ...], out: Any, parameters: dict[str, Any]
+    ) -> Iterator[tuple[Call, Findings]]:
+        require_gpu()
+        with self._lock, self._function.framework.inference():
+            if self._running:
+                raise RuntimeError("a pipeline was called from its own function")
+            try:
+                self._running = True
+                call = Call(self._function, inputs, out, parameters)
+                findings = self._examined(call)
+                if out is None:
+                    call.several = findings.several
+                    call.set_outputs(
+                        [
+                            np.empty((call.rows, *row.shape), row.dtype.in_numpy())
+                            for row in findings.outputs
+                        ]
+                    )
+                yield call, findings
+            finally:
+                self._running = False
+
+    def _examined(self, call: Call) -> Findings:
+        key = call.layout(), call.parameter_kinds(), len(sample_rows(call))
+        if key not in self._findings:
+            if len(self._findings) == MOST_FINDINGS:
+                self._findings.clear()
+            self._findings[key] = examine(call, self._tolerance, self._check)
+        return self._findings[key]
+
+    def _plan_for(self, call: Call, findings: Findings, memory: int | None) -> _native.Pipeline:
+        """Given a new limit on memory, it tunes again."""
+        layout = call.layout()
+        tuned = self._plans.pop(layout, None)
+        if tuned is None or call.rows > tuned.most_rows or memory is not None:
+            most_rows = call.rows * GROWTH_BEFORE_TUNING_AGAIN
+            native = _native.Pipeline(
+                most_rows,
+                call.declarations(),
+                call.device,
+                memory or self._device_memory,
+                findings.margins,
+                self._check,
+            )
+            tuned = _Tuned(native, most_rows)
+        self._plans[layout] = tuned
+        if len(self._plans) > MOST_PLANS:
+            del self._plans[next(iter(self._plans))]
+        return tuned.native
+
+    def run(self, call: Call, findings: Findings) -> None:
+        if call.rows == 0:
+            return
+        arrays = [array.native() for array in call.inputs + call.outputs]
+        launch = call.launch if self._progress is None else _reporting(call, self._progress)
+        memory = None
+        while True:
+            try:
+                self._plan_for(call, findings, memory).run(arrays, launch, call.stream)
+                break
+            except call.framework.out_of_memory:
+                # Only the attempt shows how much the function needs beside its arguments.
+                self._plans.pop(call.layout(), None)
+                memory = _less_memory(call)
+                if memory is None:
+                    raise
+        if self._progress is not None:
+            self._progress(call.rows, call.rows)
+
+
+def pipeline(
+    function: Callable[..., Any],
+    *,
+    like: Like,
+    halo: int = 0,
+    tolerance: float | None = None,
+    check: bool = True,
+    device_memory: int | None = None,
+    progress: Progress | bool = False,
+) -> Pipeline:
+    """Makes a function of GPU arrays into one of host arrays, whose copies overlap its work.
+
+    The function gets some rows of each input, and returns as many rows or writes them to its
+    parameter `out`. It is also called for checks and tuning, so it should have no other effect,
+    and it must not keep its arguments.
+
+    Args:
+        like: The module `torch` or `cupy`, whose arrays the function takes.
+        halo: Rows on each side that a row's result may depend on.
+        tolerance: The share of a floating-point result by which chunking may change it.
+        check: Whether to refuse a function that is not row-wise.
+        device_memory: The most bytes for the chunks that are on the GPU at once.
+        progress: True for a line on standard error, or a function of rows done and all rows.
+    """
+    if not callable(function):
+        raise TypeError(f"the function is of type {type(function).__name__}, which is not callable")
+    if operator.index(halo) < 0:
+        raise ValueError(f"halo is a number of rows, and cannot be {halo}")
+    if tolerance is not None and not 0 <= tolerance < float("inf"):
+        raise ValueError(f"tolerance is a share of a result, and cannot be {tolerance}")
+    if device_memory is not None and operator.index(device_memory) <= 0:
+        raise ValueError(f"device_memory is a number of bytes, and cannot be {device_memory}")
+    return Pipeline(
+        Function(function, framework_like(like), operator.index(halo)),
+        tolerance=tolerance,
+        check=bool(check),
+        device_memory=operator.index(device_memory or 0),
+        progress=_print_progress if progress is True else progress or None,
+    )

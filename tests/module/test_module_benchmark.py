@@ -1,0 +1,76 @@
+import csv
+import signal
+import threading
+
+import numpy as np
+import pytest
+from samples import add, noise
+from typer.testing import CliRunner
+
+from streamlap.cli import app
+
+
+def test_rows_are_the_suites_and_its_tools_read_them(on, tmp_path):
+    threads = set()
+
+    def total(a, b, gain):
+        threads.add(threading.get_ident())
+        return a + b * gain
+
+    a, path, handler = noise(), tmp_path / "run.csv", signal.getsignal(signal.SIGINT)
+    results = on.sl.benchmark(on.pipeline(total), a, a, out=a, gain=2.0, csv=path, min_time=0)
+    np.testing.assert_array_equal(a, noise() * 3)
+    assert threads == {threading.get_ident()}
+    assert signal.getsignal(signal.SIGINT) is handler
+
+    with path.open() as file:
+        assert list(csv.DictReader(file)) == results.rows
+    assert {(row["workload"], row["verified"], row["error_message"]) for row in results.rows} == {
+        ("total", "true", "")
+    }
+    pipelines = [row for row in results.rows if row["family"] == "pipeline"]
+    assert {row["schedule"] for row in pipelines} >= {"serial", "depth", "engines", "auto"}
+    assert all(float(row["bound_us"]) > 0 for row in pipelines)
+    assert {float(row["bytes_h2d"]) for row in pipelines} == {2 * a.nbytes}
+    assert "Best case for" in repr(results)
+    for command in (["compare", path, path], ["report", path, "-o", tmp_path / "report.html"]):
+        result = CliRunner().invoke(app, list(map(str, command)))
+        assert result.exit_code == 0, result.output
+
+
+def test_a_wrong_result_fails_its_row_and_an_exception_keeps_the_old_file(fake, tmp_path):
+    path, calls = tmp_path / "run.csv", []
+
+    def drifting(a):
+        calls.append(None)
+        if len(calls) == last_call:
+            raise KeyboardInterrupt
+        return a + (len(calls) > plain_calls)
+
+    a, pipeline = noise(40, 8), fake.pipeline(drifting)
+    plain_calls, last_call = np.inf, 0
+    pipeline(a)
+    calls.clear()
+    pipeline(a)
+    plain_calls = 2 * len(calls)
+    rows = fake.sl.benchmark(pipeline, a, csv=path, repetitions=1, min_time=0).rows
+    assert {row["error_message"] for row in rows} == {"out differs from a plain call's in row 0"}
+
+    written, last_call = path.read_text(), len(calls) + 10
+    with pytest.raises(KeyboardInterrupt):
+        fake.sl.benchmark(pipeline, a, csv=path)
+    assert path.read_text() == written
+
+
+def test_bad_requests_are_refused_before_the_run(fake, tmp_path):
+    a, out = noise(), np.zeros_like(noise())
+    for options, error, words in [
+        ({"csv": tmp_path / "no" / "such" / "run.csv"}, OSError, "run.csv"),
+        ({"name": "=a/b"}, ValueError, "a name has"),
+        ({"repetitions": 0}, ValueError, "repetitions"),
+    ]:
+        with pytest.raises(error, match=words):
+            fake.sl.benchmark(fake.pipeline(add), a, a, out=out, **options)
+    assert not out.any()
+    with pytest.raises(TypeError, match="what pipeline"):
+        fake.sl.benchmark(add, a, a)
