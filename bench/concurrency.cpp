@@ -119,16 +119,24 @@ int second_device(const std::vector<int>& named) {
   return (named.front() + 1) % count;
 }
 
+// A build leaves out a card that is too old, and that is no fault of the first.
+Stream stream_on_second(int device) try {
+  const DeviceScope scope(device);
+  Stream stream("second device");
+  empty_kernel(stream.get());
+  return stream;
+} catch (const CudaError& error) {
+  if (error.status() != cudaErrorNoKernelImageForDevice) throw;
+  throw Unsupported(fmt::format("this build has no code for the second GPU, device {}", device));
+}
+
 struct DevicesRig {
   int other_device;
   Stream near{"first device"};
   Stream far;
 
   explicit DevicesRig(const std::vector<int>& named)
-      : other_device(second_device(named)), far([&] {
-          const DeviceScope scope(other_device);
-          return Stream("second device");
-        }()) {}
+      : other_device(second_device(named)), far(stream_on_second(other_device)) {}
 };
 
 Reading two_devices(const DevicesRig& rig, bool control) {

@@ -6,6 +6,7 @@
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/kernels.hpp"
 #include "streamlap/detail/support/sampling.hpp"
+#include "streamlap/errors.hpp"
 
 namespace streamlap::bench {
 namespace {
@@ -50,6 +51,15 @@ struct Rig {
   }
 };
 
+void allocate_in_stream(Rig& rig) try {
+  void* pointer = nullptr;
+  check(cudaMallocAsync(&pointer, bytes, rig.second.get()), "cudaMallocAsync");
+  rig.made_async.reset(pointer);
+} catch (const CudaError& error) {
+  if (error.status() != cudaErrorNotSupported) throw;
+  throw Unsupported("this card or its driver has no cudaMallocAsync");
+}
+
 struct Hazard {
   const char* name;
   void (*call)(Rig&);
@@ -58,12 +68,7 @@ struct Hazard {
 constexpr std::array hazards{
     Hazard{"none", [](Rig&) {}},
     Hazard{"malloc", [](Rig& rig) { rig.made = DeviceBuffer<std::byte>(bytes); }},
-    Hazard{"malloc_async",
-           [](Rig& rig) {
-             void* pointer = nullptr;
-             check(cudaMallocAsync(&pointer, bytes, rig.second.get()), "cudaMallocAsync");
-             rig.made_async.reset(pointer);
-           }},
+    Hazard{"malloc_async", allocate_in_stream},
     Hazard{"free", [](Rig& rig) { rig.to_free = {}; }},
     Hazard{"malloc_host", [](Rig& rig) { rig.made_pinned = PinnedBuffer<std::byte>(bytes); }},
     Hazard{"free_host", [](Rig& rig) { rig.to_free_pinned = {}; }},

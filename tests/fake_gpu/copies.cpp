@@ -165,3 +165,13 @@ cudaError_t cudaMemsetAsync(void* pointer, int value, std::size_t size, cudaStre
 cudaError_t cudaMemset(void* pointer, int value, std::size_t size) {
   return cudaMemsetAsync(pointer, value, size, nullptr);
 }
+
+// What CUDA_API_PER_THREAD_DEFAULT_STREAM renames them to. The fake has one default stream.
+extern "C" cudaError_t cudaMemcpy_ptds(void* to, const void* from, std::size_t size,
+                                       cudaMemcpyKind kind) {
+  return cudaMemcpy(to, from, size, kind);
+}
+
+extern "C" cudaError_t cudaMemset_ptds(void* pointer, int value, std::size_t size) {
+  return cudaMemset(pointer, value, size);
+}

@@ -32,6 +32,8 @@ struct Machine {
   bool wsl2 = false;
   bool coherent_pageable_memory = false;   // kernels can address all host memory
   std::chrono::nanoseconds clock_tick{1};  // of events and of `clock`
+  bool memory_pools = true;                // for `cudaMallocAsync`
+  bool old_second_card = false;            // the program has no code for it
 };
 
 // Finishes pending work, and forgets errors, failures, calls, violations and peaks. What the

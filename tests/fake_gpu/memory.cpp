@@ -165,6 +165,13 @@ cudaError_t cudaMalloc(void** pointer, std::size_t size) {
   return Call(__func__)([&] { return allocate(pointer, size, MemoryKind::device); });
 }
 
+cudaError_t cudaMallocAsync(void** pointer, std::size_t size, cudaStream_t /*stream*/) {
+  return Call(__func__)([&] {
+    if (!runtime().machine.memory_pools) return cudaErrorNotSupported;
+    return allocate(pointer, size, MemoryKind::device);
+  });
+}
+
 cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned /*flags*/) {
   return Call(__func__)([&] { return allocate(pointer, size, MemoryKind::pinned); });
 }

@@ -148,6 +148,7 @@ const char* cudaGetErrorName(cudaError_t error) {
     STREAMLAP_NAME(cudaErrorLaunchFailure);
     STREAMLAP_NAME(cudaErrorMemoryAllocation);
     STREAMLAP_NAME(cudaErrorNoDevice);
+    STREAMLAP_NAME(cudaErrorNoKernelImageForDevice);
     STREAMLAP_NAME(cudaErrorNotReady);
     STREAMLAP_NAME(cudaErrorNotSupported);
     STREAMLAP_NAME(cudaErrorStreamCaptureImplicit);

@@ -115,6 +115,8 @@ void launch_when(cudaStream_t stream, std::function<bool()> ready, std::function
     const StreamState* state = find_stream(stream);
     if (state != nullptr && state->device != current_device())
       return cudaErrorInvalidResourceHandle;
+    if (runtime().machine.old_second_card && current_device() == 1)
+      return cudaErrorNoKernelImageForDevice;
     return enqueue_kernel(call.lock(), stream, {std::move(body), std::move(ready)}, touches);
   });
   if (error != cudaSuccess) invalidate_capture_of(stream);

@@ -1,10 +1,13 @@
 // The suite's own families that need no workload's kernels, on the fake GPU.
 #include "bench/families.hpp"
 
+#include <atomic>
 #include <map>
 
 #include <gmock/gmock.h>
 
+#include "kernels/fdtd/fdtd.hpp"
+#include "kernels/progress.hpp"
 #include "kernels/tone_map/tone_map.hpp"
 #include "streamlap/detail/measure/workbench.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
@@ -28,12 +31,23 @@ void tone_map(const float* light, float* shade, std::size_t pixels, float gain,
                    {{light, pixels * sizeof(float)}, {shade, pixels * sizeof(float)}});
 }
 
+void fdtd_stepwise(const FdtdSteps& /*run*/, cudaStream_t stream) {
+  fake_gpu::launch(stream, [] {});
+}
+
+void spin_then_report(Microseconds length, unsigned* counter, unsigned value, cudaStream_t stream) {
+  fake_gpu::launch_when(stream, fake_gpu::after(length),
+                        [=] { std::atomic_ref(*counter).store(value); },
+                        {{counter, sizeof(*counter)}});
+}
+
 }  // namespace streamlap::kernels
 
 namespace streamlap::bench {
 namespace {
 
-using testing::HasSubstr;
+using ::testing::HasSubstr;
+using ::testing::Pair;
 
 struct Outcomes {
   std::map<std::string, Figures> rows;
@@ -58,7 +72,7 @@ Outcomes run_family(void (*add)(Suite&), const std::string& part, const fake_gpu
       outcomes.skips[name] = reason.what();
     }
   }
-  EXPECT_THAT(fake_gpu::violations(), testing::IsEmpty());
+  EXPECT_THAT(fake_gpu::violations(), ::testing::IsEmpty());
   return outcomes;
 }
 
@@ -69,6 +83,40 @@ TEST(TimingFamily, AllowsForACoarseClock) {
   EXPECT_EQ(skips.size(), 2U);
   // 125 ticks, less half of the first.
   EXPECT_THAT(rows.at("timing/kernel/events/length_us:1000").label, HasSubstr("for 996"));
+}
+
+TEST(Probes, AllRunOnAnOldDriverUnderWsl2) {
+  const fake_gpu::Machine machine{
+      .order = fake_gpu::Order::eager, .driver_version = 12040, .wsl2 = true};
+  for (const auto add : {add_timing_mistakes, add_sync, add_concurrency, add_hazards}) {
+    const auto [rows, skips] = run_family(add, "", machine);
+    EXPECT_GE(rows.size(), 10U);
+    EXPECT_THAT(skips, ::testing::IsEmpty());
+  }
+}
+
+TEST(Probes, SkipWhatAFullCardCannotHold) {
+  for (const auto& [add, part] : {std::pair(&add_timing_mistakes, ""), std::pair(&add_hazards, ""),
+                                  std::pair(&add_concurrency, "copy")}) {
+    const auto [rows, skips] = run_family(add, part, {.device_memory = mebi});
+    EXPECT_EQ(rows.size(), 0U);
+    EXPECT_THAT(skips, ::testing::AllOf(::testing::Not(::testing::IsEmpty()),
+                                        ::testing::Each(Pair(::testing::_, HasSubstr("memory")))));
+  }
+}
+
+TEST(ConcurrencyFamily, SkipsASecondCardThatIsMissingOrTooOld) {
+  const auto reason_on = [](const fake_gpu::Machine& machine) {
+    return run_family(add_concurrency, "two_devices", machine)
+        .skips.at("concurrency/two_devices/asynchronous");
+  };
+  EXPECT_THAT(reason_on({.devices = 1}), HasSubstr("needs two GPUs"));
+  EXPECT_THAT(reason_on({.old_second_card = true}), HasSubstr("no code for the second GPU"));
+}
+
+TEST(HazardFamily, SkipsAsynchronousAllocationWithoutMemoryPools) {
+  const auto [rows, skips] = run_family(add_hazards, "async/blocking", {.memory_pools = false});
+  EXPECT_THAT(skips.at("hazard/malloc_async/blocking"), HasSubstr("no cudaMallocAsync"));
 }
 
 TEST(LinkFamily, VerifiesEachDirectionAndMemoryBesideItsBound) {
@@ -95,7 +143,7 @@ TEST(FramesFamily, NoticesALastFrameWithTheGainOfTheOneBefore) {
   kernels::highest_gain = 2.48F;
   for (const char* name : {"pipeline/pinned", "by_hand/pageable"}) {
     EXPECT_THAT([&] { run_family(add_frames, name, {}, {100}); },
-                testing::ThrowsMessage<WrongResult>(HasSubstr("frame 199")));
+                ::testing::ThrowsMessage<WrongResult>(HasSubstr("frame 199")));
   }
   kernels::highest_gain.reset();
 }

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "streamlap/detail/support/parallel.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/detail/support/worker_pool.hpp"
 #include "streamlap/shape.hpp"
 
@@ -12,6 +13,13 @@ namespace {
 using ::testing::Each;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
+
+TEST(Sampling, OneDelayDoesNotMoveTheTypicalTime) {
+  for (int delayed = 0; delayed < 4; ++delayed) {
+    int call = 0;
+    EXPECT_EQ(typical([&] { return call++ == delayed ? 9000 : 500; }), 500);
+  }
+}
 
 TEST(WorkerPool, RunsEachWorkerOnceARound) {
   WorkerPool pool(5);
