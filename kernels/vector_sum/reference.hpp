@@ -13,7 +13,7 @@ struct Rounds {
 
 class SumReference {
  public:
-  // Rounds compose to one affine map, so checking costs the same at any point of the dial.
+  // Rounds compose to one affine map, so checking costs the same for any number of them.
   explicit SumReference(Rounds rounds) {
     for (; rounds.count != 0; rounds.count /= 2) {
       if (rounds.count % 2 != 0) {

@@ -1,1 +1,1 @@
-"""The regression gate."""
+"""Finds regressions between two sets of results."""

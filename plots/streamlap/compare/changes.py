@@ -79,13 +79,13 @@ def measure_changes(base: Side, new: Side) -> Changes:
         .where(link_bound)
         .fillna(0)
     )
-    feared = (
+    usual_for_kind = (
         few_iterations.clip(lower=_TUNED_NOISE * (described["schedule"] == "auto"))
         .mask(launch_bound, _LAUNCH_NOISE)
         .mask(on_host, _HOST_NOISE)
         .clip(lower=_STEADY_NOISE)
     )
-    least = _STEADY_NOISE + unseen * (feared - _STEADY_NOISE)
+    least = _STEADY_NOISE + unseen * (usual_for_kind - _STEADY_NOISE)
     time_noise = assumed("ratio", least).where(link_bound, assumed("time", least))
     kernel_noise = assumed(
         "kernel", _STEADY_NOISE + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)

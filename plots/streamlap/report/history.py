@@ -1,4 +1,4 @@
-"""Times by commit, with what the gate would have called a regression."""
+"""Times by commit, with what `compare` would have called a regression."""
 
 from itertools import pairwise
 

@@ -79,7 +79,7 @@ def _figures(
     )
     yield (
         "work_dial",
-        "The work dial",
+        "Light and heavy kernels",
         "Overlap gains most where the kernel and the copies take equally long.",
         pipeline_figures.work_dial(cases),
     )

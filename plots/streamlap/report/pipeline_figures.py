@@ -100,14 +100,16 @@ def streams_by_chunks(cases: pd.DataFrame) -> Figure | None:
 
 def work_dial(cases: pd.DataFrame) -> Figure | None:
     pipelines = family(cases, "pipeline")
-    dial = pipelines[
+    weighted = pipelines[
         pipelines["variant"].str.fullmatch(r"work\d+") & (pipelines["memory"] == "pinned")
     ].dropna(subset="kernel_alone_us")
-    dial = dial[dial["size"] == dial["size"].max()]
-    if dial.empty:
+    weighted = weighted[weighted["size"] == weighted["size"].max()]
+    if weighted.empty:
         return None
-    best = dial.loc[dial.groupby("variant")["real_time"].idxmin()].sort_values("kernel_alone_us")
-    _, share, limit_name = lead_efficiency(dial)
+    best = weighted.loc[weighted.groupby("variant")["real_time"].idxmin()].sort_values(
+        "kernel_alone_us"
+    )
+    _, share, limit_name = lead_efficiency(weighted)
     ratio = best["kernel_alone_us"] / best["link_floor_us"]
     figure, (speedup, efficiency) = style.panels(2, 2, 3)
     speedup.plot(ratio, best["speedup"], label="best schedule")
@@ -122,7 +124,11 @@ def work_dial(cases: pd.DataFrame) -> Figure | None:
     )
     speedup.set(title="Speed-up over one stream", ylim=(1, None))
     efficiency.plot(ratio, best[share], label="best schedule")
-    serial = dial[dial["schedule"] == "serial"].set_index("variant")[share].reindex(best["variant"])
+    serial = (
+        weighted[weighted["schedule"] == "serial"]
+        .set_index("variant")[share]
+        .reindex(best["variant"])
+    )
     efficiency.plot(ratio, serial, label="one stream")
     efficiency.set(title=f"Share of the {limit_name}", ylim=(0, None))
     for axes in (speedup, efficiency):
