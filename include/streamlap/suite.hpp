@@ -16,9 +16,6 @@ namespace streamlap {
 class Workbench;
 struct PipelineCase;
 
-// Makes a plan for a workload's shape. It may throw `Unsupported`, which skips the case.
-using Planner = std::function<Plan(const Shape&)>;
-
 // The cases of a benchmark program, in the order in which they will run. `run_benchmarks` hands one
 // to your function to fill. Adding a case touches no GPU, and a filter may leave it out later.
 // Cases that share a `SharedProblem` and follow each other fill its inputs only once.

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "streamlap/plan.hpp"
 #include "streamlap/tune.hpp"
 #include "streamlap/verify.hpp"
 #include "streamlap/workload.hpp"
@@ -47,5 +48,8 @@ struct ProblemSpec {
   std::vector<std::string> axes;
   std::function<std::unique_ptr<VerifiedWorkload>()> make;
 };
+
+// Makes a plan for a workload's shape. It may throw `Unsupported`, which skips the case.
+using Planner = std::function<Plan(const Shape&)>;
 
 }  // namespace streamlap

@@ -5,7 +5,7 @@
 
 #include "streamlap/detail/measure/workbench.hpp"
 #include "streamlap/executor.hpp"
-#include "streamlap/suite.hpp"
+#include "streamlap/verified_workload.hpp"
 
 namespace streamlap {
 

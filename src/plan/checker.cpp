@@ -9,18 +9,11 @@
 #include "streamlap/detail/plan/interval_map.hpp"
 #include "streamlap/detail/plan/step_rules.hpp"
 #include "streamlap/detail/plan/tasks.hpp"
+#include "streamlap/detail/plan/vector_clock.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap {
 namespace {
-
-// For each lane, one more than the latest of its steps that is known to be complete.
-using Clock = std::vector<std::uint32_t>;
-
-void advance(Clock& clock, const Clock& other) {
-  std::ranges::transform(clock, other, clock.begin(),
-                         [](auto a, auto b) { return std::max(a, b); });
-}
 
 // Which array's bytes a run of memory holds.
 struct Content {
@@ -40,7 +33,7 @@ struct Cell {
 };
 
 struct Record {
-  Clock clock;
+  VectorClock clock;
   Lane lane;
 };
 
@@ -48,7 +41,7 @@ class Checker {
  public:
   explicit Checker(const Plan& plan)
       : plan_(&plan),
-        clocks_(plan.lanes(), Clock(plan.lanes())),
+        clocks_(plan.lanes(), VectorClock(plan.lanes())),
         recorded_(plan.events),
         computed_(plan.chunks.size()) {}
 
@@ -103,7 +96,7 @@ class Checker {
     if (current_ > 0 && step().task != plan_->steps[current_ - 1].task)
       memory_.erase({Space::staging, 0});
     const Lane lane = step().lane;
-    Clock& clock = clocks_[lane_of(current_)];
+    VectorClock& clock = clocks_[lane_of(current_)];
     advance(clock, clocks_[plan_->number_of(Lane::worker(plan_->issuer_of(lane)))]);
     clock[lane_of(current_)] = static_cast<std::uint32_t>(current_ + 1);
 
@@ -124,7 +117,7 @@ class Checker {
     }
   }
 
-  [[nodiscard]] const Clock& awaited() const {
+  [[nodiscard]] const VectorClock& awaited() const {
     const std::optional<Record>& record = recorded_[step().event];
     if (!record) fail("waits for an event that has not been recorded");
     if (record->lane.on_host && !step().lane.on_host) fail("waits on a stream for a worker");
@@ -235,7 +228,7 @@ class Checker {
 
   const Plan* plan_;
   std::size_t current_ = 0;
-  std::vector<Clock> clocks_;
+  std::vector<VectorClock> clocks_;
   std::vector<std::optional<Record>> recorded_;
   std::vector<bool> computed_;
   std::size_t collected_ = 0;

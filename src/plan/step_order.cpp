@@ -6,16 +6,10 @@
 #include <span>
 #include <utility>
 
+#include "streamlap/detail/plan/vector_clock.hpp"
+
 namespace streamlap {
 namespace {
-
-// For each lane, one more than the latest of its steps that is known to be complete.
-using Clock = std::vector<std::uint32_t>;
-
-void advance(Clock& clock, const Clock& other) {
-  std::ranges::transform(clock, other, clock.begin(),
-                         [](std::uint32_t a, std::uint32_t b) { return std::max(a, b); });
-}
 
 // A stream can wait only for a CUDA event. For anything else, the thread that issues it waits.
 Lane waiter_for(const Plan& plan, Lane lane, Lane source) {
@@ -37,14 +31,14 @@ void StepOrder::write_to(Plan& plan) const {
     for (const StepIndex producer : after) ++followers[producer.value_or(0)];
   }
 
-  std::vector<Clock> of_lane(plan.lanes(), Clock(plan.lanes()));
-  std::vector<Clock> of_step(pending_.size());
+  std::vector<VectorClock> of_lane(plan.lanes(), VectorClock(plan.lanes()));
+  std::vector<VectorClock> of_step(pending_.size());
   std::vector<StepIndex> event_after(pending_.size());
   std::vector<std::pair<std::size_t, Step>> waits;
   for (std::size_t index = 0; index < pending_.size(); ++index) {
     const Step& step = pending_[index].step;
-    Clock& clock = of_lane[plan.number_of(step.lane)];
-    const Clock& issuer = of_lane[plan.number_of(Lane::worker(plan.issuer_of(step.lane)))];
+    VectorClock& clock = of_lane[plan.number_of(step.lane)];
+    const VectorClock& issuer = of_lane[plan.number_of(Lane::worker(plan.issuer_of(step.lane)))];
     advance(clock, issuer);
     for (const StepIndex earlier : pending_[index].after) {
       const std::size_t producer = earlier.value_or(0);
@@ -59,7 +53,7 @@ void StepOrder::write_to(Plan& plan) const {
         advance(of_lane[plan.number_of(waiter)], of_step[producer]);
         advance(clock, issuer);
       }
-      if (--followers[producer] == 0) of_step[producer] = Clock();
+      if (--followers[producer] == 0) of_step[producer] = VectorClock();
     }
     clock[plan.number_of(step.lane)] = static_cast<std::uint32_t>(index + 1);
     if (followers[index] != 0) of_step[index] = clock;

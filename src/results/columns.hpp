@@ -100,8 +100,7 @@ inline constexpr auto columns = std::to_array<Column>({
      {.place = 1,
       .heading = "efficiency",
       .legend = "floor / time. A kernel's floor only moves its bytes, so one that computes much is "
-                "rightly "
-                "far below 1."}},
+                "rightly far below 1."}},
     {"serial_us", &Figures::serial_us},
     {"speedup",
      &Figures::speedup,
@@ -125,8 +124,7 @@ inline constexpr auto columns = std::to_array<Column>({
      {.place = 6,
       .heading = "limit",
       .legend = "What sets the time: h2d (upload), d2h (download), kernel, host, launch, or serial "
-                "(stages "
-                "in turn)."}},
+                "(stages in turn)."}},
     {"verified", &Figures::verified, cells::verified},
     {"predicted_us", &Figures::predicted_us},
     {"registers", &Figures::registers},

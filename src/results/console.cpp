@@ -191,10 +191,11 @@ std::string ConsoleTable::best_cases(const std::vector<Row>& rows) const {
 
 std::string ConsoleTable::legend() const {
   std::vector<Column> explained;
-  std::copy_if(
-      columns.rbegin(), columns.rend(), std::back_inserter(explained), [&](const Column& column) {
-        return *column.display.legend != '\0' && columns_with_values_.contains(column.name);
-      });
+  // In each place, the column that is preferred comes first.
+  for (const Column& column : columns) {
+    if (*column.display.legend != '\0' && columns_with_values_.contains(column.name))
+      explained.insert(explained.begin(), column);
+  }
   std::ranges::stable_sort(explained, {},
                            [](const Column& column) { return column.display.place; });
 
