@@ -1,16 +1,22 @@
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE capabilities RESULT_VARIABLE no_gpu ERROR_QUIET)
-  string(REGEX MATCHALL "[0-9]+\\.[0-9]" architectures "${capabilities}")
-  string(REPLACE "." "" architectures "${architectures}")
-  list(REMOVE_DUPLICATES architectures)
-  if(no_gpu OR NOT architectures)
-    set(architectures 75-real 80-real 90-real 100-real 120)
+include("${CMAKE_CURRENT_LIST_DIR}/Architectures.cmake")
+if(DEFINED CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
+  enable_language(CUDA)
+else()
+  enable_language(CUDA)
+  set(cards "")
+  if(NOT STREAMLAP_EVERY_ARCHITECTURE)
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE cards ERROR_QUIET)
   endif()
-  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "The GPUs to compile for")
+  execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-arch OUTPUT_VARIABLE known)
+  streamlap_choose_architectures(architectures "${cards}" "${known}")
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "The GPUs to compile for" FORCE)
+endif()
+# The build type for device code that will never run.
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.9)
+  set(CMAKE_CUDA_FLAGS_QUICK --Ofast-compile=max)
 endif()
 
-enable_language(CUDA)
 find_package(CUDAToolkit 12.8 REQUIRED)
 find_package(CCCL REQUIRED CONFIG
              HINTS "${CUDAToolkit_LIBRARY_DIR}/cmake" "${CUDAToolkit_TARGET_DIR}/lib/cmake")

@@ -50,7 +50,7 @@ run_bench() {
   ((runs == 1)) || ! $own_output || fail 2 "--runs names its own files, so it cannot take --benchmark_out"
   has_toolkit || demo_or_fail "$given" "there is no CUDA Toolkit (nvcc is not on the PATH)"
   # Spares a newcomer minutes of building. With any flag, the binary gives its own diagnosis.
-  if ((given == 0)) && ! compgen -G '/dev/nvidia*' >/dev/null && [[ ! -e /dev/dxg ]]; then
+  if ((given == 0)) && ! has_gpu; then
     demo_or_fail "$given" "there is no NVIDIA GPU, or no driver"
   fi
   build_targets streamlap-bench streamlap-advise

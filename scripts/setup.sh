@@ -13,6 +13,7 @@ fail() {
 }
 has() { command -v "$1" >/dev/null; }
 has_toolkit() { has nvcc; }
+has_gpu() { compgen -G '/dev/nvidia*' >/dev/null || [[ -e /dev/dxg ]]; }
 
 # Fails quietly where there is no apt or no way to be root.
 apt_install() {
@@ -41,8 +42,10 @@ ensure_chromium() {
   say "There is no chromium, so the report's browser test is skipped."
 }
 
+# `ready` holds the checkout's path, so that a moved or copied one is set up again. What was installed
+# stays.
 ensure_venv() {
-  [[ -e $venv/ready ]] && return
+  [[ -e $venv/ready && $(<"$venv/ready") == "$root" ]] && return
   ensure_programs python3
   python3 -c 'import tomllib' 2>/dev/null || fail 1 "this needs Python 3.11 or later as python3"
   say "creating the Python environment $venv"
@@ -52,7 +55,8 @@ ensure_venv() {
   local site
   site=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
   {
-    echo "$root/plots"
+    # Relative, so that it holds even before this has run again.
+    realpath --relative-to="$site" "$root/plots"
     python3 -c 'import sys; print(*(path for path in sys.path if path.endswith("-packages")), sep="\n")'
   } >"$site/streamlap.pth"
   cat >"$venv/bin/streamlap" <<'END'
@@ -60,13 +64,13 @@ ensure_venv() {
 exec "$(dirname "$(readlink -f "$0")")/python" -m streamlap "$@"
 END
   chmod +x "$venv/bin/streamlap"
-  touch "$venv/ready"
+  echo "$root" >"$venv/ready"
 }
 
 pip_install() {
   say "installing with pip: $*"
   "$venv/bin/python" -m pip --version >/dev/null 2>&1 || "$venv/bin/python" -m ensurepip >&2
-  "$venv/bin/python" -m pip install --quiet "$@" >&2
+  "$venv/bin/python" -m pip install --quiet --no-compile "$@" >&2
 }
 
 # Takes an extra of plots/pyproject.toml, if one is needed too.
@@ -80,10 +84,12 @@ ensure_python() {
 
 ensure_cmake() {
   local least=3.25
-  has cmake && printf '%s\n' $least "$(cmake --version | awk 'NR == 1 {print $3}')" | sort -CV && return
+  has cmake && [[ $(command -v cmake) != "$venv"/* ]] &&
+    printf '%s\n' $least "$(cmake --version | awk 'NR == 1 {print $3}')" | sort -CV && return
   ensure_venv
   [[ -x $venv/bin/cmake ]] || pip_install "cmake>=$least"
-  PATH=$venv/bin:$PATH
+  # Not pip's scripts, which name the place where they were installed.
+  PATH=$("$venv/bin/python" -c 'import cmake; print(cmake.CMAKE_BIN_DIR)'):$PATH
 }
 
 ensure_libraries() {
@@ -95,14 +101,35 @@ ensure_libraries() {
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}" || say "CMake will download what it lacks of: ${missing[*]}"
 }
 
+# Reads a build's output. A terminal gets one line that changes, and a log a line for each tenth.
+show_progress() {
+  local line tenths=-1
+  while IFS= read -r line; do
+    [[ $line =~ ^\[\ *([0-9]+)%\]\ Building.*/([^/]+)\.o$ ]] || continue
+    if [[ -t 2 ]]; then
+      printf '\r\033[Krun: %3d%% %s' "${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}" >&2
+    elif ((BASH_REMATCH[1] / 10 != tenths)); then
+      tenths=$((BASH_REMATCH[1] / 10))
+      say "${BASH_REMATCH[1]}% ${BASH_REMATCH[2]}"
+    fi
+  done
+  if [[ -t 2 ]]; then printf '\r\033[K' >&2; fi
+}
+
+# The last part of $build names the preset.
 configure_build() {
-  local cuda=OFF
+  local cuda=OFF cache=$build/CMakeCache.txt
   has_toolkit && cuda=ON
   ensure_programs g++ make git
   ensure_cmake
-  if ! grep -qs "^STREAMLAP_CUDA:BOOL=$cuda" "$build/CMakeCache.txt" || [[ ! -e $build/compile_commands.json ]]; then
+  # A build that came along with a moved or copied checkout would compile the original's sources.
+  if [[ -e $cache && ! $(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$cache") -ef $root ]]; then
+    say "$build was made for another checkout, so it is made anew"
+    rm -rf "$build"
+  fi
+  if ! grep -qs "^STREAMLAP_CUDA:BOOL=$cuda" "$cache" || [[ ! -e $build/compile_commands.json ]]; then
     ensure_libraries
-    (cd "$root" && cmake --preset release --log-level=WARNING -DSTREAMLAP_CUDA=$cuda) >&2
+    (cd "$root" && cmake --preset "${build##*/}" --log-level=WARNING -DSTREAMLAP_CUDA=$cuda) >&2
   fi
 }
 
@@ -119,7 +146,7 @@ ensure_module() {
 
 build_targets() {
   configure_build
-  say "building $*"
-  cmake --build "$build" --parallel "$(nproc)" --target "$@" >"$build/build.log" 2>&1 ||
+  say "building $* in $build"
+  cmake --build "$build" --parallel "$(nproc)" --target "$@" 2>&1 | tee "$build/build.log" | show_progress ||
     { tail -n 60 "$build/build.log" >&2 && fail 1 "the build failed; the whole log is $build/build.log"; }
 }

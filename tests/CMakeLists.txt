@@ -6,6 +6,7 @@ function(streamlap_tests name)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE ${_LIBRARIES} GTest::gmock GTest::gtest_main)
   streamlap_use_precompiled(${name})
+  streamlap_compile_together(${name})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX "${_PREFIX}")
 endfunction()
 
@@ -21,6 +22,7 @@ streamlap_tests(streamlap-tests
 # The programs that tests/cli drives.
 add_executable(fake-bench programs/fake_bench.cpp)
 target_link_libraries(fake-bench PRIVATE streamlap::runner)
+streamlap_use_precompiled(fake-bench)
 add_executable(cpu-bench programs/cpu_bench.cpp)
 target_link_libraries(cpu-bench PRIVATE benchmark::benchmark)
 
@@ -36,6 +38,7 @@ if(STREAMLAP_CUDA)
   target_link_libraries(streamlap_shared_tests PRIVATE streamlap::core GTest::gmock)
   target_include_directories(streamlap_shared_tests PRIVATE "${PROJECT_SOURCE_DIR}")
   streamlap_use_precompiled(streamlap_shared_tests)
+  streamlap_compile_together(streamlap_shared_tests)
 
   streamlap_tests(streamlap-fake-tests PREFIX Fake.
     SOURCES
@@ -59,4 +62,7 @@ if(STREAMLAP_CUDA)
 
   add_executable(planted-causes programs/planted_causes.cu)
   target_link_libraries(planted-causes PRIVATE CUDA::cudart_static)
+  streamlap_useless_without_gpu(faulty-bench planted-causes)
+
+  add_subdirectory(released)
 endif()

@@ -7,7 +7,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-BUILD = Path(os.environ.get("STREAMLAP_BUILD_DIR", ROOT / "build" / "release")).resolve()
+# The one that `./run test` made.
+USUAL_BUILD = (
+    ROOT / "build" / ("quick" if (ROOT / "build/quick/fake-bench").exists() else "release")
+)
+BUILD = Path(os.environ.get("STREAMLAP_BUILD_DIR", USUAL_BUILD)).resolve()
 
 
 class Program:
@@ -63,3 +67,10 @@ def gpu(bench):
     probe = bench("--benchmark_filter=^link/h2d/pinned/size:4096$", status=None)
     if probe.returncode == 3:
         pytest.skip(probe.stderr.strip())
+
+
+@pytest.fixture(scope="session")
+def installed(bench, tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True)
+    return prefix

@@ -13,21 +13,21 @@
 namespace streamlap {
 namespace {
 
-using Json = nlohmann::json;
+using SortedJson = nlohmann::json;
 
 constexpr int choices_schema = 1;
 constexpr std::size_t largest_file = 16 * mebi;
 
-Json read_choices(const std::filesystem::path& file) {
+SortedJson read_choices(const std::filesystem::path& file) {
   if (!std::filesystem::exists(file) || std::filesystem::file_size(file) == 0) {
-    return {{"schema", choices_schema}, {"choices", Json::object()}};
+    return {{"schema", choices_schema}, {"choices", SortedJson::object()}};
   }
   if (std::filesystem::file_size(file) > largest_file) {
     throw UsageError("it is larger than " + format_bytes(largest_file));
   }
   std::ifstream stream(file, std::ios::binary);
   if (!stream) throw UsageError(std::generic_category().message(errno));
-  Json json = Json::parse(stream);
+  SortedJson json = SortedJson::parse(stream);
   if (json.at("schema") != choices_schema || !json.at("choices").is_object()) {
     throw UsageError(fmt::format("it is not a file of choices with schema {}", choices_schema));
   }
@@ -41,7 +41,7 @@ auto naming_the_file(const std::filesystem::path& file, auto action) try {
       fmt::format("cannot use the saved choices in {}: {}", file.string(), error.what()));
 }
 
-std::optional<Choice> to_choice(const Json& entry) {
+std::optional<Choice> to_choice(const SortedJson& entry) {
   const auto table = schedule_table();
   const auto row =
       std::ranges::find(table, entry.at("schedule").get<std::string>(), &ScheduleRow::name);
@@ -70,7 +70,8 @@ std::string describe(const Shape& shape, const Places& places) {
                   shape.scratch_per_item, shape.scratch_per_chunk, shape.waits_on_host,
                   shape.mappable, shape.replayable, shape.concurrent_launches);
   for (std::size_t index = 0; const Array& array : shape.arrays) {
-    const std::string name = Json(array.name).dump(-1, ' ', true, Json::error_handler_t::replace);
+    const std::string name =
+        SortedJson(array.name).dump(-1, ' ', true, SortedJson::error_handler_t::replace);
     text += fmt::format("; {} role {}, {} bytes, halo {}, pitched {:d}, place {}", name,
                         static_cast<int>(array.role), array.bytes, array.halo, array.pitched,
                         places.empty() ? 0 : static_cast<int>(places[index++]));
@@ -80,14 +81,14 @@ std::string describe(const Shape& shape, const Places& places) {
 
 std::optional<Choice> load_choice(const std::filesystem::path& file, const std::string& key) {
   return naming_the_file(file, [&] {
-    const Json choices = read_choices(file).at("choices");
+    const SortedJson choices = read_choices(file).at("choices");
     return choices.contains(key) ? to_choice(choices.at(key)) : std::nullopt;
   });
 }
 
 void save_choice(const std::filesystem::path& file, const std::string& key, const Choice& choice) {
   naming_the_file(file, [&] {
-    Json json = read_choices(file);
+    SortedJson json = read_choices(file);
     const PlanSpec& spec = choice.spec;
     json["choices"][key] = {{"schedule", name_of(spec.schedule)},
                             {"memory", name_of(spec.memory)},

@@ -300,3 +300,8 @@ def test_a_second_run_is_kept_from_a_file_that_is_being_written(fake, tmp_path):
     assert variants_in(tmp_path / "run.csv.partial") == ["sparse", "rich", "last"]
     fake("--benchmark_filter=/rich/", f"--benchmark_out={link}")
     assert variants_in(out) == ["rich"]
+
+
+def test_the_manual_explains_every_column(fake, root):
+    page = (root / "docs/results.md").read_text()
+    assert [column for column in fake.rows("/rich/")[0] if f"`{column}`" not in page] == []

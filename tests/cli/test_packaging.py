@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -39,17 +40,58 @@ def build_project(source, folder, *flags):
     call("cmake", "--build", folder, "--parallel", os.cpu_count())
 
 
-def test_the_examples_build_against_the_installed_package(root, build, bench, tmp_path):
-    call("cmake", "--install", build, "--prefix", tmp_path / "prefix")
-    shutil.copytree(root / "examples", tmp_path / "examples")
-    dependencies = ";".join(map(str, [tmp_path / "prefix", *build.glob("_deps/*-build")]))
-    build_project(tmp_path / "examples", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={dependencies}")
+def test_the_released_examples_build_against_the_installed_package(
+    root, build, installed, tmp_path
+):
+    shutil.copytree(root / "tests/released/examples", tmp_path / "examples")
+    dependencies = ";".join(map(str, [installed, *build.glob("_deps/*-build")]))
+    flags = [f"-DCMAKE_PREFIX_PATH={dependencies}", "-DCMAKE_CUDA_ARCHITECTURES=90-virtual"]
+    build_project(tmp_path / "examples", tmp_path / "build", *flags)
     assert "tone_map/plain/auto/pinned" in call(
         tmp_path / "build/tone-map-bench", "--benchmark_list_tests"
     )
     assert not re.search(
         "cupti|benchmark", call("readelf", "--dynamic", tmp_path / "build/tone-map-production")
     )
+
+
+@pytest.mark.parametrize(
+    ("cards", "chosen"),
+    [
+        ("9.0\n6.1\n9.0", "90"),
+        ("8.6\n13.0", "86;120"),
+        ("7.0", "75-real;80-real;90-real;100-real;120"),
+        ("NVIDIA-SMI has failed", "75-real;80-real;90-real;100-real;120"),
+    ],
+)
+def test_no_card_breaks_the_choice_of_architectures(root, tmp_path, cards, chosen):
+    script = tmp_path / "choose.cmake"
+    script.write_text(f"""
+        cmake_minimum_required(VERSION 3.25)
+        include("{root}/cmake/Architectures.cmake")
+        streamlap_choose_architectures(
+          chosen "{cards}" "compute_75 compute_86 compute_90 compute_120 compute_100")
+        message("chose ${{chosen}}.")""")
+    assert f"chose {chosen}." in call("cmake", "-P", script)
+
+
+@pytest.mark.parametrize("relocate", [shutil.move, partial(shutil.copytree, symlinks=True)])
+def test_a_relocated_checkout_runs_its_own_python(root, tmp_path, relocate):
+    def set_up(checkout):
+        call(
+            "bash", "-ec", 'root=$0; source "$1"; ensure_venv', checkout, root / "scripts/setup.sh"
+        )
+
+    first, second = tmp_path / "first", tmp_path / "the second"
+    (first / "plots/streamlap").mkdir(parents=True)
+    (first / "plots/streamlap/__init__.py").touch()
+    (first / "plots/streamlap/__main__.py").write_text("print(__file__)")
+    set_up(first)
+    relocate(first, second)
+    plain = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    assert call(second / ".venv/bin/streamlap", env=plain).startswith(str(second))
+    set_up(second)
+    assert str(first) not in (second / ".venv/bin/activate").read_text()
 
 
 def test_fetch_content_takes_a_local_git_url(root, tmp_path):
@@ -61,15 +103,17 @@ def test_fetch_content_takes_a_local_git_url(root, tmp_path):
         call("git", *command.split(), cwd=origin)
     (tmp_path / "CMakeLists.txt").write_text(FETCHING_PROJECT.format(url=origin.as_uri()))
     (tmp_path / "user.cpp").write_text(FETCHING_SOURCE)
-    build_project(tmp_path, tmp_path / "build")
+    quickly = ["-DCMAKE_BUILD_TYPE=Quick", "-DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON"]
+    build_project(tmp_path, tmp_path / "build", *quickly)
     call(tmp_path / "build/user")
 
 
 def test_only_a_bare_command_falls_back_to_the_recording(root, bench):
-    if bench.path.parent != root / "build/release":
-        pytest.skip("./run uses build/release")
+    if bench.path.parent not in (root / "build/release", root / "build/quick"):
+        pytest.skip("./run builds only in a preset's folder")
     no_gpu = {key: value for key, value in os.environ.items() if key != "CI"} | {
-        "CUDA_VISIBLE_DEVICES": ""
+        "CUDA_VISIBLE_DEVICES": "",
+        "STREAMLAP_PRESET": bench.path.parent.name,
     }
     assert "RECORDED" not in call(root / "run", "bench", "--sizes=1", env=no_gpu, status=3)
     assert "RECORDED" not in call(root / "run", "bench", env=no_gpu | {"CI": "true"}, status=3)

@@ -5,6 +5,7 @@ target_include_directories(streamlap_fake_gpu SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${libcudacxx_headers})
 target_link_libraries(streamlap_fake_gpu PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 streamlap_use_precompiled(streamlap_fake_gpu)
+streamlap_compile_together(streamlap_fake_gpu)
 
 # The product's own host objects, with `stand_in` for its device code.
 function(streamlap_on_fake name stand_in)

@@ -14,8 +14,8 @@ namespace streamlap {
 namespace {
 
 using fake_gpu::Order;
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 std::string order_of_two_streams(std::uint64_t seed, bool with_event) {
   fake_gpu::reset({.seed = seed});

@@ -15,8 +15,8 @@ namespace streamlap {
 namespace {
 
 using fake_gpu::Order;
-using testing::HasSubstr;
-using testing::IsEmpty;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 
 constexpr std::size_t items = 3000;
 
@@ -80,7 +80,7 @@ MachineProfile given_profile() {
   return {"Fake GPU", 2, 50, 50, 40, 40, 45, 45, 40, 2, 3, 1, 1, 1, 2, 2, 5};
 }
 
-class SuiteOnFake : public testing::Test {
+class SuiteOnFake : public ::testing::Test {
  protected:
   Suite& open_empty(const fake_gpu::Machine& machine, Options options = {}) {
     suite_.reset();
@@ -171,7 +171,7 @@ TEST_F(SuiteOnFake, AnEarlierRunsResultsCannotPassForTheLast) {
 TEST_F(SuiteOnFake, AWrongOffsetIsNamedByItsIndex) {
   open({}, Fault::wrong_offset);
   EXPECT_THAT([&] { measure(named("streams:2/chunks:2")); },
-              testing::ThrowsMessage<WrongResult>(HasSubstr("of 'out'")));
+              ::testing::ThrowsMessage<WrongResult>(HasSubstr("of 'out'")));
   EXPECT_EQ(measure(named("serial/pinned")).verified, 1);
 }
 
@@ -181,7 +181,7 @@ TEST_F(SuiteOnFake, ACaseOnItsOwnHasAllItsFigures) {
   for (const auto member : {&Figures::against_best, &Figures::bound_us, &Figures::serial_us,
                             &Figures::kernel_alone_us, &Figures::link_floor_us, &Figures::event_us})
     EXPECT_GT(figures.*member, 0);
-  EXPECT_THAT(figures.label, testing::EndsWith("; the workload's word"));
+  EXPECT_THAT(figures.label, ::testing::EndsWith("; the workload's word"));
 }
 
 TEST_F(SuiteOnFake, ACaseThatTakesTurnsIsVerifiedAndMeetsNoRivals) {
@@ -227,7 +227,7 @@ TEST_F(SuiteOnFake, OtherMachinesGiveARowOrASkipWithItsReason) {
         fake_gpu::Machine{.clock_tick = std::chrono::microseconds(32)}}) {
     open(machine);
     for (const auto& [name, reason] : run_default_cases()) {
-      EXPECT_THAT(name, testing::Not(HasSubstr("/auto/"))) << reason;
+      EXPECT_THAT(name, ::testing::Not(HasSubstr("/auto/"))) << reason;
       EXPECT_NE(reason, "");
     }
   }

@@ -5,13 +5,12 @@
 #include "streamlap/detail/model/contest.hpp"
 #include "streamlap/detail/model/rules_of_thumb.hpp"
 #include "streamlap/plan.hpp"
+#include "tests/plan/random_plans.hpp"
 
 namespace streamlap {
 namespace {
 
-Shape sum(std::size_t items) {
-  return {items, {{"a", Role::in, 4}, {"b", Role::in, 4}, {"c", Role::out, 4}}};
-}
+using testing::sum;
 
 // The link drifts by 30% over a contest, and one sample in twenty is disturbed.
 TEST(Contest, FindsAWinnerByFourPercentThroughDriftAndOutliers) {

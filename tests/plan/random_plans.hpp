@@ -9,6 +9,10 @@
 
 namespace streamlap::testing {
 
+inline Shape sum(std::size_t items) {
+  return {items, {{"a", Role::in, 4}, {"b", Role::in, 4}, {"c", Role::out, 4}}};
+}
+
 // Small plans of every schedule in the table, memory, place and array role.
 class RandomPlans {
  public:

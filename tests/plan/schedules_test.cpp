@@ -14,9 +14,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-Shape sum(std::size_t items) {
-  return {items, {{"a", Role::in, 4}, {"b", Role::in, 4}, {"c", Role::out, 4}}};
-}
+using testing::sum;
 
 std::vector<std::string> step_names(const Plan& plan) {
   std::vector<std::string> names(plan.steps.size());

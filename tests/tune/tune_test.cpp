@@ -18,7 +18,7 @@ using ::testing::ThrowsMessage;
 using GpuTuning = GpuTest;
 using GpuLargeTuning = GpuTest;
 
-constexpr std::size_t items = 20'000;
+constexpr std::size_t tuned_items = 20'000;
 
 // Long enough for every candidate to have a trial.
 TuneOptions reporting_to(TuneReport& report) {
@@ -59,14 +59,14 @@ TEST_F(GpuLargeTuning, CalibrationGivesAProfileThatReadsBack) {
 }
 
 TEST_F(GpuTuning, TriesGraphsOnlyWhereTheWorkloadAllowsThem) {
-  const Placed in(Where::pinned, noise(items));
-  const Placed out(Where::pinned, items);
+  const Placed in(Where::pinned, noise(tuned_items));
+  const Placed out(Where::pinned, tuned_items);
   for (const bool replayable : {false, true}) {
     Value gain = 1;
     FunctionWorkload workload =
-        scaler(items, [&](Launch at, auto x, auto y, Value) { scale(at, x, y, gain); },
+        scaler(tuned_items, [&](Launch at, auto x, auto y, Value) { scale(at, x, y, gain); },
                {.replayable = replayable})
-            .workload(items, Value{});
+            .workload(tuned_items, Value{});
     TuneReport report;
     Executor executor(workload, tune(workload, {in.span(), out.span()}, reporting_to(report)));
     EXPECT_EQ(std::ranges::any_of(report.trials, replays), replayable) << describe(report);
@@ -78,9 +78,9 @@ TEST_F(GpuTuning, TriesGraphsOnlyWhereTheWorkloadAllowsThem) {
 }
 
 TEST_F(GpuTuning, RegistersOnlyOnRequest) {
-  FunctionWorkload workload = scaler(items).workload(items, Value{2});
-  const Placed in(Where::read_only, noise(items));
-  Values out(items);
+  FunctionWorkload workload = scaler(tuned_items).workload(tuned_items, Value{2});
+  const Placed in(Where::read_only, noise(tuned_items));
+  Values out(tuned_items);
   for (const bool may_register : {false, true}) {
     TuneReport report;
     TuneOptions options = reporting_to(report);
@@ -91,14 +91,14 @@ TEST_F(GpuTuning, RegistersOnlyOnRequest) {
 }
 
 TEST_F(GpuTuning, ThreadsMayShareAnInput) {
-  const Values in = noise(items);
-  std::vector<Values> outs(4, Values(items));
+  const Values in = noise(tuned_items);
+  std::vector<Values> outs(4, Values(tuned_items));
   {
     std::vector<std::jthread> threads;
     threads.reserve(outs.size());
     for (Values& out : outs) {
       threads.emplace_back([&] {
-        FunctionWorkload workload = scaler(items).workload(items, Value{5});
+        FunctionWorkload workload = scaler(tuned_items).workload(tuned_items, Value{5});
         Executor(workload, tune(workload, {in, out}, {.time_budget = brief_tuning})).run({in, out});
       });
     }
@@ -107,12 +107,12 @@ TEST_F(GpuTuning, ThreadsMayShareAnInput) {
 }
 
 TEST_F(GpuTuning, ServesAnInputOnTheDevice) {
-  FunctionWorkload workload = scaler(items).workload(items, Value{2});
-  const Placed in(Where::device, noise(items));
-  Values out(items);
+  FunctionWorkload workload = scaler(tuned_items).workload(tuned_items, Value{2});
+  const Placed in(Where::device, noise(tuned_items));
+  Values out(tuned_items);
   Executor(workload, tune(workload, {in.span(), out}, {.time_budget = brief_tuning}))
       .run({in.span(), out});
-  EXPECT_EQ(out, blended(noise(items), 2));
+  EXPECT_EQ(out, blended(noise(tuned_items), 2));
 }
 
 TEST_F(GpuTuning, DropsACandidateThatCannotRunAndSaysWhy) {
@@ -120,9 +120,9 @@ TEST_F(GpuTuning, DropsACandidateThatCannotRunAndSaysWhy) {
     if (at.mapped) throw std::runtime_error("no mapped memory, please");
     scale(at, in, out, gain);
   };
-  FunctionWorkload workload = scaler(items, refuses_mapped).workload(items, Value{2});
-  const Placed in(Where::pinned, items);
-  const Placed out(Where::pinned, items);
+  FunctionWorkload workload = scaler(tuned_items, refuses_mapped).workload(tuned_items, Value{2});
+  const Placed in(Where::pinned, tuned_items);
+  const Placed out(Where::pinned, tuned_items);
   TuneReport report;
   EXPECT_NE(tune(workload, {in.span(), out.span()}, reporting_to(report)).spec.schedule,
             Schedule::zero_copy);
@@ -133,10 +133,10 @@ TEST_F(GpuTuning, KeepsALaunchThatDependsOnItsChunksInOneAndWarns) {
   const auto by_chunk = [](Launch at, auto in, auto out, Value) {
     scale(at, in, out, at.offset == 0 ? 1 : 2);
   };
-  FunctionWorkload workload = scaler(items, by_chunk).workload(items, Value{});
+  FunctionWorkload workload = scaler(tuned_items, by_chunk).workload(tuned_items, Value{});
   for (const Where where : {Where::pinned, Where::ordinary}) {
-    const Placed in(where, noise(items));
-    const Placed out(where, items);
+    const Placed in(where, noise(tuned_items));
+    const Placed out(where, tuned_items);
     TuneReport report;
     ::testing::internal::CaptureStderr();
     EXPECT_EQ(tune(workload, {in.span(), out.span()}, reporting_to(report)).chunks.size(), 1U);
@@ -147,13 +147,13 @@ TEST_F(GpuTuning, KeepsALaunchThatDependsOnItsChunksInOneAndWarns) {
 }
 
 TEST_F(GpuTuning, AllowsRoundingWithinAToleranceOnly) {
-  const Pipeline definition(items, In<float>("in"), Out<float>("out"),
+  const Pipeline definition(tuned_items, In<float>("in"), Out<float>("out"),
                             [](Launch at, auto in, auto out) {
                               enqueue(Shift{in, out, at.offset == 0 ? 1 : 1.0001F}, at.stream);
                             });
-  FunctionWorkload workload = definition.workload(items);
-  const std::vector<float> in(items);
-  std::vector<float> out(items);
+  FunctionWorkload workload = definition.workload(tuned_items);
+  const std::vector<float> in(tuned_items);
+  std::vector<float> out(tuned_items);
   for (const double tolerance : {1e-3, 1e-5}) {
     TuneReport report;
     TuneOptions options = reporting_to(report);
@@ -164,11 +164,11 @@ TEST_F(GpuTuning, AllowsRoundingWithinAToleranceOnly) {
 }
 
 TEST_F(GpuTuning, DividesALaunchThatNeverRepeatsOnlyIfToldNotToCompare) {
-  const Values in = noise(items);
-  Values out(items);
+  const Values in = noise(tuned_items);
+  Values out(tuned_items);
   Value gain = 0;
   const auto run = [&](bool compares) {
-    scaler(items, [&](Launch at, auto x, auto y, Value) { scale(at, x, y, ++gain); },
+    scaler(tuned_items, [&](Launch at, auto x, auto y, Value) { scale(at, x, y, ++gain); },
            {.device_memory = 100'000, .time_budget = brief_tuning, .compares_outputs = compares})
         .run(in, out, Value{});
   };
@@ -178,9 +178,9 @@ TEST_F(GpuTuning, DividesALaunchThatNeverRepeatsOnlyIfToldNotToCompare) {
 }
 
 TEST_F(GpuTuning, StopsTrialsWhenItsBudgetIsSpent) {
-  FunctionWorkload workload = scaler(items).workload(items, Value{2});
-  const Placed in(Where::pinned, items);
-  const Placed out(Where::pinned, items);
+  FunctionWorkload workload = scaler(tuned_items).workload(tuned_items, Value{2});
+  const Placed in(Where::pinned, tuned_items);
+  const Placed out(Where::pinned, tuned_items);
   TuneReport report;
   tune(workload, {in.span(), out.span()}, {.time_budget = {}, .report = &report});
   EXPECT_EQ(std::ranges::count_if(report.trials,
@@ -199,15 +199,15 @@ TEST_F(GpuTuning, LoadsASavedChoiceForTheSameShapeOnly) {
     EXPECT_EQ(out, blended(in, 3));
     return pipeline.report();
   };
-  const TuneReport first = tuned(items);
+  const TuneReport first = tuned(tuned_items);
   EXPECT_FALSE(first.loaded);
-  EXPECT_FALSE(tuned(items / 2).loaded);
-  const TuneReport again = tuned(items);
+  EXPECT_FALSE(tuned(tuned_items / 2).loaded);
+  const TuneReport again = tuned(tuned_items);
   EXPECT_TRUE(again.loaded);
   EXPECT_EQ(describe(again.chosen), describe(first.chosen));
 
   std::ofstream(file) << "my notes";
-  EXPECT_THAT([&] { tuned(items); }, ThrowsMessage<UsageError>(HasSubstr(file.string())));
+  EXPECT_THAT([&] { tuned(tuned_items); }, ThrowsMessage<UsageError>(HasSubstr(file.string())));
   EXPECT_EQ(std::filesystem::file_size(file), 8U);
   std::filesystem::remove(file);
 }
