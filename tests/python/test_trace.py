@@ -14,6 +14,7 @@ from support import FIXTURES, as_json, gpu_event, host_event, streamlap, write_t
 
 from streamlap.trace import analysis, json_stream, profile, read
 from streamlap.trace.intervals import Intervals
+from streamlap.trace.longest_paths import earliest_times
 
 
 def test_intervals_agree_with_counting_every_instant():
@@ -31,6 +32,23 @@ def test_intervals_agree_with_counting_every_instant():
         assert intervals.total == len(busy)
         assert intervals.gaps_within(window).total == 100 - len(busy)
         assert intervals.covered(np.array([30]), np.array([60])) == len(busy & set(range(30, 60)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_earliest_times_agree_with_taking_each_edge_in_turn(seed):
+    chance, nodes, clock = np.random.default_rng(seed), 30, 1_700_000_000 * 10**9
+    target = np.sort(chance.integers(1, nodes, 3 * seed))
+    source, weight = chance.integers(0, target), chance.integers(-50, 100, len(target))
+    earliest = clock + chance.integers(0, 200, nodes)
+    expected = earliest.copy()
+    for first, second, between in zip(source, target, weight, strict=True):
+        expected[second] = max(expected[second], expected[first] + between)
+    assert earliest_times(earliest, source, target, weight).tolist() == expected.tolist()
+
+
+def test_an_edge_from_a_node_that_is_not_yet_settled_is_ignored():
+    source, target, weight = np.array([[0, 2, 1], [1, 1, 2], [5, 50, 7]])
+    assert earliest_times(np.zeros(3, int), source, target, weight).tolist() == [0, 5, 12]
 
 
 def test_json_read_in_pieces_is_the_same_wherever_the_pieces_end(monkeypatch):
@@ -229,6 +247,13 @@ def test_limits_hold_also_unpacked(tmp_path, monkeypatch):
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(b" " * 2000))
     assert "unpacks to more than" in streamlap("trace", tmp_path / "bomb.gz", status=2)
     assert "limit of 10 GPU operations" in streamlap("trace", FIXTURES / "healthy.sqlite", status=2)
+
+
+def test_names_that_would_fill_the_memory_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(profile, "MOST_NAME_MIB", 0)
+    events = [gpu_event("kernel", f"{index:0300}", 10 + index, 1) for index in range(4000)]
+    output = streamlap("trace", write_trace(tmp_path / "t.json", events), status=2)
+    assert "MiB of different names" in output
 
 
 def test_too_many_devices_and_rows_that_overlap_too_much_are_refused(tmp_path, monkeypatch):

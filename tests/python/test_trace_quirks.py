@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support import FIXTURES, as_json
@@ -54,3 +57,38 @@ def test_a_backward_pass_with_ranges_of_its_own_belongs_to_its_step(tmp_path, fl
     assert [each["busy_us"] for each in changed["devices"]] == pytest.approx(
         [each["busy_us"] for each in clean["devices"]]
     )
+
+
+@pytest.mark.parametrize("times", ["start = 0", "start = 0, end = 0", "start = -1.7e18"])
+def test_an_untimed_record_is_dropped_where_the_clock_starts_with_the_profile(tmp_path, times):
+    clean, table = FIXTURES / "single_stream.sqlite", "CUPTI_ACTIVITY_KIND_KERNEL"
+    path = shutil.copy(clean, tmp_path)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(
+            f"UPDATE {table} SET {times} WHERE start = (SELECT min(start) FROM {table})"
+        )
+    result = as_json("trace", path)
+    assert result["devices"][0]["span_us"] == as_json("trace", clean)["devices"][0]["span_us"]
+    assert "Dropped 1 GPU record" in result["notes"][-1]
+
+
+@pytest.mark.parametrize("spelling", [float, str])
+def test_whole_numbers_may_have_a_point_or_be_text(tmp_path, spelling):
+    def respelled(event):
+        details = event["args"].items()
+        return [event | {"args": {key: spelling(x) for key, x in details if isinstance(x, int)}}]
+
+    clean, changed = traced(tmp_path, "pinning", respelled)
+    assert changed == clean
+
+
+@pytest.mark.parametrize(
+    ("cell", "changed", "note"),
+    [("Pageable", "Unknown", "taken as pinned: 16."), ("8.389", "n/a", "when pinned: 8.")],
+)
+def test_a_csv_says_which_copies_lack_their_memory_or_size(tmp_path, cell, changed, note):
+    clean = FIXTURES / "profiles" / "clean-cells.csv"
+    (tmp_path / "t.csv").write_text(clean.read_text().replace(cell, changed))
+    before, after = (as_json("trace", each)["notes"] for each in (clean, tmp_path / "t.csv"))
+    (added,) = set(after) - set(before)
+    assert added.endswith(note)

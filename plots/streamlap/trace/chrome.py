@@ -1,6 +1,7 @@
 """Chrome traces: the PyTorch profiler's, and the suite's own timelines."""
 
 import math
+import re
 from array import array
 from collections.abc import Callable
 from decimal import Decimal
@@ -17,6 +18,7 @@ _MOST_STRAY_ENTRIES = 10_000  # some writers end the list with an empty one
 _LATEST_US = 4e15  # sums of two such times still fit in 64 bits, as nanoseconds
 _SAFE_DIGITS = 19
 _SHORTEST_PYTHON_NS = 100_000  # shorter functions are millions, and explain nothing
+_WHOLE_NUMBER = re.compile(r"\d{1,15}(\.0*)?")
 _DAMAGE = (AttributeError, KeyError, TypeError, ValueError, ArithmeticError)
 
 
@@ -38,8 +40,15 @@ def _copy_traits(name: str) -> tuple[Kind, bool]:
     return kind, kind != Kind.OTHER and "Pageable" in name
 
 
+def _integer(value: Any) -> int:
+    """A tool that rewrites a trace may write 12 as 12.0, or as text."""
+    return value if isinstance(value, int) else int(float(value))
+
+
 def _whole(value: Any) -> int:
     """For details that a trace is of use without."""
+    if isinstance(value, str) and _WHOLE_NUMBER.fullmatch(value):
+        return _integer(value)
     return value if isinstance(value, int) and 0 <= value < 2**53 else 0
 
 
@@ -118,11 +127,12 @@ class _Collector:
         pageable: bool,
         sizes: tuple[int, int],
     ) -> None:
-        stream = int(arguments.get("stream", event.get("tid", 0)))
-        device = int(arguments.get("device", event.get("pid", 0)))
+        stream = _integer(arguments.get("stream", event.get("tid", 0)))
+        device = _integer(arguments.get("device", event.get("pid", 0)))
         place = (device, stream, pageable, stream == profile.USUAL_NULL_STREAM, 0)
         name = self._number(event.get("name", "unnamed"))
-        self._operations.extend((*head, *place, arguments.get("correlation", NONE), name, *sizes))
+        correlation = _integer(arguments.get("correlation", NONE))
+        self._operations.extend((*head, *place, correlation, name, *sizes))
         count = len(self._operations) // len(profile.OPERATION)
         profile.require_at_most(count, profile.MOST_OPERATIONS, "GPU operations")
 
@@ -132,7 +142,8 @@ class _Collector:
         return start, end, self._number(event["name"]), self._number(event.get("tid")), 0
 
     def _call(self, event: Any, arguments: Any, start: int, end: int) -> None:
-        self._calls.extend((*self._on_host(event, start, end), arguments.get("correlation", NONE)))
+        correlation = _integer(arguments.get("correlation", NONE))
+        self._calls.extend((*self._on_host(event, start, end), correlation))
 
     def _range(self, event: Any, _: Any, start: int, end: int) -> None:
         if event["cat"] == "python_function":
@@ -145,7 +156,7 @@ class _Collector:
 
     def _wait(self, _: Any, arguments: Any, *__: int) -> None:
         keys = ("correlation", "stream", "wait_on_stream", "wait_on_cuda_event_record_corr_id")
-        self._waits.extend((0, *(int(arguments.get(key, NONE)) for key in keys)))
+        self._waits.extend((0, *(_integer(arguments.get(key, NONE)) for key in keys)))
         count = len(self._waits) // len(profile.WAIT)
         profile.require_at_most(count, profile.MOST_HOST_RECORDS, "waits and events")
 

@@ -8,6 +8,7 @@ import numpy.typing as npt
 
 from streamlap.trace.activity import windows_of
 from streamlap.trace.intervals import Intervals, Mask, Rows, Times
+from streamlap.trace.longest_paths import earliest_times
 from streamlap.trace.work import Lane, Work
 
 LARGE_COPY_BYTES = 2**18  # smaller ones do not fill the link
@@ -128,7 +129,7 @@ class Graph:
         return Replay(starts, ends, windows)
 
     def _starts(self, length: Times) -> Times:
-        lag = self.lag.copy()
+        lag = self.lag.copy() if self.chunked else self.lag
         for edges, share in self.chunked:
             own, so_far = self._stage_lengths(length)
             shorter = np.minimum(so_far[self.source[edges]], own[self.target[edges]])
@@ -136,13 +137,7 @@ class Graph:
         source, target = self.source[self.active], self.target[self.active]
         weight = lag[self.active] + self.delay[target]
         weight += np.where(self.link[self.active] == Link.LAUNCH, 0, length[source])
-        starts = self.earliest.copy()
-        # Each step needs the one before, so this cannot be an array operation.
-        times = starts.data
-        for first, second, between in zip(source.data, target.data, weight.data, strict=True):
-            if (arrival := times[first] + between) > times[second]:
-                times[second] = arrival
-        return starts
+        return earliest_times(self.earliest, source, target, weight)
 
     def _stage_lengths(self, length: Times) -> tuple[Times, Times]:
         """For each operation, its stage's time for a chunk, and the longest such up to that stage.

@@ -20,6 +20,7 @@ _NANOSECONDS = {"n": 1, "u": 10**3, "µ": 10**3, "μ": 10**3, "m": 10**6, "": 10
 _SIZE_COLUMN = re.compile(r"bytes(?:\s*\((b|[kmg]i?b)\))?")
 _BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _TEXT_COLUMNS = ["name", "device", "srcmemkd", "dstmemkd"]
+_HOST_MEMORY = ("pageable", "pinned", "managed", "managed static")
 _GRID_COLUMNS = ["grdx", "grdy", "grdz"]
 _DEVICE_NUMBER = re.compile(r"(\d{1,9})\)?$")
 _NO_RANGES = "This format has no NVTX ranges; the SQLite export has them."
@@ -32,7 +33,8 @@ def _is_header(names: list[str]) -> bool:
 
 
 def _kind(name: str) -> Kind:
-    return profile.kind_of_copy(name) if name.lower().startswith("[cuda ") else Kind.KERNEL
+    words = " ".join(name.lower().split())
+    return profile.kind_of_copy(words) if words.startswith("[cuda ") else Kind.KERNEL
 
 
 def _device(name: str) -> int:
@@ -85,7 +87,7 @@ def _operations(table: Table, rows: pd.DataFrame, numbers: dict[str, int]) -> pd
     )
     grid = rows.reindex(columns=_GRID_COLUMNS, fill_value="").apply(_detail)
     kind = words["name"].map(_kind).astype(np.int64)
-    source, target = (words[side].str.lower() == "pageable" for side in ("srcmemkd", "dstmemkd"))
+    source, target = (words[side].str.lower() for side in ("srcmemkd", "dstmemkd"))
     stream = whole("strm")
     return pd.DataFrame(
         {
@@ -94,7 +96,8 @@ def _operations(table: Table, rows: pd.DataFrame, numbers: dict[str, int]) -> pd
             "kind": kind,
             "device": words["device"].map(_device).astype(np.int64),
             "stream": stream,
-            "pageable": (source | target) & (kind != Kind.OTHER),
+            "pageable": ((source == "pageable") | (target == "pageable")) & (kind != Kind.OTHER),
+            "names_memory": source.where(kind == Kind.H2D, target).isin(_HOST_MEMORY),
             "on_null_stream": stream == profile.USUAL_NULL_STREAM,
             "process": 0,
             "correlation": NONE,
@@ -104,6 +107,18 @@ def _operations(table: Table, rows: pd.DataFrame, numbers: dict[str, int]) -> pd
             "card": numbered("device"),
         }
     )
+
+
+def _gaps_in_copies(operations: pd.DataFrame, names_memory: "pd.Series[int]") -> list[str]:
+    """Notes on what the copies' cells left unsaid. A size may have been rounded to 0."""
+    copies = operations["kind"].isin((Kind.H2D, Kind.D2H))
+    unsaid = {
+        "no known SrcMemKd or DstMemKd, so taken as pinned": copies & (names_memory == 0),
+        "pageable memory but no size in Bytes, so taken to be no faster when pinned": (
+            copies & operations["pageable"].astype(bool) & (operations["bytes"] == 0)
+        ),
+    }
+    return [f"Copies with {what}: {rows.sum():,}." for what, rows in unsaid.items() if rows.any()]
 
 
 def read_gpu_trace_csv(path: Path) -> Profile:
@@ -118,8 +133,8 @@ def read_gpu_trace_csv(path: Path) -> Profile:
         profile.require_at_most(sum(map(len, parts)), profile.MOST_OPERATIONS, "GPU operations")
         profile.require_at_most(len(numbers), profile.MOST_NAMES, "different names")
     names = dict(enumerate(numbers))
-    operations = pd.concat(parts) if parts else profile.table([], (*profile.OPERATION, "card"))
+    columns = (*profile.OPERATION, "card", "names_memory")
+    operations = pd.concat(parts) if parts else profile.table([], columns)
+    notes = [_NO_RANGES, *_gaps_in_copies(operations, operations.pop("names_memory"))]
     cards = {_device(names[card]): Card(names[card]) for card in operations.pop("card").unique()}
-    return profile.assemble(
-        Records(profile.named(operations, names), notes=[_NO_RANGES], cards=cards)
-    )
+    return profile.assemble(Records(profile.named(operations, names), notes=notes, cards=cards))

@@ -11,10 +11,12 @@ import pandas as pd
 from streamlap import text
 from streamlap.categories import categorical
 from streamlap.errors import InputError
+from streamlap.trace.intervals import pick
 
 MOST_OPERATIONS = 3_000_000
 MOST_HOST_RECORDS = 10_000_000
 MOST_NAMES = 1_000_000
+MOST_NAME_MIB = 256  # as Python holds them
 MOST_DEVICES = 256
 LONGEST_NAME = 300  # the rest of a name is cut off
 # Where a format does not say, this is the number that CUDA gives the first context's null stream.
@@ -27,6 +29,7 @@ NO_CALLS = (
 )
 _HOUR = 3600 * 10**9
 _LONGEST_DAYS = 30
+_CLOCKS_DIFFER_NS = 10**6  # work can seem to start this long before its launch
 _COLLECTIVE = re.compile("nccl|rccl|msccl", re.IGNORECASE)
 # Such as aten::item and AddmmBackward0, but not a range called Optimizer.step#SGD.step.
 _OPERATOR = re.compile(r"(aten|autograd|torch|c10d|prims?)::|\w+Backward\d*$")
@@ -135,11 +138,16 @@ def scope_by_name(name: str) -> Scope:
     return Scope.OPERATOR if _OPERATOR.match(name) else Scope.USER
 
 
-def _timed(rows: pd.DataFrame) -> pd.DataFrame:
-    """CUPTI writes 0 for a time that it could not take. Our own timelines start at 0, though."""
+def _timed(rows: pd.DataFrame, starts_late: Any = False) -> pd.DataFrame:
+    """CUPTI writes 0 for a time that it could not take. Our own timelines start at 0, though.
+
+    `starts_late` marks the rows that are known not to. Where a profiler counts from its own start,
+    such a 0 may also have become a time long before it.
+    """
     starts = rows["start"].to_numpy()
     clock_is_late = starts[starts > 0].min(initial=2**62) > _HOUR and (starts > 0).any()
-    untimed = ((rows["end"] == 0) & (starts >= 0)) | ((starts == 0) & clock_is_late)
+    untimed = ((rows["end"] == 0) & (starts >= 0)) | ((starts == 0) & (clock_is_late | starts_late))
+    untimed |= (starts < -_HOUR) & (starts >= 0).any()
     return rows[~untimed] if untimed.any() else rows
 
 
@@ -176,17 +184,23 @@ def _call_of(records: pd.DataFrame, column: str, rows: pd.DataFrame) -> Any:
 
 def assemble(records: Records) -> Profile:
     """Takes over the tables of `records`."""
-    operations = _checked(_timed(records.operations))
+    name_bytes = sum(
+        each["name"].cat.categories.memory_usage(deep=True)
+        for each in (records.operations, records.calls, records.ranges)
+    )
+    require_at_most(name_bytes >> 20, MOST_NAME_MIB, "MiB of different names")
+    records.calls, rows = _outermost(_timed(records.calls))
+    launch = _call_of(records.operations, "correlation", rows)
+    launched_late = pick(records.calls["start"].to_numpy(), launch, 0) > _CLOCKS_DIFFER_NS
+    operations = _checked(_timed(records.operations.assign(call=launch), launched_late))
     notes = list(records.notes)
     if dropped := len(records.operations) - len(operations):
         notes.append(f"Dropped {text.plural(dropped, 'GPU record')} with a timestamp of zero.")
-    records.calls, rows = _outermost(_timed(records.calls))
     if records.calls.empty:
         notes.append(NO_CALLS)
 
     operations = operations.astype({"pageable": bool, "on_null_stream": bool, "kind": np.int8})
     operations = operations.assign(
-        call=_call_of(operations, "correlation", rows),
         queue=operations.groupby(["process", "device", "stream"]).ngroup(),
         collective=name_matches(operations, _COLLECTIVE) & (operations["kind"] == Kind.KERNEL),
     )
