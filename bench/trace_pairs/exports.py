@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 ONE_CONNECTION = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
 _NSYS = ["nsys", "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none"]
@@ -18,15 +19,16 @@ _KEPT = ("CUPTI_ACTIVITY_KIND_", "NVTX_EVENTS", "StringIds", "TARGET_INFO_CUDA_C
 
 def profile(command: Sequence[str | Path], export: Path, **environment: str) -> None:
     options = ["--cuda-graph-trace=node", "--export=sqlite", "-o", str(export.with_suffix(""))]
-    with export.with_suffix(".log").open("w") as log:
-        subprocess.run(
-            [*_NSYS, *options, *command],
-            check=True,
-            stdout=log,
-            stderr=log,
-            env=os.environ | environment,
-            timeout=40,
-        )
+    result = subprocess.run(
+        [*_NSYS, *options, *command],
+        check=False,
+        capture_output=True,
+        text=True,
+        env=os.environ | environment,
+        timeout=40,
+    )
+    if result.returncode or not export.exists():
+        raise RuntimeError(f"nsys failed: {result.stdout[-500:]}{result.stderr[-1500:]}")
 
 
 def cut_down(export: Path, destination: Path, range_glob: str, only_inside: bool) -> None:
@@ -65,10 +67,28 @@ def cut_down(export: Path, destination: Path, range_glob: str, only_inside: bool
         database.execute("VACUUM INTO ?", [str(destination)])
 
 
-def first_steps(trace: Path, destination: Path, steps: int) -> None:
-    """Of a packed PyTorch trace, which also holds paths and the host's name."""
-    whole = json.loads(gzip.decompress(trace.read_bytes()))
+def _shareable(whole: Any, events: list[Any]) -> bytes:
+    """A whole PyTorch trace also holds paths and the host's name."""
+    kept = [
+        event
+        | {"name": event["name"][:80]}
+        | {"args": {key: x for key, x in event.get("args", {}).items() if key in _KEPT_DETAILS}}
+        for event in events
+    ]
+    cut = {key: whole[key] for key in ("schemaVersion", "deviceProperties")} | {"traceEvents": kept}
+    return json.dumps(cut).encode()
+
+
+def all_steps(trace: Path, destination: Path) -> None:
+    whole = json.loads(trace.read_bytes())
     events = [event for event in whole["traceEvents"] if event["ph"] == "X"]
+    destination.write_bytes(_shareable(whole, events))
+
+
+def first_steps(trace: Path, destination: Path, steps: int) -> None:
+    """Of what `all_steps` wrote. The result is packed."""
+    whole = json.loads(trace.read_bytes())
+    events = whole["traceEvents"]
     ranges = [event for event in events if event["cat"] == "user_annotation"]
     until = sorted(event["ts"] for event in ranges if "ProfilerStep" in event["name"])[steps]
     on_host = [event for event in events if "stream" not in event["args"] and event["ts"] < until]
@@ -78,11 +98,4 @@ def first_steps(trace: Path, destination: Path, steps: int) -> None:
         for event in events
         if "stream" in event["args"] and event["args"]["correlation"] in launches
     ]
-    kept = [
-        event
-        | {"name": event["name"][:80]}
-        | {"args": {key: value for key, value in event["args"].items() if key in _KEPT_DETAILS}}
-        for event in on_host + on_device
-    ]
-    cut = {key: whole[key] for key in ("schemaVersion", "deviceProperties")} | {"traceEvents": kept}
-    destination.write_bytes(gzip.compress(json.dumps(cut).encode(), mtime=0))
+    destination.write_bytes(gzip.compress(_shareable(whole, on_host + on_device), mtime=0))

@@ -1,13 +1,18 @@
 """The programs that are profiled before and after applying one piece of `trace`'s advice.
 
-The replay's constants were fitted on the `fitted` set. The `held-out` set has other shapes and
-models, and is recorded only once the rules are fixed.
+The replay's constants were fitted on the `fitted` set, and checked on the `validation` set. The
+`held-out` set has other shapes, and is recorded only once the rules are fixed: a change to the
+rules that its scores prompted needs a new seed and new training loops.
 """
 
-from dataclasses import dataclass
+import random
+from dataclasses import dataclass, replace
 
 MIB = 2**20
 SIDES = ("before", "after")
+_HELD_OUT_SEED = 1
+_MOST_MIB, _MOST_MANAGED_MIB = 256, 64  # the buffers of planted_causes.cu
+_CAUSES = {"waiting": "blocking_call", "polling": "blocking_call", "stage_waits": "single_stream"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class CudaPair:
 
     @property
     def cause(self) -> str:
-        return "blocking_call" if self.planted == "waiting" else self.planted
+        return _CAUSES.get(self.planted, self.planted)
 
     def argument(self, range_name: str, side: str) -> str:
         numbers = (
@@ -89,7 +94,7 @@ CUDA_PAIRS = {
         CudaPair("streams-for-nothing", "single_stream", 1, 1, 20_000, streams=1),
         CudaPair("wait-for-nothing", "waiting", 0, 0, 24_000, chunks=8, streams=1),
     ],
-    "held-out": [
+    "validation": [
         CudaPair("one-stream", "single_stream", 192, 48, 6000, chunks=24, streams=1),
         CudaPair("one-chunk", "single_stream", 256, 32, 2500, chunks=1, streams=1),
         CudaPair("pageable", "pageable_copy", 96, 96, 5000, chunks=12, streams=3),
@@ -111,6 +116,41 @@ CUDA_PAIRS = {
     ],
 }
 
+_ONLY_HELD_OUT = [
+    CudaPair("stage-waits", "stage_waits", 128, 96, 2500, chunks=1, streams=1),
+    CudaPair("short-kernel", "single_stream", 128, 128, 200, chunks=1, streams=1),
+    CudaPair("polling", "polling", 96, 64, 2500),
+]
+
+
+def _reshaped(pairs: list[CudaPair]) -> list[CudaPair]:
+    """Each size and time is drawn between half and twice its own, so that nobody picks them."""
+    chance = random.Random(_HELD_OUT_SEED)
+
+    def drawn(value: float) -> int:
+        return round(value * 2 ** chance.uniform(-1, 1))
+
+    reshaped = []
+    for index, pair in enumerate(pairs):
+        most = _MOST_MANAGED_MIB if pair.planted == "page_faults" else _MOST_MIB
+        number = 1 + sum(other.name == pair.name for other in pairs[:index])
+        reshaped.append(
+            replace(
+                pair,
+                name=f"{pair.name}-{number}",
+                upload_mib=min(drawn(pair.upload_mib), most),
+                download_mib=min(drawn(pair.download_mib), most),
+                kernel_us=drawn(pair.kernel_us),
+                delay_us=drawn(pair.delay_us),
+            )
+        )
+    return reshaped
+
+
+CUDA_PAIRS["held-out"] = _reshaped(
+    [*CUDA_PAIRS["fitted"], *CUDA_PAIRS["validation"], *_ONLY_HELD_OUT * 4]
+)
+
 TORCH_PAIRS = {
     "fitted": [
         TorchPair("workers", "workers", "resnet18", 64, 224),
@@ -124,7 +164,7 @@ TORCH_PAIRS = {
         TorchPair("side-stream-for-nothing", "side_stream", "perceptron", 64, 16),
         TorchPair("pinning-in-loader", "pinning_in_loader", "resnet18", 96, 224),
     ],
-    "held-out": [
+    "validation": [
         TorchPair("workers", "workers", "resnet34", 96, 192),
         TorchPair("pinning", "pinning", "alexnet", 192, 224),
         TorchPair("non-blocking", "non_blocking", "vgg11", 48, 160),
@@ -135,5 +175,17 @@ TORCH_PAIRS = {
         TorchPair("item-in-norm", "no_item_in_norm", "resnet50", 48, 224),
         TorchPair("pinning-in-loader", "pinning_in_loader", "vgg11", 64, 192),
         TorchPair("item-for-nothing", "no_item", "vgg11", 256, 224),
+    ],
+    "held-out": [
+        TorchPair("workers", "workers", "resnet50", 64, 208),
+        TorchPair("pinning", "pinning", "resnet34", 160, 208),
+        TorchPair("item", "no_item", "resnet50", 80, 192),
+        TorchPair("side-stream", "side_stream", "alexnet", 384, 208),
+        TorchPair("graph", "graph", "resnet34", 8, 96),
+        TorchPair("non-blocking", "non_blocking", "resnet34", 112, 208),
+        TorchPair("item-in-norm", "no_item_in_norm", "vgg13", 32, 192),
+        TorchPair("side-stream-for-nothing", "side_stream", "vgg16", 32, 224),
+        TorchPair("graph-transformer", "graph", "transformer", 8, 48),
+        TorchPair("pinning-in-loader", "pinning_in_loader", "resnet50", 56, 208),
     ],
 }

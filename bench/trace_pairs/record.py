@@ -2,11 +2,12 @@
 
 import argparse
 import importlib
+import multiprocessing
 import tempfile
 import time
 import traceback
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +20,7 @@ REPEATS = 3
 def _record_cuda(
     program: Path, runs: list[tuple[CudaPair, str]], destination: Path, **environment: str
 ) -> None:
-    """One process, with a range for each run."""
+    """One process, with a range for each run. Profilers start side by side; programs take turns."""
     warm_up = [pair.argument("warm-up", side) for pair, side in runs]
     timed = [
         pair.argument(f"{pair.name}.{side}.{repeat}", side)
@@ -28,16 +29,18 @@ def _record_cuda(
     ]
     with tempfile.TemporaryDirectory() as scratch:
         export = Path(scratch) / "whole.sqlite"
-        exports.profile([program, *warm_up, *timed], export, **environment)
+        in_turn: list[str | Path] = ["flock", "--close", destination.parent, program]
+        exports.profile([*in_turn, *warm_up, *timed], export, **environment)
         exports.cut_down(export, destination, "*.0", only_inside=False)
 
 
-def _record_torch(pair: TorchPair, folder: Path) -> None:
+def _record_torch(pair: TorchPair, keep: Callable[[str], None], scratch: Path) -> None:
     from torch_training import Training
 
     training = Training(pair)
     for side in SIDES:
-        training.record(side == "after", folder / f"{pair.name}.{side}.json")
+        training.record(side == "after", scratch / f"{pair.name}.{side}.json")
+        keep(f"{pair.name}.{side}.json")
 
 
 def _attempt(name: str, action: Callable[[], None]) -> bool:
@@ -50,6 +53,26 @@ def _attempt(name: str, action: Callable[[], None]) -> bool:
         return False
     print(f"{name}: {time.monotonic() - start:.1f} s", flush=True)
     return True
+
+
+def _record_all_torch(pairs: list[TorchPair], folder: Path) -> list[bool]:
+    """Traces are cut down in other processes, as a thread would slow the loop that is timed."""
+    with (
+        tempfile.TemporaryDirectory() as name,
+        ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool,
+    ):
+        scratch, cuts = Path(name), []
+
+        def keep(file: str) -> None:
+            cuts.append(pool.submit(exports.all_steps, scratch / file, folder / file))
+
+        done = [
+            _attempt(f"PyTorch, {pair.name}", partial(_record_torch, pair, keep, scratch))
+            for pair in pairs
+        ]
+        for cut in cuts:
+            cut.result()
+    return done
 
 
 def main() -> int:
@@ -67,20 +90,17 @@ def main() -> int:
     managed = [run for run in runs if run[0].cause == "page_faults"]
     usual = [run for run in runs if run not in shared + managed]
     cuda = partial(_record_cuda, arguments.program.resolve())
+    processes = {
+        "C++": partial(cuda, usual, folder / "usual.sqlite"),
+        "C++, one connection": partial(
+            cuda, shared, folder / "one-connection.sqlite", **exports.ONE_CONNECTION
+        ),
+        "C++, managed memory": partial(cuda, managed, folder / "managed.sqlite"),
+    }
     with ThreadPoolExecutor() as pool:
         pool.submit(importlib.import_module, "torch_training")  # slow, and leaves the GPU alone
-        done = [
-            _attempt("C++", partial(cuda, usual, folder / "usual.sqlite")),
-            _attempt(
-                "C++, one connection",
-                partial(cuda, shared, folder / "one-connection.sqlite", **exports.ONE_CONNECTION),
-            ),
-            _attempt("C++, managed memory", partial(cuda, managed, folder / "managed.sqlite")),
-        ]
-    done += [
-        _attempt(f"PyTorch, {pair.name}", partial(_record_torch, pair, folder))
-        for pair in TORCH_PAIRS[arguments.set]
-    ]
+        done = list(pool.map(_attempt, processes, processes.values()))
+    done += _record_all_torch(TORCH_PAIRS[arguments.set], folder)
     return 0 if all(done) else 1
 
 

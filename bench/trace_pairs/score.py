@@ -44,7 +44,10 @@ def _rows(folder: Path) -> Iterator[dict[str, object]]:
     recordings = _recordings(folder)
     for kind, pairs in (("cuda", CUDA_PAIRS), ("torch", TORCH_PAIRS)):
         for pair in pairs[folder.name]:
-            before, after = (recordings[kind, pair.name, side] for side in SIDES)
+            before, after = (recordings.get((kind, pair.name, side)) for side in SIDES)
+            if not before or not after:
+                print(f"{folder.name}: {kind}/{pair.name} was not recorded")
+                continue
             medians = pd.DataFrame([_prediction(each, pair.cause) for each in before]).median()
             measured = pd.Series([each.figures["span_us"] for each in after]).median()
             replay_error = max(each.figures["replay_error"] or 0 for each in before + after)

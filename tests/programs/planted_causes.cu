@@ -69,6 +69,13 @@ void stay_busy(int microseconds) {
   }
 }
 
+void poll(cudaStream_t stream) {
+  cudaError_t status = cudaErrorNotReady;
+  while (status == cudaErrorNotReady) status = cudaStreamQuery(stream);
+  check(status);
+  cudaGetLastError();  // "not ready" is no error of the next launch
+}
+
 struct Resources {
   Resources() {
     check(cudaMallocHost(&pinned, 2 * most_bytes));
@@ -94,9 +101,9 @@ struct Resources {
 class Pipeline {
  public:
   Pipeline(Run run, Resources& resources) : run_(std::move(run)), resources_(&resources) {
-    if (mended("single_stream")) run_.streams = enough_streams;
-    if (mended("single_stream") || mended("few_chunks"))
-      run_.chunks = std::max(run_.chunks, enough_chunks);
+    const bool gets_streams = mended("single_stream") || mended("stage_waits");
+    if (gets_streams) run_.streams = enough_streams;
+    if (gets_streams || mended("few_chunks")) run_.chunks = std::max(run_.chunks, enough_chunks);
   }
 
   void run() {
@@ -193,11 +200,14 @@ class Pipeline {
       launch_on_managed(chunk, up, stream);
     } else {
       copy(device, host + (chunk * up), up, cudaMemcpyHostToDevice, stream);
+      if (planted("stage_waits")) check(cudaStreamSynchronize(stream));
       launch(nullptr, 0, planted("null_stream") ? nullptr : stream);
+      if (planted("stage_waits")) check(cudaStreamSynchronize(stream));
     }
     copy(host + most_bytes + (chunk * down), device, down, cudaMemcpyDeviceToHost, stream);
     if (planted("blocking_call")) check(cudaFree(temporaries_.at(chunk)));
     if (planted("waiting")) check(cudaStreamSynchronize(stream));
+    if (planted("polling")) poll(stream);
   }
 
   void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind direction,

@@ -32,7 +32,7 @@ def test_the_unchanged_replay_gives_the_span_and_findings_are_ranked_by_saving(p
     "cause", ["host_work", "slow_call", "held_on_device", "streams_in_turn", "page_faults"]
 )
 def test_the_top_saving_is_what_the_h100_gained_from_that_fix(cause):
-    with (RECORDED / "trace" / "pairs.csv").open() as file:
+    with (RECORDED / "trace" / "earlier_rules.csv").open() as file:
         measured = {
             (row["set"], row["program"]): row["measured_us"] for row in csv.DictReader(file)
         }
