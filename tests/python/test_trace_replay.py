@@ -313,3 +313,29 @@ def test_a_gap_is_shared_out_among_what_the_host_did_in_it(tmp_path):
         ("host_work", ["sort"], 12_000),
         ("host_work", ["log"], 8000),
     ]
+
+
+@pytest.mark.parametrize(("size", "saving"), [(0, 12_000), (24_000_000, 9000)])
+def test_pages_that_the_host_touches_between_launches_are_no_idle_gap(tmp_path, size, saving):
+    program = Program()
+    for _ in range(3):
+        program.launch("kernel", 1000)
+        program.wait()
+        fault = gpu_event("gpu_memcpy", "Memcpy Unified DtoH", program.now + 10, 4000)
+        program.events.append(fault | {"args": fault["args"] | {"bytes": size}})
+        program.work(4020)
+    program.launch("kernel", 1000)
+    result = program.trace(tmp_path)
+    savings = {each["cause"]: each["saving_us"] for each in result["findings"]}
+    assert savings["page_faults"] == pytest.approx(saving, rel=0.01)
+    assert "idle_gaps" not in savings
+
+
+def test_a_range_that_ends_as_a_call_starts_does_not_hold_it(tmp_path):
+    program = Program()
+    program.launch("kernel", 100)
+    with program.range("step"):
+        with program.range("before"):
+            program.work(10)
+        program.launch("kernel", 100, call_length=5000)
+    assert program.trace(tmp_path)["findings"][0]["ranges"] == ["step"]

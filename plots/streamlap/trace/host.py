@@ -160,6 +160,7 @@ class Host:
         """The user's own Python function, if there is one, and ranges from the innermost."""
         places = self._places
         rows = places.touching(moment, moment)[::-1]
+        rows = rows[places.end[rows] > moment]  # whole µs let the next call start as a range ends
         rows = rows[np.isin(places.thread[rows], threads) | places.on_any_thread[rows]]
         frames, ranges = (
             [self.range_names[name] for name in places.name[rows[places.scope[rows] == scope]]]

@@ -167,6 +167,15 @@ class Work:
         return np.asarray(np.minimum(calls.gap, calls.start - opened).clip(min=0))
 
     @cached_property
+    def faults_in_gap(self) -> Times:
+        """Of that time, how long pages migrated with no kernel running: the host touched them."""
+        ops, faults = self.operations, self.activity.busy_with(Kind.FAULT)
+        if not faults.total:
+            return np.zeros(len(self.calls), np.int64)
+        gaps = self.calls.start - self.gap_in_window, self.calls.start
+        return faults.covered(*gaps) - (faults & ops.union(ops.kind == Kind.KERNEL)).covered(*gaps)
+
+    @cached_property
     def holds_up_more(self) -> Mask:
         """The calls after which more is launched within the same window."""
         calls, windows = self.calls, self.activity.windows

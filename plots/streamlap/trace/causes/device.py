@@ -29,6 +29,22 @@ def _worst_kernels(work: Work, lost: Times) -> str:
     return f" Kernels: {', '.join(shown)}." if shown else ""
 
 
+def _migration_in_words(work: Work, in_kernels: Times, total: int) -> str:
+    sentences = []
+    if total:
+        kernels = text.plural(int((in_kernels > 0).sum()), "kernel")
+        sentences.append(
+            f"{text.duration(total / 1e3)} of migration inside {kernels}."
+            + _worst_kernels(work, in_kernels)
+        )
+    if on_host := work.faults_in_gap.sum():
+        sentences.append(
+            f"{text.duration(on_host / 1e3)} of migration between launches, as the host touched "
+            "the pages."
+        )
+    return " ".join(sentences)
+
+
 def page_faults(graph: Graph) -> Iterator[Fix]:
     work, ops = graph.work, graph.work.operations
     faults = work.activity.operations[work.activity.operations["kind"] == Kind.FAULT]
@@ -37,37 +53,42 @@ def page_faults(graph: Graph) -> Iterator[Fix]:
     kernels = (ops.kind == Kind.KERNEL) & ops.selected
     stalled = Intervals.of(faults) & ops.union(kernels)
     lost = stalled.covered(ops.start, ops.end) * kernels
-    assumes = "the kernels stood still while pages moved, and the prefetch is hidden"
-    if stalled.total and (size := int(faults["bytes"].sum())):
+    on_host = work.faults_in_gap
+    assumes = "the work stood still while pages moved, and the prefetch is hidden"
+    if (stalled.total or on_host.any()) and (size := int(faults["bytes"].sum())):
         # With sizes, the prefetch can be paid for, so the handling of the faults can go as well.
         runs = Intervals.covering(stalled.starts, stalled.ends + _FAULT_HANDLING_NS)
         runs = Intervals(runs.starts, runs.ends - _FAULT_HANDLING_NS)
         rate, rate_in_words = link_rate(work)
-        prefetch = (size / rate * lost / Intervals.of(faults).total).astype(np.int64)
+        prefetch_share = size / rate / Intervals.of(faults).total
+        prefetch = (prefetch_share * lost).astype(np.int64)
+        on_host = (max(1 - prefetch_share, 0) * on_host).astype(np.int64)
         lost = (runs.covered(ops.start, ops.end) * kernels - prefetch).clip(min=0)
-        assumes = (
-            f"the kernels stood still from fault to fault, and a prefetch runs at {rate_in_words}"
-        )
+        assumes = f"kernels stood still from fault to fault, and a prefetch runs at {rate_in_words}"
 
     def apply(changed: Graph) -> None:
         changed.length[: len(ops)] -= lost
+        changed.shorten_gaps(on_host)
 
+    ends = work.calls.start[on_host > 0]
+    touched = Intervals.of(faults) & Intervals.covering(
+        ends - work.gap_in_window[on_host > 0], ends
+    )
     yield Fix(
         "page_faults",
         Advice(
-            "Prefetch managed memory with cudaMemPrefetchAsync before the kernel, or allocate with "
-            "cudaMalloc and copy.",
+            "Prefetch managed memory with cudaMemPrefetchAsync to the side that uses it next, or "
+            "allocate with cudaMalloc and copy.",
             "Keep these tensors in device memory and not in managed memory, or prefetch them with "
             "cudaMemPrefetchAsync.",
         ),
         assumes,
-        f"{text.duration(stalled.total / 1e3)} of migration inside "
-        f"{text.plural(int((lost > 0).sum()), 'kernel')}."
-        + _worst_kernels(work, stalled.covered(ops.start, ops.end) * kernels),
+        _migration_in_words(work, stalled.covered(ops.start, ops.end) * kernels, stalled.total),
         apply,
-        ops.union(lost > 0),
+        ops.union(lost > 0) | touched,
         work.calls_of(lost > 0),
         also_at_stake=stalled,
+        waits_for="host" if touched.total > stalled.total else None,
     )
 
 

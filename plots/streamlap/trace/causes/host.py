@@ -108,7 +108,7 @@ def idle_gaps(graph: Graph) -> Iterator[Fix]:
         yield _idle_without_calls(graph, advice)
         return
     gaps = Gaps(work)
-    named = gaps.total(gaps.named)
+    named = np.maximum(gaps.total(gaps.named), work.faults_in_gap)
     # Beside named work, the rest of a gap counts only if the GPU stood still for much longer.
     stalled = _stalled_before_calls(work)
     is_much = (stalled - named > LONGEST_DISPATCH_NS) & (named < _NEARLY_ALL * stalled)
