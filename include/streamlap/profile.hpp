@@ -39,6 +39,24 @@ struct MachineProfile {
   double event_us = 0;
   // From the first call to the GPU, and from the GPU back to a waiting host.
   double round_trip_us = 0;
+
+  // A file may lack the rest, and they are then 0.
+
+  // What a copy engine loses when its next copy is another stream's.
+  double switch_us = 0;
+  // The host's further time for a run of uploads of a few KiB, for each such upload in a batch, and
+  // for each call in a plan of 32 streams.
+  double small_upload_us = 0;
+  double small_batch_us = 0;
+  double many_streams_us = 0;
+  // Each direction while a kernel downloads at full speed, and an engine or a kernel uploads. With
+  // 0, the other duplex rates stand in.
+  double mixed_h2d_gbps = 0;
+  double mixed_d2h_gbps = 0;
+  double movers_h2d_gbps = 0;
+  double movers_d2h_gbps = 0;
+  // Both directions together, while a kernel downloads evenly at 0.6 of its speed.
+  double paced_total_gbps = 0;
 };
 
 std::string to_json(const MachineProfile& profile);

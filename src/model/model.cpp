@@ -8,6 +8,9 @@
 namespace streamlap {
 namespace {
 
+// The driver has a slower path for small uploads, which 20 KiB take and 32 KiB do not.
+constexpr std::size_t small_upload_bytes = 24 * kibi;
+
 // Turns steps into operations, following the host's clock as it issues them.
 class Issuer {
  public:
@@ -26,22 +29,26 @@ class Issuer {
  private:
   struct StreamState {
     std::optional<std::size_t> last;
-    std::vector<Dependency> waits;
+    std::vector<std::size_t> waits;
   };
 
   void call(double cost) { host_ += plan_->spec.replay ? 0 : cost; }
+
+  void enqueue(double cost) {
+    call(cost + (profile_->many_streams_us * static_cast<double>(plan_->streams) / most_streams));
+  }
 
   void issue(const Step& step) {
     if (step.lane.on_host) return;
     StreamState& stream = streams_[step.lane.index];
     if (step.kind == StepKind::record) {
       call(profile_->event_call_us);
-      recorded_[step.event] = stream.last.value_or(0);
+      recorded_[step.event] = stream.last;
     } else if (step.kind == StepKind::wait) {
       call(profile_->event_call_us);
-      stream.waits.push_back({recorded_[step.event], profile_->event_us});
+      if (const auto awaited = recorded_[step.event]) stream.waits.push_back(*awaited);
     } else if (step.kind == StepKind::compute) {
-      call(profile_->launch_call_us);
+      enqueue(profile_->launch_call_us);
       add(step, Engine::kernel, profile_->launch_us + compute_us(step), 0);
       if (plan_->shape.waits_on_host) host_ += compute_us(step);
     } else {
@@ -51,18 +58,26 @@ class Issuer {
 
   void issue_copies(const Step& step) {
     const Engine engine = step.kind == StepKind::upload ? Engine::h2d : Engine::d2h;
+    const bool is_batch = step.mover == Mover::batch && step.transfers.size() > 1;
     std::size_t bytes = 0;
     for (const Transfer& transfer : step.transfers) {
       bytes += transfer.from.bytes;
       if (step.mover == Mover::kernel) continue;
-      call(profile_->copy_call_us);
+      enqueue(profile_->copy_call_us);
+      if (engine == Engine::h2d && transfer.from.bytes <= small_upload_bytes)
+        call(is_batch ? profile_->small_batch_us : small_upload_us());
       // A batch saves the engine's pause between copies, and none of the host's time.
-      if (step.mover == Mover::batch && &transfer != &step.transfers.back()) continue;
+      if (is_batch && &transfer != &step.transfers.back()) continue;
       add(step, engine, profile_->copy_us, std::exchange(bytes, 0));
     }
     if (step.mover != Mover::kernel) return;
-    call(profile_->launch_call_us);
+    enqueue(profile_->launch_call_us);
     add(step, engine, profile_->launch_us + profile_->copy_us, bytes);
+  }
+
+  [[nodiscard]] double small_upload_us() const {
+    const bool follows_another = !operations_.empty() && operations_.back().engine == Engine::h2d;
+    return follows_another ? 0 : profile_->small_upload_us;
   }
 
   // On mapped memory the kernel is also the copy.
@@ -84,14 +99,20 @@ class Issuer {
 
   void add(const Step& step, Engine engine, double duration, std::size_t bytes) {
     StreamState& stream = streams_[step.lane.index];
-    std::vector<Dependency> after = std::exchange(stream.waits, {});
+    std::vector<Dependency> after;
+    const bool is_kernel = engine == Engine::kernel || step.mover == Mover::kernel;
+    for (const std::size_t awaited : std::exchange(stream.waits, {})) {
+      // From one kernel to another, an event costs no more than a launch does.
+      const bool both_kernels = is_kernel && operations_[awaited].is_kernel();
+      after.push_back({awaited, both_kernels ? 0 : profile_->event_us});
+    }
     if (stream.last) {
       const bool same_engine = operations_[*stream.last].engine == engine;
       after.push_back({*stream.last, same_engine ? 0 : profile_->handoff_us});
     }
     stream.last = operations_.size();
     operations_.push_back({engine, step.lane.index, host_, duration, static_cast<double>(bytes),
-                           after, step.mover == Mover::kernel, step.gbps});
+                           std::move(after), step.mover == Mover::kernel, step.gbps});
   }
 
   const Plan* plan_;
@@ -99,7 +120,7 @@ class Issuer {
   double kernel_work_;
   double host_ = 0;
   std::vector<StreamState> streams_;
-  std::vector<std::size_t> recorded_;
+  std::vector<std::optional<std::size_t>> recorded_;
   std::vector<Operation> operations_;
 };
 

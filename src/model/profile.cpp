@@ -23,6 +23,7 @@ constexpr double highest_value = 1e6;
 struct Field {
   const char* key;
   double MachineProfile::* member;
+  bool optional = false;
 };
 
 constexpr std::array fields{
@@ -41,6 +42,15 @@ constexpr std::array fields{
     Field{"handoff_us", &MachineProfile::handoff_us},
     Field{"event_us", &MachineProfile::event_us},
     Field{"round_trip_us", &MachineProfile::round_trip_us},
+    Field{"switch_us", &MachineProfile::switch_us, true},
+    Field{"small_upload_us", &MachineProfile::small_upload_us, true},
+    Field{"small_batch_us", &MachineProfile::small_batch_us, true},
+    Field{"many_streams_us", &MachineProfile::many_streams_us, true},
+    Field{"mixed_h2d_gbps", &MachineProfile::mixed_h2d_gbps, true},
+    Field{"mixed_d2h_gbps", &MachineProfile::mixed_d2h_gbps, true},
+    Field{"movers_h2d_gbps", &MachineProfile::movers_h2d_gbps, true},
+    Field{"movers_d2h_gbps", &MachineProfile::movers_d2h_gbps, true},
+    Field{"paced_total_gbps", &MachineProfile::paced_total_gbps, true},
 };
 
 double number_at(const Json& json, const char* key, double lowest) {
@@ -59,7 +69,9 @@ double number_at(const Json& json, const char* key, double lowest) {
 std::string to_json(const MachineProfile& profile) {
   Json json{
       {"schema", profile_schema}, {"gpu", profile.gpu}, {"copy_engines", profile.copy_engines}};
-  for (const auto& [key, member] : fields) json[key] = profile.*member;
+  for (const auto& [key, member, optional] : fields) {
+    if (!optional || profile.*member != 0) json[key] = profile.*member;
+  }
   return json.dump(2) + "\n";
 }
 
@@ -71,7 +83,8 @@ MachineProfile parse_profile(const std::string& json) try {
   }
   MachineProfile profile{.gpu = parsed.value("gpu", "an unnamed GPU"),
                          .copy_engines = static_cast<int>(number_at(parsed, "copy_engines", 0))};
-  for (const auto& [key, member] : fields) {
+  for (const auto& [key, member, optional] : fields) {
+    if (optional && !parsed.contains(key)) continue;
     profile.*member =
         number_at(parsed, key, std::string_view(key).ends_with("gbps") ? lowest_gbps : 0);
   }

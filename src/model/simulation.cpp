@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <limits>
-#include <map>
 #include <optional>
 #include <utility>
 
@@ -12,6 +10,17 @@ namespace streamlap {
 namespace {
 
 constexpr double never = std::numeric_limits<double>::infinity();
+
+// CUDA has eight connections unless told otherwise. On an H100, the copies of one direction act as
+// if they had four.
+constexpr std::size_t kernel_queues = 8;
+constexpr std::size_t copy_queues = 4;
+
+std::size_t queue_of(const Operation& operation) {
+  const auto engine = static_cast<std::size_t>(operation.engine);
+  return (engine * copy_queues) +
+         (operation.stream % (operation.engine == Engine::kernel ? kernel_queues : copy_queues));
+}
 
 struct Running {
   std::size_t operation;
@@ -23,9 +32,8 @@ class Simulation {
  public:
   Simulation(const std::vector<Operation>& operations, const MachineProfile& profile)
       : operations_(&operations), profile_(&profile), ends_(operations.size(), never) {
-    for (std::size_t index = 0; index < operations.size(); ++index) {
-      queues_[operations[index].stream].push_back(index);
-    }
+    for (std::size_t index = operations.size(); index-- > 0;)
+      queues_.at(queue_of(operations[index])).push_back(index);
   }
 
   double run() {
@@ -41,9 +49,9 @@ class Simulation {
     return (*operations_)[index];
   }
 
-  std::optional<Running>& engine_for(Engine engine) {
+  [[nodiscard]] std::size_t engine_for(Engine engine) const {
     const bool shares_with_uploads = engine == Engine::d2h && profile_->copy_engines < 2;
-    return engines_.at(static_cast<std::size_t>(shares_with_uploads ? Engine::h2d : engine));
+    return static_cast<std::size_t>(shares_with_uploads ? Engine::h2d : engine);
   }
 
   [[nodiscard]] double ready_at(std::size_t index) const {
@@ -65,21 +73,29 @@ class Simulation {
   }
 
   [[nodiscard]] double gbps_beside(const Operation& moved, const Operation& other) const {
-    if (moved.by_kernel && other.by_kernel) return profile_->mapped_duplex_gbps;
-    return moved.engine == Engine::h2d ? profile_->duplex_h2d_gbps : profile_->duplex_d2h_gbps;
+    const bool is_up = moved.engine == Engine::h2d;
+    const Operation& up = is_up ? moved : other;
+    const Operation& down = is_up ? other : moved;
+    const double engines = is_up ? profile_->duplex_h2d_gbps : profile_->duplex_d2h_gbps;
+    if (!down.by_kernel) return engines;
+    const double mixed = is_up ? profile_->mixed_h2d_gbps : profile_->mixed_d2h_gbps;
+    const double movers = is_up ? profile_->movers_h2d_gbps : profile_->movers_d2h_gbps;
+    const double measured = up.by_kernel ? movers : mixed;
+    const double stand_in = up.by_kernel ? profile_->mapped_duplex_gbps : engines;
+    const double unpaced = measured != 0 ? measured : stand_in;
+    if (!is_up || down.pace_gbps == 0) return unpaced;
+    // Without bursts, the upload gets all that the download leaves of the link's total.
+    const double total = std::max(profile_->paced_total_gbps, 2 * profile_->mapped_duplex_gbps);
+    return std::max(unpaced, std::min(total - down.pace_gbps, gbps_alone(up)));
   }
 
   [[nodiscard]] double bytes_per_us(const Running& running) const {
     const Operation& moved = operation(running.operation);
-    double gbps = gbps_alone(moved);
     const std::optional<Running>& opposite = engines_.at(moved.engine == Engine::h2d ? 1 : 0);
-    if (moved.engine != Engine::kernel && moving(engines_[0]) && moving(engines_[1]) && opposite) {
-      // A paced direction hinders the other in proportion.
-      const Operation& other = operation(opposite->operation);
-      const double load =
-          other.pace_gbps == 0 ? 1 : std::min(1.0, other.pace_gbps / gbps_beside(other, moved));
-      gbps += load * (gbps_beside(moved, other) - gbps);
-    }
+    const bool duplex =
+        moved.engine != Engine::kernel && moving(engines_[0]) && moving(engines_[1]);
+    const double gbps =
+        duplex && opposite ? gbps_beside(moved, operation(opposite->operation)) : gbps_alone(moved);
     return bytes_per_us_in_gbps * (moved.pace_gbps == 0 ? gbps : std::min(gbps, moved.pace_gbps));
   }
 
@@ -90,33 +106,40 @@ class Simulation {
 
   [[nodiscard]] bool continues_a_run(std::size_t index) const {
     const Operation& next = operation(index);
-    return next.engine != Engine::kernel &&
-           std::ranges::any_of(next.after, [&](const Dependency& earlier) {
-             const Operation& last = operation(earlier.operation);
-             return last.stream == next.stream && last.engine == next.engine &&
-                    ends_[earlier.operation] == now_;
-           });
+    const std::optional<std::size_t> last = latest_.at(engine_for(next.engine));
+    return next.engine != Engine::kernel && last && ends_[*last] == now_ &&
+           queue_of(operation(*last)) == queue_of(next);
+  }
+
+  void start(std::size_t index) {
+    const Operation& next = operation(index);
+    const std::size_t engine = engine_for(next.engine);
+    const std::optional<std::size_t> last = std::exchange(latest_.at(engine), index);
+    const bool switches =
+        next.engine != Engine::kernel && last && operation(*last).stream != next.stream;
+    engines_.at(engine) =
+        Running{index, now_ + next.duration + (switches ? profile_->switch_us : 0), next.bytes};
+    queues_.at(queue_of(next)).pop_back();
   }
 
   // Returns the time at which something next starts or ends.
   double start_what_is_ready() {
-    std::vector<std::size_t> heads;
-    heads.reserve(queues_.size());
-    for (const auto& [stream, queue] : queues_) {
-      if (!queue.empty()) heads.push_back(queue.front());
-    }
-    std::ranges::sort(heads, {},
-                      [&](std::size_t index) { return std::pair(!continues_a_run(index), index); });
+    const auto rank = [&](std::size_t index) { return std::pair(!continues_a_run(index), index); };
     double next = never;
-    for (const std::size_t index : heads) {
-      const double ready = ready_at(index);
-      std::optional<Running>& engine = engine_for(operation(index).engine);
-      if (ready > now_) {
+    std::array<std::optional<std::size_t>, 3> chosen;
+    for (const std::vector<std::size_t>& queue : queues_) {
+      if (queue.empty()) continue;
+      const std::size_t engine = engine_for(operation(queue.back()).engine);
+      if (engines_.at(engine)) continue;
+      std::optional<std::size_t>& first = chosen.at(engine);
+      if (const double ready = ready_at(queue.back()); ready > now_) {
         next = std::min(next, ready);
-      } else if (!engine) {
-        engine = Running{index, now_ + operation(index).duration, operation(index).bytes};
-        queues_[operation(index).stream].pop_front();
+      } else if (!first || rank(queue.back()) < rank(*first)) {
+        first = queue.back();
       }
+    }
+    for (const std::optional<std::size_t> index : chosen) {
+      if (index) start(*index);
     }
     for (const auto& engine : engines_) {
       if (engine) next = std::min(next, next_change(*engine));
@@ -142,7 +165,9 @@ class Simulation {
   const std::vector<Operation>* operations_;
   const MachineProfile* profile_;
   std::vector<double> ends_;
-  std::map<std::size_t, std::deque<std::size_t>> queues_;
+  // In reverse, so that each one's next operation is at its back.
+  std::array<std::vector<std::size_t>, (2 * copy_queues) + kernel_queues> queues_;
+  std::array<std::optional<std::size_t>, 3> latest_;  // what each engine last started
   std::array<std::optional<Running>, 3> engines_;
   double now_ = 0;
 };

@@ -25,11 +25,14 @@ struct Operation {
   std::vector<Dependency> after;  // earlier operations only
   bool by_kernel = false;         // a kernel moves the bytes, at the rates of mapped memory
   double pace_gbps = 0;           // 0 for full speed
+
+  [[nodiscard]] bool is_kernel() const { return engine == Engine::kernel || by_kernel; }
 };
 
-// When the last operation ends. Each stream keeps its order, each engine takes one operation at a
-// time, and the two directions slow each other while both move bytes. A copy engine stays with its
-// stream while that has another copy ready; otherwise the first issued of the ready ones starts.
+// When the last operation ends. Each engine takes one operation at a time, from a few queues that
+// the streams share, and the two directions slow each other while both move bytes. A copy engine
+// stays with its queue while that has another copy ready; otherwise the first issued of the ready
+// ones starts.
 double simulate(const std::vector<Operation>& operations, const MachineProfile& profile);
 
 }  // namespace streamlap

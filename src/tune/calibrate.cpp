@@ -8,6 +8,7 @@
 #include "streamlap/detail/cuda/kernels.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/support/sampling.hpp"
+#include "streamlap/detail/tune/link_rates.hpp"
 #include "streamlap/detail/tune/sample_pipelines.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/tune.hpp"
@@ -25,24 +26,26 @@ constexpr int repeats = 16;
 // Long enough to enqueue all repeats behind it, so that the GPU never waits for the host.
 constexpr Microseconds head_start{500};
 
-double gbps(std::size_t bytes, Microseconds time) {
-  return static_cast<double>(bytes) / time.count() / bytes_per_us_in_gbps;
-}
-
 double beyond(double measured, double explained) { return std::max(0.0, measured - explained); }
 
 class Calibration {
  public:
   explicit Calibration(std::size_t memory) : large_(memory / 2) {
     fill_async(device_.data(), 0, device_.size(), first_.get());
+    first_.synchronize();
   }
 
   MachineProfile run() {
     MachineProfile profile{.gpu = device_properties().name,
                            .copy_engines = device_attribute(cudaDevAttrAsyncEngineCount)};
-    measure_bandwidths(profile);
+    measure_link_rates(profile, host_, device_);
     measure_calls(profile);
     measure_latencies(profile);
+    // No call shows these alone, so the fit starts from shares that are usual on an H100.
+    profile.switch_us = 0.25 * profile.copy_us;
+    profile.small_upload_us = profile.copy_call_us;
+    profile.small_batch_us = 1.4 * profile.copy_call_us;
+    profile.many_streams_us = 0.25 * profile.copy_call_us;
     return fit_costs(profile, time_sample_pipelines(host_, Microseconds(profile.launch_us)));
   }
 
@@ -53,35 +56,6 @@ class Calibration {
   void download(std::size_t bytes, const Stream& stream) const {
     copy_async(host_.data() + large_, device_.data() + large_, bytes, cudaMemcpyDeviceToHost,
                stream.get());
-  }
-
-  // Of what `timed` moves on the first stream, while `beside` keeps the second busy.
-  double rate(std::size_t bytes, auto timed, auto beside) const {
-    return gbps(bytes, typical([&] {
-                  beside();
-                  spin(Microseconds(20), first_.get());
-                  const Microseconds time = event_time(first_.get(), timed);
-                  second_.synchronize();
-                  return time;
-                }));
-  }
-  double rate(auto timed) const {
-    return rate(large_, timed, [] {});
-  }
-
-  void measure_bandwidths(MachineProfile& profile) const {
-    profile.h2d_gbps = rate([&] { upload(large_, first_); });
-    profile.d2h_gbps = rate([&] { download(large_, first_); });
-    profile.duplex_h2d_gbps =
-        rate(large_ / 2, [&] { upload(large_ / 2, first_); }, [&] { download(large_, second_); });
-    profile.duplex_d2h_gbps =
-        rate(large_ / 2, [&] { download(large_ / 2, first_); }, [&] { upload(large_, second_); });
-    const auto mapped = [&](std::byte* to, const std::byte* from) {
-      return rate([&] { kernel_copy(to, from, large_, first_.get()); });
-    };
-    profile.mapped_h2d_gbps = mapped(device_.data(), host_.data());
-    profile.mapped_d2h_gbps = mapped(host_.data() + large_, device_.data());
-    profile.mapped_duplex_gbps = mapped(host_.data() + large_, host_.data());
   }
 
   // On an idle GPU, as a pipeline's first calls find it.

@@ -33,18 +33,27 @@ class CopyFirstInput : public Workload {
   std::size_t bytes_;
 };
 
-constexpr std::array sample_specs{PlanSpec{},
+// Few and many streams and chunks, so that each cost decides some plan's time.
+constexpr std::array sample_specs{PlanSpec{Schedule::depth, Memory::pinned, 1, 3},
                                   PlanSpec{Schedule::depth, Memory::pinned, 3, 3},
+                                  PlanSpec{Schedule::depth, Memory::pinned, 2, 12},
                                   PlanSpec{Schedule::depth, Memory::pinned, 6, 12},
                                   PlanSpec{Schedule::depth, Memory::pinned, 6, 40},
+                                  PlanSpec{Schedule::depth, Memory::pinned, 24, 24},
+                                  PlanSpec{Schedule::breadth, Memory::pinned, 1, 12},
                                   PlanSpec{Schedule::breadth, Memory::pinned, 6, 24},
                                   PlanSpec{Schedule::engines, Memory::pinned, 3, 5},
                                   PlanSpec{Schedule::engines, Memory::pinned, 3, 24},
-                                  PlanSpec{Schedule::graph, Memory::pinned, 3, 12}};
+                                  PlanSpec{Schedule::engines, Memory::pinned, 3, 72},
+                                  PlanSpec{Schedule::graph, Memory::pinned, 3, 12},
+                                  PlanSpec{Schedule::movers, Memory::pinned, 3, 24},
+                                  PlanSpec{}};
 
-}  // namespace
+// The host's speed wavers over tenths of a second, so each plan is timed at several moments.
+constexpr int passes = 3;
+constexpr Microseconds time_a_pass{2000};
 
-std::vector<Observation> time_sample_pipelines(std::span<std::byte> pinned, Microseconds kernel) {
+std::vector<Observation> time_each_once(std::span<std::byte> pinned, Microseconds kernel) {
   std::vector<Observation> observations;
   for (const auto& [inputs, bytes] :
        {std::pair<std::size_t, std::size_t>{1, 768 * kibi}, {3, 1536 * kibi}}) {
@@ -55,9 +64,24 @@ std::vector<Observation> time_sample_pipelines(std::span<std::byte> pinned, Micr
       arrays.emplace_back(pinned.subspan(arrays.size() * 2 * mebi, bytes));
     for (const PlanSpec& spec : sample_specs) {
       Executor executor(workload, make_plan(workload.shape(), spec));
-      observations.push_back({executor.plan(), kernel,
-                              typical([&] { return host_time([&] { executor.run(arrays); }); })});
+      executor.run(arrays);
+      const auto run = [&] { return host_time([&] { executor.run(arrays); }); };
+      observations.push_back({executor.plan(), kernel, median(sample_briefly(run, time_a_pass))});
     }
+  }
+  return observations;
+}
+
+}  // namespace
+
+std::vector<Observation> time_sample_pipelines(std::span<std::byte> pinned, Microseconds kernel) {
+  std::array<std::vector<Observation>, passes> timed;
+  for (auto& pass : timed) pass = time_each_once(pinned, kernel);
+  std::vector<Observation> observations = timed.front();
+  for (std::size_t index = 0; index < observations.size(); ++index) {
+    std::vector<Microseconds> times;
+    for (const auto& pass : timed) times.push_back(pass[index].time);
+    observations[index].time = median(times);
   }
   return observations;
 }

@@ -58,6 +58,67 @@ TEST(Model, ACopyEngineStaysWithAStreamThatHasMore) {
   EXPECT_NEAR(predicted({Schedule::breadth, Memory::pinned, 2, 8}, ideal_machine(), 0), 1000, 1e-6);
 }
 
+TEST(Model, StreamsPastTheCopyQueuesGainNothing) {
+  const auto breadth = [](std::size_t streams) {
+    return predicted({Schedule::breadth, Memory::pinned, streams, 80}, ideal_machine(), 0);
+  };
+  EXPECT_LT(breadth(4), breadth(2));
+  EXPECT_GT(breadth(16), 0.98 * breadth(4));
+}
+
+TEST(Model, AnEnginePaysForEachChangeOfStream) {
+  MachineProfile profile = ideal_machine();
+  profile.switch_us = 10;
+  EXPECT_NEAR(predicted(four_chunks, profile, 0), 900, 1e-6);
+  // Three uploads, and the last download.
+  EXPECT_NEAR(predicted({Schedule::depth, Memory::pinned, 4, 4}, profile, 0), 940, 1e-6);
+}
+
+TEST(Model, OnlyAnUnpacedKernelStarvesTheUpload) {
+  MachineProfile profile = ideal_machine();
+  profile.mixed_h2d_gbps = 0.1;
+  PlanSpec spec{Schedule::paced, Memory::pinned, 3, 4};
+  EXPECT_NEAR(predicted(spec, profile, 0), 900 + (3 * 90), 1e-6);
+  spec.download_gbps = 0.5;
+  EXPECT_NEAR(predicted(spec, profile, 0), 900, 1e-6);
+}
+
+TEST(Model, APacedDownloadTakesFromTheUploadWhatPassesTheLinksTotal) {
+  MachineProfile profile = ideal_machine();
+  profile.mixed_h2d_gbps = profile.mapped_duplex_gbps = 0.1;
+  profile.paced_total_gbps = 1.6;
+  const auto paced = [&](double gbps) {
+    return predicted(
+        {.schedule = Schedule::paced, .streams = 3, .chunks = 4, .download_gbps = gbps}, profile,
+        0);
+  };
+  EXPECT_NEAR(paced(0.6), 900, 1e-6);
+  // For the 125 that a download takes, the upload goes at 0.8.
+  EXPECT_NEAR(paced(0.8), 900 + (3 * 25), 1e-6);
+}
+
+TEST(Model, AnEventCostsNothingBetweenKernels) {
+  MachineProfile profile = ideal_machine();
+  profile.event_us = 10;
+  const auto time = [&](Schedule schedule) {
+    return predicted({schedule, Memory::pinned, 3, 4}, profile, 0);
+  };
+  EXPECT_NEAR(time(Schedule::engines), 920, 1e-6);
+  EXPECT_NEAR(time(Schedule::paced), 910, 1e-6);
+  EXPECT_NEAR(time(Schedule::movers), 900, 1e-6);
+}
+
+TEST(Model, SmallUploadsCostTheHostOnceForEachRunOfThem) {
+  MachineProfile profile = ideal_machine();
+  profile.small_upload_us = 1000;
+  const auto time = [&](Schedule schedule, std::size_t chunks) {
+    return predicted({schedule, Memory::pinned, 4, chunks}, profile, 0);
+  };
+  EXPECT_NEAR(time(Schedule::depth, 4), 900, 1e-6);
+  EXPECT_NEAR(time(Schedule::depth, 100), 100'000, 20);
+  EXPECT_LT(time(Schedule::breadth, 100), 1000 + 1200);
+}
+
 TEST(Model, SlowCallsBoundManyChunksUnlessReplayed) {
   MachineProfile profile = ideal_machine();
   profile.copy_call_us = 50;
@@ -107,6 +168,17 @@ TEST(Fit, RecoversAMachineFromItsTimes) {
   };
   EXPECT_GT(error(start), 0.3);
   EXPECT_LT(error(fit_costs(start, observations)), 0.08);
+
+  observations.front().time *= 3;
+  EXPECT_LT(error(fit_costs(start, observations)), 0.15) << "with one time disturbed";
+}
+
+TEST(Fit, TellsDuplexRatesFromCopiesThatEndApart) {
+  // 120 bytes: the download takes 3 at 40, and the upload moves 60 by then and the rest at 60.
+  const Rates rates = rates_while_both_run({30, 40}, {60, 50});
+  EXPECT_NEAR(rates.h2d, 20, 1e-9);
+  EXPECT_NEAR(rates.d2h, 40, 1e-9);
+  EXPECT_GT(rates_while_both_run({10, 50}, {50, 50}).h2d, 0);
 }
 
 TEST(Candidates, AreProvedRankedAndWithinTheLimit) {

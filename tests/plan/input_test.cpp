@@ -45,6 +45,14 @@ TEST(Profile, SurvivesARoundTripAndAWindowsEditor) {
   EXPECT_EQ(to_json(parse_profile("\xEF\xBB\xBF" + json + "\r\n")), json);
 }
 
+TEST(Profile, KeysThatAFileLacksAreZeroAndTheRestAreKept) {
+  MachineProfile profile = testing::machine_with_overheads();
+  EXPECT_EQ(to_json(profile).find("switch_us"), std::string::npos);
+  EXPECT_EQ(parse_profile(to_json(profile)).switch_us, 0);
+  profile.switch_us = 0.5;
+  EXPECT_EQ(parse_profile(to_json(profile)).switch_us, 0.5);
+}
+
 TEST(Profile, ABrokenOneNamesItsFault) {
   const std::string json = to_json(testing::ideal_machine());
   const auto with = [&](const std::string& from, const std::string& to) {
