@@ -1,0 +1,94 @@
+// The model's error over the full grid of pinned plans. It times each plan and nothing else, so it
+// takes seconds where `--sweep full` takes minutes. Rows go to standard output as CSV.
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <numeric>
+
+#include <fmt/format.h>
+
+#include "bench/workloads/box_filter.hpp"
+#include "bench/workloads/pixel_loss.hpp"
+#include "bench/workloads/vector_sum.hpp"
+#include "streamlap/detail/measure/baselines.hpp"
+#include "streamlap/detail/measure/grid.hpp"
+#include "streamlap/detail/measure/pipeline_run.hpp"
+#include "streamlap/detail/measure/workbench.hpp"
+#include "streamlap/detail/model/model.hpp"
+#include "streamlap/errors.hpp"
+
+namespace streamlap::bench {
+namespace {
+
+constexpr Microseconds time_a_plan = std::chrono::milliseconds(5);
+
+// The largest first, so that memory is pinned once.
+std::vector<ProblemSpec> problems() {
+  const auto sum = [](std::size_t size) {
+    return ProblemSpec{.workload = "vector_sum", .size = size, .make = [size] {
+                         return std::make_unique<VectorSum>(SumSettings{size});
+                       }};
+  };
+  const auto box = [] { return std::make_unique<BoxFilter>(box_fastest, Image{16384, 16384}); };
+  const auto loss = [] {
+    return std::make_unique<PixelLoss<float>>(LossVariant::fused_backward,
+                                              kernels::LossInputs{64, 16, 256, 256});
+  };
+  return {sum(64 * mebi),
+          sum(4 * mebi),
+          sum(256 * kibi),
+          {.workload = "box_filter", .size = 256 * mebi, .make = box},
+          {.workload = "pixel_loss", .size = 64 * mebi, .make = loss}};
+}
+
+Microseconds mean_time(PipelineRun run) {
+  run.time();
+  const auto times = sample_briefly([&] { return run.time(); }, time_a_plan);
+  return std::accumulate(times.begin(), times.end(), Microseconds()) / times.size();
+}
+
+void summarise(const char* name, std::vector<double> errors) {
+  std::ranges::sort(errors);
+  fmt::print(stderr, "{}: median {:.1f}%, 90th percentile {:.1f}%, of {} plans\n", name,
+             100 * median(errors), 100 * errors.at(errors.size() * 9 / 10), errors.size());
+}
+
+void measure_grid() {
+  Workbench bench({.full_sweep = true});
+  RunInfo info;
+  bench.open(info);
+  const MachineProfile& profile = bench.profile();
+  std::vector<double> of_model;
+  std::vector<double> of_closed_form;
+  fmt::print(
+      "workload,size,schedule,streams,chunks,kernel_alone_us,real_time,predicted_us,"
+      "closed_form_us\n");
+  for (const ProblemSpec& named : problems()) {
+    Problem& problem = bench.problem(std::make_shared<const ProblemSpec>(named));
+    const Shape& shape = problem.shape();
+    const Microseconds kernel = kernel_alone_time(problem, bench.device_memory_limit());
+    const Grid grid = pipeline_grid(shape, Coverage::every_schedule, bench.options());
+    for (const PlanSpec& spec : grid.specs) {
+      if (!starts_pinned(spec.memory)) continue;
+      const Plan plan = make_plan(shape, bench.with_pace(spec, shape));
+      const Microseconds predicted = predict(plan, profile, kernel).value_or(Microseconds());
+      const Microseconds textbook = closed_form(plan, profile, kernel);
+      const Microseconds time = mean_time({problem, spec.memory, plan});
+      of_model.push_back(std::abs((predicted / time) - 1));
+      of_closed_form.push_back(std::abs((textbook / time) - 1));
+      fmt::print("{},{},{},{},{},{:.1f},{:.1f},{:.1f},{:.1f}\n", named.workload, named.size,
+                 name_of(spec.schedule), spec.streams, spec.chunks, kernel.count(), time.count(),
+                 predicted.count(), textbook.count());
+    }
+  }
+  summarise("model", of_model);
+  summarise("closed form", of_closed_form);
+}
+
+}  // namespace
+}  // namespace streamlap::bench
+
+int main() try { streamlap::bench::measure_grid(); } catch (const std::exception& error) {
+  std::cerr << "error: " << error.what() << '\n';
+  return streamlap::exit_failed;
+}
