@@ -13,6 +13,7 @@ def test_listing_needs_no_gpu_and_has_every_family(bench):
     names = bench("--benchmark_list_tests", env=hidden).stdout.split()
     assert {name.split("/")[0] for name in names} == {
         "pipeline",
+        "frames",
         "kernel",
         "link",
         "timing",
