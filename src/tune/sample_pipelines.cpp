@@ -1,5 +1,6 @@
 #include "streamlap/detail/tune/sample_pipelines.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "streamlap/detail/cuda/kernels.hpp"
@@ -79,8 +80,9 @@ std::vector<Observation> time_sample_pipelines(std::span<std::byte> pinned, Micr
   for (auto& pass : timed) pass = time_each_once(pinned, kernel);
   std::vector<Observation> observations = timed.front();
   for (std::size_t index = 0; index < observations.size(); ++index) {
-    std::vector<Microseconds> times;
-    for (const auto& pass : timed) times.push_back(pass[index].time);
+    std::vector<Microseconds> times(passes);
+    std::ranges::transform(timed, times.begin(),
+                           [&](const auto& pass) { return pass[index].time; });
     observations[index].time = median(times);
   }
   return observations;
