@@ -72,12 +72,18 @@ class PipelineMeasurement : public Measurement {
     figures.verified = 1;
     figures.link_floor_us = link_floor.count();
     figures.set_floor(std::max(link_floor, survey_.kernel_alone), mean);
-    if (bound_) figures.set_bound(bound_->take(), mean);
+    // Where the engines' duplex is weak, the floor says too little of what the link can carry.
+    Microseconds least_link_time = link_floor;
+    if (bound_) {
+      const Microseconds bound = bound_->take();
+      figures.set_bound(bound, mean);
+      least_link_time = std::min(link_floor, bound);
+    }
     figures.set_serial(survey_.serial.value_or(mean), mean);
     figures.bytes_per_second = per_second(bytes_up(plan.shape) + bytes_down(plan.shape), mean);
     figures.items_per_second = per_second(size_, mean);
     if (const std::optional<Overlap>& traced = survey_.overlap) {
-      figures.limit = limit_of(plan, *traced, {link_floor, survey_.kernel_alone}, mean);
+      figures.limit = limit_of(plan, *traced, {least_link_time, survey_.kernel_alone}, mean);
     }
     add_to_label(figures, problem_->workload().row_label());
     return figures;
