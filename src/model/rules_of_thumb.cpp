@@ -134,6 +134,9 @@ PlanSpec spec_for_length(const Choice& choice, const Shape& shape, std::size_t t
         ratio > 1 && spec.memory == Memory::staged && row.streams != StreamUse::by_thread;
     spec.chunks =
         whole_chunks(static_cast<double>(spec.chunks) * (keeps_size ? ratio : std::sqrt(ratio)));
+  } else if (spec.schedule == Schedule::pieces) {
+    // One chunk won at its own size. A far larger one would overlap nothing, and fill the device.
+    spec.chunks = whole_chunks(ratio);
   }
   // A long run leaves the device's memory to the rest of the program.
   if (traffic_of(shape) > enough_traffic && spec.memory != Memory::staged && !row.tapers)

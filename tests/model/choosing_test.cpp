@@ -63,6 +63,13 @@ TEST(SpecForLength, ALongRunIsDividedUnlessChunksGaveWrongOutputs) {
   EXPECT_EQ(spec_for_length({{}, 100, false}, longer, 4).chunks, 1U);
 }
 
+TEST(SpecForLength, OneChunkOfPiecesDoesNotGrowWithTheRun) {
+  Choice choice{pieces_spec(sum(16 * mebi), {}, 4), 16 * mebi, true};
+  choice.spec.chunks = 1;
+  EXPECT_EQ(spec_for_length(choice, sum(64 * mebi), 4).chunks, 4U);
+  EXPECT_EQ(spec_for_length(choice, sum(mebi), 4).chunks, 1U);
+}
+
 TEST(SpecForLength, SlotsThatFitTheCacheDoNotGrow) {
   const Choice choice{mapped_slots_spec(sum(16 * mebi), {}, 4), 16 * mebi, true};
   EXPECT_EQ(spec_for_length(choice, sum(64 * mebi), 4).chunks, 4 * choice.spec.chunks);
