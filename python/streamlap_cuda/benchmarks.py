@@ -6,10 +6,12 @@ import io
 import math
 import os
 import re
+import sys
+import warnings
 from typing import Any
 
 from .arrays import Memory
-from .pipelines import Pipeline
+from .pipelines import Pipeline, whole_number
 from .process import require_gpu
 
 NAME = re.compile(r"\w[\w.-]*")
@@ -29,6 +31,15 @@ class Results:
 def _snapshot(array: Memory, stream: int) -> Memory:
     copy = array.read(range(array.rows), stream)
     return dataclasses.replace(array, array=copy, address=copy.ctypes.data, gap=0, device=None)
+
+
+def _cupti_is_free() -> bool:
+    """CUPTI refuses us under Nsight, but would let us take the records of PyTorch's profiler."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.autograd._profiler_enabled():
+        return True
+    warnings.warn("overlap is not measured, since PyTorch's profiler holds CUPTI", stacklevel=3)
+    return False
 
 
 def benchmark(
@@ -51,17 +62,19 @@ def benchmark(
         csv: A file for the rows, which `streamlap compare` and `streamlap report` read.
         name: Of the workload in the rows; by default the function's.
         min_time: Seconds for each repetition of a case.
-        trace: Whether to measure overlap with CUPTI, which no profiler may be using then.
+        trace: Whether to measure overlap with CUPTI, unless a profiler holds it.
     """
     if not isinstance(pipeline, Pipeline):
         raise TypeError("benchmark takes what pipeline() returns, not the function itself")
     if name is not None and not NAME.fullmatch(name):
         raise ValueError(f"a name has letters, digits, '_', '.' and '-', unlike {name!r}")
-    if repetitions < 1 or not 0 <= min_time < math.inf:
-        raise ValueError("repetitions has to be positive, and min_time a number of seconds")
+    repetitions = whole_number("repetitions", repetitions, most=1_000_000)
+    if not 0 <= min_time < math.inf:
+        raise ValueError(f"min_time is a number of seconds, and cannot be {min_time}")
     require_gpu()
     from . import _suite
 
+    trace = bool(trace) and _cupti_is_free()
     with pipeline.prepared(inputs, out, parameters) as (call, findings):
         if call.rows == 0:
             raise ValueError("there are no rows to time")
@@ -69,7 +82,7 @@ def benchmark(
         own_name = re.sub(r"\W", "", getattr(body, "__name__", type(body).__name__))
         first = call.inputs[0]
         path = "" if csv is None else os.fspath(csv)
-        suite = _suite.Benchmark(call.device, bool(trace), repetitions, min_time, path)
+        suite = _suite.Benchmark(call.device, trace, repetitions, min_time, path)
         given = [_snapshot(array, call.stream) for array in call.inputs]
         pipeline.run(call, findings)
         call.inputs = given

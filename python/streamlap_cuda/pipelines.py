@@ -1,6 +1,5 @@
 """A function of GPU arrays, applied to host arrays chunk by chunk."""
 
-import operator
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -29,6 +28,14 @@ LEAST_MEMORY = 4 << 10
 class _Tuned(NamedTuple):
     native: _native.Pipeline
     most_rows: int
+
+
+def whole_number(name: str, value: int, least: int = 1, most: int = 1 << 48) -> int:
+    if not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} has to be an integer, and is {value!r:.80}")
+    if not least <= value <= most:
+        raise ValueError(f"{name} has to be from {least} to {most:,}, and is {value}")
+    return int(value)
 
 
 def _print_progress(done: int, total: int) -> None:
@@ -193,16 +200,14 @@ def pipeline(
     """
     if not callable(function):
         raise TypeError(f"the function is of type {type(function).__name__}, which is not callable")
-    if operator.index(halo) < 0:
-        raise ValueError(f"halo is a number of rows, and cannot be {halo}")
+    if not callable(progress) and progress not in (True, False):
+        raise TypeError(f"progress has to be True, False or a function, and is {progress!r:.80}")
     if tolerance is not None and not 0 <= tolerance < float("inf"):
         raise ValueError(f"tolerance is a share of a result, and cannot be {tolerance}")
-    if device_memory is not None and operator.index(device_memory) <= 0:
-        raise ValueError(f"device_memory is a number of bytes, and cannot be {device_memory}")
     return Pipeline(
-        Function(function, framework_like(like), operator.index(halo)),
+        Function(function, framework_like(like), whole_number("halo", halo, least=0)),
         tolerance=tolerance,
         check=bool(check),
-        device_memory=operator.index(device_memory or 0),
-        progress=_print_progress if progress is True else progress or None,
+        device_memory=0 if device_memory is None else whole_number("device_memory", device_memory),
+        progress=progress if callable(progress) else _print_progress if progress else None,
     )

@@ -138,11 +138,19 @@ def test_bad_arguments_are_named(on):
 
 
 @pytest.mark.parametrize(
-    "option", [{"halo": -1}, {"tolerance": float("nan")}, {"device_memory": 0}]
+    ("name", "value", "error"),
+    [
+        ("halo", -1, ValueError),
+        ("halo", 10**30, ValueError),
+        ("tolerance", np.nan, ValueError),
+        ("device_memory", 0, ValueError),
+        ("device_memory", 1e9, TypeError),
+        ("progress", "yes", TypeError),
+    ],
 )
-def test_bad_options_are_named(fake, option):
-    with pytest.raises(ValueError, match=next(iter(option))):
-        fake.pipeline(double, **option)
+def test_bad_options_are_named(fake, name, value, error):
+    with pytest.raises(error, match=name):
+        fake.pipeline(double, **{name: value})
 
 
 def test_other_misuse_is_named(fake):

@@ -96,6 +96,22 @@ def test_long_runs_leave_the_frameworks_cache_small_and_the_gil_free(with_torch)
     assert during > 5
 
 
+def test_a_benchmark_has_overlap_and_survives_a_profiler_and_a_function_that_waits(with_torch):
+    torch, a = with_torch.like, noise(1 << 22)
+
+    def rows(function):
+        pipeline = with_torch.pipeline(function, device_memory=None)
+        found = with_torch.sl.benchmark(pipeline, a, repetitions=1, min_time=0).rows
+        assert {(row["verified"], row["error_message"]) for row in found} == {("true", "")}
+        return found
+
+    assert any(float(row["overlap"] or 0) > 0.1 for row in rows(double))
+    rows(lambda a: a * torch.ones(1, device="cuda").item())
+    with torch.profiler.profile() as profile, pytest.warns(match="profiler holds CUPTI"):
+        assert not any(row["overlap"] for row in rows(double))
+    assert any("elementwise" in event.key for event in profile.key_averages())
+
+
 def test_the_examples_of_the_readme_and_the_manual_run(with_torch, root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for page in ("README.md", "docs/python.md"):
