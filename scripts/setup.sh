@@ -135,7 +135,8 @@ configure_build() {
 
 # Adds streamlap_cuda to the build, where it shares the library's objects with the programs.
 ensure_module() {
-  has_toolkit || return 0
+  # Python cannot load what the address sanitizer has compiled.
+  has_toolkit && [[ $build != */asan ]] || return 0
   ensure_python module
   [[ -e $("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
     apt_install python3-dev || fail 1 "please install Python's headers (python3-dev)"
