@@ -31,6 +31,7 @@ set_target_properties(streamlap_python_suite PROPERTIES INSTALL_RPATH_USE_LINK_P
   INSTALL_RPATH "$ORIGIN/../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib;$ORIGIN/../nvidia/cuda_cupti/lib")
 
 target_compile_options(nanobind-static PRIVATE -w)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 add_custom_target(streamlap_python DEPENDS streamlap_python_native streamlap_python_suite)
 install(TARGETS streamlap_python_native streamlap_python_suite
