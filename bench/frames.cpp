@@ -106,7 +106,7 @@ class FramesMeasurement : public Measurement {
     const NvtxRange range("warm-up");
     loop_ = variant.make_loop(pixels);
     label_ = loop_(series_);
-    bound_.emplace(*floor_, Microseconds::zero());
+    bound_ = std::make_unique<Bound>(*floor_, Microseconds::zero());
     static_cast<void>(floor_->sample());
   }
 
@@ -160,7 +160,8 @@ class FramesMeasurement : public Measurement {
     const bool is_pinned = memory == Memory::pinned;
     const std::span<std::byte> pinned =
         bench.pinned_memory(std::max(2 * room, is_pinned ? bytes : 0));
-    floor_.emplace(pinned.first(floor_bytes), pinned.subspan(room, floor_bytes), 0);
+    floor_ = std::make_unique<LinkFloor>(pinned.first(floor_bytes),
+                                         pinned.subspan(room, floor_bytes), 0);
     if (!is_pinned) {
       require_host_memory(bytes);
       ordinary_ = std::make_unique_for_overwrite<float[]>(values);
@@ -175,8 +176,8 @@ class FramesMeasurement : public Measurement {
   Series series_;
   Loop loop_;
   std::string label_;
-  std::optional<LinkFloor> floor_;
-  std::optional<Bound> bound_;
+  std::unique_ptr<LinkFloor> floor_;
+  std::unique_ptr<Bound> bound_;
   RunningMean link_floor_;
 };
 

@@ -49,7 +49,7 @@ class LinkMeasurement : public Measurement {
     upload_.synchronize();
     floor_ = std::make_unique<LinkFloor>(pinned.first(direction.up ? bytes : 0),
                                          pinned.last(direction.down ? bytes : 0), 0);
-    bound_.emplace(*floor_, Microseconds::zero());
+    bound_ = std::make_unique<Bound>(*floor_, Microseconds::zero());
     static_cast<void>(floor_->sample());
     transfer();
   }
@@ -97,9 +97,8 @@ class LinkMeasurement : public Measurement {
 
  private:
   void transfer() const {
-    if (staged_)
-      return direction_.up ? upload(landing_, pattern_, upload_.get())
-                           : download(received_, source_, download_.get());
+    if (staged_ && direction_.up) return upload(landing_, pattern_, upload_.get());
+    if (staged_) return download(received_, source_, download_.get());
     if (direction_.up)
       copy_async(landing_.data(), pattern_.data(), bytes_, cudaMemcpyHostToDevice, upload_.get());
     if (direction_.down)
@@ -123,7 +122,7 @@ class LinkMeasurement : public Measurement {
   Stream upload_{"upload"};
   Stream download_{"download"};
   std::unique_ptr<LinkFloor> floor_;
-  std::optional<Bound> bound_;
+  std::unique_ptr<Bound> bound_;
   RunningMean link_floor_;
 };
 

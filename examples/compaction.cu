@@ -48,7 +48,7 @@ int main() try {
   const std::size_t count = compact.run(values, kept).front();
 
   std::vector<unsigned> wanted;
-  std::copy_if(values.begin(), values.end(), std::back_inserter(wanted), IsRare());
+  std::ranges::copy_if(values, std::back_inserter(wanted), IsRare());
   if (!std::ranges::equal(wanted, std::span(kept.data(), count)))
     throw std::runtime_error("wrong values");
 

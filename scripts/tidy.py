@@ -36,11 +36,13 @@ def clang_flags(entry: dict[str, str], build: Path) -> list[str]:
 def main() -> None:
     tidy, build = sys.argv[1], Path(sys.argv[2]).resolve()
     wanted = [Path(source).resolve() for source in sys.argv[3:]]
+    # A build also compiles generated sources, and those of its dependencies.
+    tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
+    sources = set(wanted or (ROOT / name for name in tracked))
     entries = [
         entry
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if not Path(entry["file"]).is_relative_to(build)
-        and (not wanted or Path(entry["file"]) in wanted)
+        if Path(entry["file"]).resolve() in sources
     ]
     if not wanted:
         # A build has one of the two tracers, and this one needs no flags of its own.

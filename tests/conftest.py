@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,11 @@ USUAL_BUILD = (
     ROOT / "build" / ("quick" if (ROOT / "build/quick/fake-bench").exists() else "release")
 )
 BUILD = Path(os.environ.get("STREAMLAP_BUILD_DIR", USUAL_BUILD)).resolve()
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, and tests interrupt what they start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Program:

@@ -53,14 +53,10 @@ struct Halo {
 // `__half`.
 template <class T>
 inline constexpr Number number_of = [] {
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (std::is_same_v<T, float> || std::is_same_v<T, float2> ||
+                std::is_same_v<T, float3> || std::is_same_v<T, float4>) {
     return Number::float32;
-  } else if constexpr (std::is_same_v<T, double>) {
-    return Number::float64;
-  } else if constexpr (std::is_same_v<T, float2> || std::is_same_v<T, float3> ||
-                       std::is_same_v<T, float4>) {
-    return Number::float32;
-  } else if constexpr (std::is_same_v<T, double2>) {
+  } else if constexpr (std::is_same_v<T, double> || std::is_same_v<T, double2>) {
     return Number::float64;
   } else if constexpr (requires(T complex) { complex.imag(); }) {
     return number_of<typename T::value_type>;
@@ -122,7 +118,7 @@ struct Declared {
 
 template <class T, Role role>
 struct DeclaredRows : Declared<T, role> {
-  using Value = typename Declared<T, role>::Value;
+  using Value = Declared<T, role>::Value;
 
   DeclaredRows(std::string name, std::size_t width, Halo halo = {})
       : Declared<T, role>(std::move(name), width, halo.items, true) {}

@@ -26,7 +26,7 @@ void PlanRunner::load(std::shared_ptr<const Plan> plan, std::size_t least_items)
   if (resources_->devices.size() != plan->spec.devices) states_ = {};
   resources_->fit(*plan);
   states_.fit(*workload_, *plan, *resources_, least_items);
-  if (!workers_) workers_.emplace(1, resources_->near_cores);
+  if (!workers_) workers_ = std::make_unique<WorkerPool>(1, resources_->near_cores);
   workers_->resize(plan->workers);
   progress_.load(*plan);
   if (plan->pooled)
@@ -99,7 +99,8 @@ const HostArrays& PlanRunner::results() const {
 
 void PlanRunner::bind(const HostArrays& arrays) {
   graph_.reset();
-  issuer_.emplace(*workload_, *plan_, resources(), arrays, &states_);
+  issuer_.reset();
+  issuer_ = std::make_unique<StepIssuer>(*workload_, *plan_, resources(), arrays, &states_);
   if (plan_->spec.replay) capture();
 }
 

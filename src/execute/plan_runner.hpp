@@ -58,11 +58,11 @@ class PlanRunner {
   std::vector<std::size_t> tails_;
   std::vector<std::vector<const Step*>> steps_of_worker_;
   std::optional<TaskQueue> tasks_;
-  std::optional<StepIssuer> issuer_;
+  std::unique_ptr<StepIssuer> issuer_;
   std::optional<Graph> graph_;
   bool pending_ = false;
   std::mutex launching_;
-  std::optional<WorkerPool> workers_;
+  std::unique_ptr<WorkerPool> workers_;
 };
 
 }  // namespace streamlap

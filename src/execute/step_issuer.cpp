@@ -167,10 +167,10 @@ void StepIssuer::register_arrays(const Step& step) {
   std::ranges::sort(arrays, {}, &HostArray::data);
   for (auto array = arrays.begin(); array != arrays.end();) {
     std::byte* const begin = array->data();
-    std::byte* end = begin + 1;
+    const std::byte* end = begin + 1;
     bool read_only = resources_->can.registers_read_only;
     for (; array != arrays.end() && array->data() < end; ++array) {
-      end = std::max(end, array->data() + array->extent());
+      end = std::max<const std::byte*>(end, array->data() + array->extent());
       read_only &= !array->writable();
     }
     check(cudaHostRegister(begin, end - begin,

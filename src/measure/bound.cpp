@@ -47,7 +47,8 @@ Bound::Bound(const LinkFloor& floor, Microseconds kernels) : floor_(&floor), ker
 }
 
 void Bound::sample() {
-  if (++calls_ > calls_all_sampled && calls_ % later_stride != 0) return;
+  ++calls_;
+  if (calls_ > calls_all_sampled && calls_ % later_stride != 0) return;
   for (std::size_t tried = 0; tried < ways_.size(); ++tried) {
     Way& way = ways_.at(turn_++ % ways_.size());
     if (best_of(way.direction) >= contending_share * longest())

@@ -16,6 +16,8 @@ Lane waiter_for(const Plan& plan, Lane lane, Lane source) {
   return source.on_host ? Lane::worker(plan.issuer_of(lane)) : lane;
 }
 
+std::size_t streams_needed_by(Lane lane) { return lane.on_host ? 0 : lane.index + 1; }
+
 }  // namespace
 
 StepIndex StepOrder::add(Step step, std::vector<StepIndex> after) {
@@ -27,7 +29,7 @@ StepIndex StepOrder::add(Step step, std::vector<StepIndex> after) {
 void StepOrder::write_to(Plan& plan) const {
   std::vector<std::size_t> followers(pending_.size());
   for (const auto& [step, after] : pending_) {
-    if (!step.lane.on_host) plan.streams = std::max(plan.streams, step.lane.index + 1);
+    plan.streams = std::max(plan.streams, streams_needed_by(step.lane));
     for (const StepIndex producer : after) ++followers[producer.value_or(0)];
   }
 

@@ -51,7 +51,7 @@ Microseconds TrialRuns::time(const SharedPlan& plan) try {
   if (first * frames > time_a_trial / 2) return time_a_frame();
   return median(sample_briefly([&] { return time_a_frame(); }, time_a_trial, most_runs_a_trial));
 } catch (...) {
-  for (PlanRunner& runner : runners_) runner.drain();
+  for (const PlanRunner& runner : runners_) runner.drain();
   throw;
 }
 

@@ -52,7 +52,8 @@ class Tuner {
                                             ? std::nullopt
                                             : load_choice(options_->saved_choices, key());
     const std::vector<PlanSpec> specs = saved ? std::vector<PlanSpec>{} : candidates();
-    runs_.emplace(*workload_, shape_, *arrays_, *options_, request_->frames_in_flight);
+    runs_ = std::make_unique<TrialRuns>(*workload_, shape_, *arrays_, *options_,
+                                        request_->frames_in_flight);
     try {
       const Choice choice = choose_among(saved, specs);
       runs_->restore();
@@ -142,7 +143,7 @@ class Tuner {
     return twin != entries_.end() ? *twin : entries_.emplace_back(std::move(entry));
   }
 
-  void attempt(Entry& entry, const std::function<void()>& action) try {
+  static void attempt(Entry& entry, const std::function<void()>& action) try {
     if (entry.eligible()) action();
   } catch (const std::exception& error) {
     if (context_is_lost()) {
@@ -265,7 +266,7 @@ class Tuner {
   Shape shape_;
   PlanSpec limits_;
   std::chrono::steady_clock::time_point start_;
-  std::optional<TrialRuns> runs_;
+  std::unique_ptr<TrialRuns> runs_;
   TrialRuns::SharedPlan reference_;
   std::vector<Entry> entries_;
   bool loaded_ = false;

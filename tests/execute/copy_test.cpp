@@ -12,6 +12,7 @@ using ::testing::ThrowsMessage;
 
 // The copies keep their threads and slots for the life of the process.
 class GpuCopy : public GpuTest {
+ protected:
   void TearDown() override {}
 };
 

@@ -88,8 +88,9 @@ class SuiteOnFake : public ::testing::Test {
     fake_gpu::reset(machine);
     *faulty_ = false;
     options.trace = false;
-    bench_.emplace(options, given_profile());
-    return suite_.emplace(*bench_);
+    bench_ = std::make_unique<Workbench>(options, given_profile());
+    suite_ = std::make_unique<Suite>(*bench_);
+    return *suite_;
   }
 
   void open(const fake_gpu::Machine& machine, Fault fault = Fault::none, bool take_turns = false) {
@@ -148,8 +149,8 @@ class SuiteOnFake : public ::testing::Test {
 
  private:
   std::shared_ptr<std::atomic<bool>> faulty_ = std::make_shared<std::atomic<bool>>();
-  std::optional<Workbench> bench_;
-  std::optional<Suite> suite_;
+  std::unique_ptr<Workbench> bench_;
+  std::unique_ptr<Suite> suite_;
 };
 
 TEST_F(SuiteOnFake, EveryDefaultCaseIsVerifiedInEachOrder) {

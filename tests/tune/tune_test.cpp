@@ -70,7 +70,7 @@ TEST_F(GpuTuning, TriesGraphsOnlyWhereTheWorkloadAllowsThem) {
     TuneReport report;
     Executor executor(workload, tune(workload, {in.span(), out.span()}, reporting_to(report)));
     EXPECT_EQ(std::ranges::any_of(report.trials, replays), replayable) << describe(report);
-    for (; gain <= (replayable ? 1 : 3); ++gain) {
+    for (; gain <= (replayable ? 1U : 3U); ++gain) {
       executor.run({in.span(), out.span()});
       EXPECT_EQ(out.read(), blended(in.read(), gain));
     }
