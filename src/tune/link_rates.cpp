@@ -17,7 +17,7 @@ namespace {
 constexpr Microseconds sampling_budget = std::chrono::milliseconds(250);
 constexpr std::size_t most_rounds = 24;
 // Long enough to enqueue both directions behind it.
-constexpr Microseconds head_start{60};
+constexpr Microseconds time_to_enqueue{60};
 // Fast enough to fill the link beside an upload, and too slow to starve it.
 constexpr double paced_share = 0.6;
 
@@ -42,7 +42,7 @@ class LinkTimer {
  public:
   // Both directions start at one moment, and each is timed from it.
   void sample(Traffic& traffic) const {
-    spin(head_start, up_.get());
+    spin(time_to_enqueue, up_.get());
     start_.record(up_.get());
     start_.hold_back(down_.get());
     if (traffic.up) traffic.up(up_.get());

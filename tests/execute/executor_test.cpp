@@ -53,9 +53,9 @@ struct FailsOnce : EveryRole {
 
 TEST_F(GpuExecutor, RunsAgainAfterALaunchHasThrown) {
   for (const PlanSpec& spec : {PlanSpec{Schedule::graph, Memory::pinned, 3, 4},
-                              PlanSpec{Schedule::depth, Memory::staged, 4, 16},
-                              PlanSpec{Schedule::pieces, Memory::staged, 4, 16},
-                              PlanSpec{Schedule::depth, Memory::registered, 2, 4}}) {
+                               PlanSpec{Schedule::depth, Memory::staged, 4, 16},
+                               PlanSpec{Schedule::pieces, Memory::staged, 4, 16},
+                               PlanSpec{Schedule::depth, Memory::registered, 2, 4}}) {
     Data data(std::make_unique<FailsOnce>(5000));
     Executor executor(data.problem.workload(), make_plan(data.problem.shape(), spec));
     EXPECT_THAT([&] { executor.run(data.problem.arrays(spec.memory)); },
