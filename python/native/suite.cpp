@@ -190,7 +190,8 @@ class Benchmark {
 
 }  // namespace
 
-NB_MODULE(_suite, module) {  // NOLINT(*-unnecessary-value-param): the macro's
+NB_MODULE(_suite, module) {
+  // NOLINTNEXTLINE(*-unnecessary-value-param): the macro's
   nb::class_<Benchmark>(module, "Benchmark")
       .def(nb::init<int, bool, int, double, const std::string&>())
       .def("run", &Benchmark::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
