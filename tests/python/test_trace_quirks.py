@@ -92,3 +92,16 @@ def test_a_csv_says_which_copies_lack_their_memory_or_size(tmp_path, cell, chang
     before, after = (as_json("trace", each)["notes"] for each in (clean, tmp_path / "t.csv"))
     (added,) = set(after) - set(before)
     assert added.endswith(note)
+
+
+@pytest.mark.parametrize(("queries", "is_noted"), [(3, False), (500, True)])
+def test_queries_whose_calls_were_skipped_get_a_note(tmp_path, queries, is_noted):
+    path, table = shutil.copy(FIXTURES / "idle_gaps.sqlite", tmp_path), "SYNCHRONIZATION"
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(f"CREATE TABLE CUPTI_ACTIVITY_KIND_{table} (correlationId, streamId)")
+        database.executemany(
+            f"INSERT INTO CUPTI_ACTIVITY_KIND_{table} VALUES (?, 13)",
+            [[10**6 + index] for index in range(queries)],
+        )
+    notes = as_json("trace", path)["notes"]
+    assert any("--cuda-trace-all-apis" in note for note in notes) == is_noted

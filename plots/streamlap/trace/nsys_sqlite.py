@@ -49,6 +49,7 @@ _WHOLE_GRAPHS = (
     "Graphs were recorded whole, so they count only as busy time. Profile with "
     "--cuda-graph-trace=node."
 )
+_FEWEST_UNSEEN_QUERIES = 100
 
 
 class _Columns(dict[str, str]):
@@ -210,6 +211,16 @@ def _ranges(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
     return profile.named(profile.table(values, profile.RANGE), dict(enumerate(numbers)))
 
 
+def _unseen_queries(waits: pd.DataFrame, calls: pd.DataFrame) -> list[str]:
+    """A note. Nsight Systems can record a query's wait and skip its call, which has its thread."""
+    unseen = (~waits["correlation"].isin(calls["correlation"])).sum()
+    note = (
+        f"{unseen:,} waits or queries have no call in this profile, so a loop that polls shows as "
+        "idle_gaps. Nsight Systems skips some calls unless given --cuda-trace-all-apis=true."
+    )
+    return [note] if unseen >= _FEWEST_UNSEEN_QUERIES else []
+
+
 def _read(export: _Export) -> Profile:
     if "StringTable" in export.tables and "StringIds" not in export.tables:
         raise InputError(
@@ -227,8 +238,11 @@ def _read(export: _Export) -> Profile:
         profile.MOST_HOST_RECORDS,
         "calls and ranges",
     )
-    waits = [f"{_ACTIVITY}SYNCHRONIZATION", f"{_ACTIVITY}CUDA_EVENT"]
-    profile.require_at_most(export.count(waits), profile.MOST_HOST_RECORDS, "waits and events")
+    profile.require_at_most(
+        export.count([f"{_ACTIVITY}SYNCHRONIZATION", f"{_ACTIVITY}CUDA_EVENT"]),
+        profile.MOST_HOST_RECORDS,
+        "waits and events",
+    )
     profile.require_at_most(export.count(["StringIds"]), profile.MOST_NAMES, "different names")
     strings = {
         number: str(value)
@@ -243,16 +257,19 @@ def _read(export: _Export) -> Profile:
         )
     }
     notes = [_WHOLE_GRAPHS] if export.count([f"{_ACTIVITY}GRAPH_TRACE"]) else []
-    calls = _calls(export, strings)
+    calls, waits = _calls(export, strings), _waits(export)
+    pytorch = any(_PYTORCH_KERNEL in name for name in strings.values())
+    if not pytorch:  # whose allocator queries many events without waiting
+        notes += _unseen_queries(waits, calls)
     return profile.assemble(
         Records(
             _with_prefetch_calls(_operations(export, strings), calls),
             calls,
             _ranges(export, strings),
-            _waits(export),
+            waits,
             notes,
             cards,
-            pytorch=any(_PYTORCH_KERNEL in name for name in strings.values()),
+            pytorch,
         )
     )
 
