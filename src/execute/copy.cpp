@@ -15,7 +15,7 @@ namespace streamlap {
 namespace {
 
 // Below this, waking the threads costs more than they gain.
-constexpr std::size_t least_staged = 1 * mebi;
+constexpr std::size_t least_staged = 2 * mebi;
 // One plan then serves every full window of a long copy.
 constexpr std::size_t window = 512 * mebi;
 

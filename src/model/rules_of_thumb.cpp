@@ -11,8 +11,8 @@ namespace {
 
 // More threads than this only queue for the driver's lock.
 constexpr std::size_t most_threads = 16;
-constexpr std::size_t least_bytes_a_thread = 192 * kibi;
-constexpr std::size_t smallest_piece = 64 * kibi;
+constexpr std::size_t least_bytes_a_thread = 384 * kibi;
+constexpr std::size_t smallest_piece = 128 * kibi;
 constexpr std::size_t largest_piece = 1 * mebi;
 // The inputs of two such slots fit a core's own cache, and smaller ones cost too many launches.
 constexpr std::size_t mapped_slot_bytes = 1152 * kibi;

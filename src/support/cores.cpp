@@ -40,8 +40,6 @@ Cores allowed_cores() {
   return cores;
 }
 
-int current_core() { return sched_getcpu(); }
-
 std::size_t usable_cores() {
   static const std::optional<std::size_t> quota = quota_cores();
   return std::clamp<std::size_t>(allowed_cores().size(), 1, quota.value_or(SIZE_MAX));

@@ -13,9 +13,6 @@ using Cores = std::vector<int>;
 // The calling thread's affinity mask.
 Cores allowed_cores();
 
-// Where the calling thread is running.
-int current_core();
-
 // How many threads can run at once: the affinity mask, cut down to the cgroup's quota.
 std::size_t usable_cores();
 

@@ -63,11 +63,7 @@ void WorkerPool::run(const std::function<void(std::size_t)>& job, Needed needed)
 
 void WorkerPool::serve(std::size_t worker, std::atomic<bool>& called, std::uint32_t seen) {
   while (true) {
-    if (round_ == seen) {
-      // A guest's scheduler takes halted cores for busy ones, and would wake all threads on one.
-      const CoreScope here({current_core()});
-      round_.wait(seen);
-    }
+    round_.wait(seen);
     seen = round_;
     if (stopping_) return;
     if (called.exchange(false)) {

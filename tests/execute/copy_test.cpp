@@ -19,7 +19,7 @@ class GpuCopy : public GpuTest {
 std::span<std::byte> bytes_of(const Placed& array) { return std::as_writable_bytes(array.span()); }
 
 TEST_F(GpuCopy, MovesAnyLengthAtAnyAlignmentAndNothingBeside) {
-  constexpr std::size_t count = 900'000;
+  constexpr std::size_t count = 1'500'000;
   const Values values = noise(count);
   const auto source = std::as_bytes(std::span(values));
   std::mt19937 random(5);
