@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
-#include <numeric>
 
 #include <fmt/format.h>
 
@@ -20,7 +19,9 @@
 namespace streamlap::bench {
 namespace {
 
-constexpr Microseconds time_a_plan = std::chrono::milliseconds(5);
+// A link wavers over tenths of a second, so each plan is timed at several moments.
+constexpr int passes = 3;
+constexpr Microseconds time_a_pass = std::chrono::milliseconds(2);
 
 // The largest first, so that memory is pinned once.
 std::vector<ProblemSpec> problems() {
@@ -43,8 +44,10 @@ std::vector<ProblemSpec> problems() {
 
 Microseconds mean_time(PipelineRun run) {
   run.time();
-  const auto times = sample_briefly([&] { return run.time(); }, time_a_plan);
-  return std::accumulate(times.begin(), times.end(), Microseconds()) / times.size();
+  Microseconds total{};
+  int runs = 0;
+  for (; total < time_a_pass; ++runs) total += run.time();
+  return total / runs;
 }
 
 void summarise(const char* name, std::vector<double> errors) {
@@ -67,13 +70,21 @@ void measure_grid() {
     Problem& problem = bench.problem(std::make_shared<const ProblemSpec>(named));
     const Shape& shape = problem.shape();
     const Microseconds kernel = kernel_alone_time(problem, bench.device_memory_limit());
-    const Grid grid = pipeline_grid(shape, Coverage::every_schedule, bench.options());
-    for (const PlanSpec& spec : grid.specs) {
-      if (!starts_pinned(spec.memory)) continue;
-      const Plan plan = make_plan(shape, bench.with_pace(spec, shape));
+    auto specs = pipeline_grid(shape, Coverage::every_schedule, bench.options()).specs;
+    std::erase_if(specs, [](const PlanSpec& spec) { return !starts_pinned(spec.memory); });
+    const auto plan_of = [&](const PlanSpec& spec) {
+      return make_plan(shape, bench.with_pace(spec, shape));
+    };
+    std::vector<Microseconds> times(specs.size());
+    for (int pass = 0; pass < passes; ++pass) {
+      for (std::size_t index = 0; const PlanSpec& spec : specs)
+        times[index++] += mean_time({problem, spec.memory, plan_of(spec)}) / passes;
+    }
+    for (std::size_t index = 0; const PlanSpec& spec : specs) {
+      const Plan plan = plan_of(spec);
       const Microseconds predicted = predict(plan, profile, kernel).value_or(Microseconds());
       const Microseconds textbook = closed_form(plan, profile, kernel);
-      const Microseconds time = mean_time({problem, spec.memory, plan});
+      const Microseconds time = times[index++];
       of_model.push_back(std::abs((predicted / time) - 1));
       of_closed_form.push_back(std::abs((textbook / time) - 1));
       fmt::print("{},{},{},{},{},{:.1f},{:.1f},{:.1f},{:.1f}\n", named.workload, named.size,

@@ -85,7 +85,8 @@ class Simulation {
     const double unpaced = measured != 0 ? measured : stand_in;
     if (!is_up || down.pace_gbps == 0) return unpaced;
     // Without bursts, the upload gets all that the download leaves of the link's total.
-    const double total = std::max(profile_->paced_total_gbps, 2 * profile_->mapped_duplex_gbps);
+    const double total = profile_->paced_total_gbps != 0 ? profile_->paced_total_gbps
+                                                         : 2 * profile_->mapped_duplex_gbps;
     return std::max(unpaced, std::min(total - down.pace_gbps, gbps_alone(up)));
   }
 
