@@ -20,6 +20,7 @@ constexpr Microseconds steady_length = std::chrono::milliseconds(2);
 // Thousands of short iterations need no more than hundreds of samples.
 constexpr std::size_t calls_all_sampled = 32;
 constexpr std::size_t later_stride = 8;
+constexpr std::size_t enough_samples = 3;
 
 // Delays only add time, so of two middle samples the lower is the truer.
 Microseconds lower_median(std::vector<Microseconds> samples) {
@@ -59,7 +60,9 @@ void Bound::sample() {
 Microseconds Bound::take() {
   calls_ = 0;
   for (Way& way : ways_) {
-    if (!way.samples.empty()) way.time = lower_median(std::exchange(way.samples, {}));
+    // One or two samples may all have met a slow moment of the link.
+    if (way.samples.size() < enough_samples) way.samples.push_back(way.time);
+    way.time = lower_median(std::exchange(way.samples, {}));
   }
   return longest();
 }

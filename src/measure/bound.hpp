@@ -19,7 +19,7 @@ class Bound {
   // Call it before each timed iteration. The directions that can decide the bound, and their
   // ways, take turns.
   void sample();
-  // From the samples since the last call, and from older ones for a way that has had no turn.
+  // From the samples since the last call, and also from older ones for a way with few turns.
   Microseconds take();
 
  private:
