@@ -30,14 +30,18 @@ void add_fdtd(Suite& suite) {
   for (const std::size_t cells : suite.sizes_or({kibi, mebi})) {
     // Past 1 Mi cells there are fewer steps, since every snapshot is kept.
     const std::size_t steps = std::clamp(most_steps * mebi / cells, least_steps, most_steps);
+    const bool on_request = suite.options().sizes.empty() && cells == mebi;  // seconds a row
     // A download to pageable memory holds the host until it is done.
     suite.add_pipeline(
         problem("blocking", {cells, steps}),
-        {.schedule = Schedule::depth, .memory = Memory::pageable, .chunks = steps, .slots = 1});
-    suite.add_pipeline(problem("overlapped", {cells, steps}), {.schedule = Schedule::engines,
-                                                               .streams = engine_streams,
-                                                               .chunks = steps,
-                                                               .slots = rotating_snapshots});
+        {.schedule = Schedule::depth, .memory = Memory::pageable, .chunks = steps, .slots = 1},
+        on_request);
+    suite.add_pipeline(problem("overlapped", {cells, steps}),
+                       {.schedule = Schedule::engines,
+                        .streams = engine_streams,
+                        .chunks = steps,
+                        .slots = rotating_snapshots},
+                       on_request);
     suite.add_tuned_pipeline(problem("tuned", {cells, steps, true}), Memory::pinned);
   }
 }

@@ -200,7 +200,7 @@ void add_frames(Suite& suite) {
                          return std::make_unique<FramesMeasurement>(*bench, variant, memory,
                                                                     pixels);
                        },
-                   .iterations = is_slow ? 3 : 8});
+                   .iterations = is_slow ? 2 : 8});
       }
     }
   }

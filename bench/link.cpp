@@ -13,6 +13,10 @@
 namespace streamlap::bench {
 namespace {
 
+// Dozens of such copies fit into this time.
+constexpr std::size_t short_copy = 16 * mebi;
+constexpr double seconds_for_short_copies = 0.02;
+
 struct Direction {
   const char* name;
   bool up;
@@ -145,9 +149,12 @@ void add_link(Suite& suite) {
                           .variant = kind,
                           .memory = kind,
                           .size = bytes},
-                   .set_up = [=, bench = &suite.bench()] {
-                     return std::make_unique<LinkMeasurement>(*bench, direction, memory, bytes);
-                   }});
+                   .set_up =
+                       [=, bench = &suite.bench()] {
+                         return std::make_unique<LinkMeasurement>(*bench, direction, memory, bytes);
+                       },
+                   .default_seconds = bytes <= short_copy ? std::optional(seconds_for_short_copies)
+                                                          : std::nullopt});
       }
     }
   }

@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t full_size = 64 * mebi;
 // On an H100 the kernel then takes about 0.1, 0.5, 1, 2 and 10 times as long as the upload.
 constexpr std::array<std::uint32_t, 5> rounds_of_work{256, 1280, 2560, 5120, 25600};
+// Overlap gains most here, so the default run also shows the textbook's plans.
+constexpr std::uint32_t balanced_rounds = 2560;
 
 ProblemSpec problem(const SumSettings& settings) {
   ProblemSpec spec{.workload = "vector_sum",
@@ -35,8 +37,11 @@ void add_vector_sum(Suite& suite) {
         Memory::staged);
   }
   for (const std::size_t size : suite.sizes_or({full_size})) {
-    for (const std::uint32_t rounds : rounds_of_work)
-      suite.add_pipelines(problem({size, rounds}), Coverage::brief_and_auto);
+    for (const std::uint32_t rounds : rounds_of_work) {
+      suite.add_pipelines(problem({size, rounds}), rounds == balanced_rounds
+                                                       ? Coverage::brief_and_auto
+                                                       : Coverage::auto_alone);
+    }
     for (const std::size_t offset : {0, 1}) {
       for (const bool thrust : {true, false}) suite.add_kernel(problem({size, 0, thrust, offset}));
     }

@@ -12,7 +12,7 @@
 namespace streamlap {
 
 // How many schedules a problem gets when no flag says otherwise.
-enum class Coverage : std::uint8_t { brief, brief_and_auto, every_schedule };
+enum class Coverage : std::uint8_t { brief, brief_and_auto, every_schedule, auto_alone };
 
 // How the table on standard output looks.
 struct ConsoleStyle {

@@ -42,7 +42,7 @@ class Suite {
   // `pipeline` cases for a grid of schedules. `--streams`, `--chunks` and `--sweep` change it.
   void add_pipelines(const ProblemSpec& problem, Coverage coverage);
   // One `pipeline` case. The flags give the spec its devices and limits on memory.
-  void add_pipeline(const SharedProblem& problem, PlanSpec spec);
+  void add_pipeline(const SharedProblem& problem, PlanSpec spec, bool on_request = false);
   // A plan of the caller's own making, under a schedule name of their choice.
   void add_pipeline(const SharedProblem& problem, const std::string& schedule, Memory memory,
                     Planner planner);

@@ -15,6 +15,8 @@ constexpr std::size_t most_rounds = 151;
 // Shares of the budget, for each rival.
 constexpr double screening_share = 0.01;
 constexpr double final_share = 0.25;
+// A run longer than this share is screened once.
+constexpr double one_run_share = 0.1;
 // No noise hides a winner this far behind the leader.
 constexpr double hopeless = 0.85;
 
@@ -45,7 +47,7 @@ double in_alternation(const TimedRun& own, const TimedRun& rival, Microseconds b
 double screen(const TimedRun& own, Microseconds own_time, const TimedRun& rival,
               Microseconds budget) {
   const Microseconds first = rival();
-  if (own_time > final_share * budget) return own_time / first;
+  if (own_time > one_run_share * budget) return own_time / first;
   if (own_time < screening_share * budget)
     return in_alternation(own, rival, screening_share * budget);
   const Microseconds beside = own();

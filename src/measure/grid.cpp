@@ -19,6 +19,8 @@ constexpr std::size_t staged_chunk_bytes = 2 * mebi;
 constexpr std::size_t usual_streams = 4;
 constexpr std::size_t least_table_chunks = 4;
 constexpr std::size_t least_table_chunk_bytes = 4 * mebi;
+// From here on a row takes about half a second.
+constexpr std::size_t costly_traffic = 256 * mebi;
 
 // Their pieces or slots have to suit the cores and their caches, which no fixed count does.
 std::vector<Schedule> staged_by_rule(const Shape& shape) {
@@ -106,18 +108,26 @@ void add_full(GridBuilder& grid) {
   grid.add_staged({4, 8, staging_threads});
 }
 
-void add_every_schedule(GridBuilder& grid) {
-  grid.add(depth, pinned, {2, 4, 8});
+// On a large problem they tie with `depth` and `engines`, or lose.
+void add_small_problems_schedules(GridBuilder& grid) {
   grid.add(depth, pinned, {4}, {16});
   grid.add(breadth, pinned, {4});
-  for (const Schedule schedule : {engines, taper, graph})
-    grid.add(schedule, pinned, {engine_streams}, {8});
-  grid.add_from_table();
-  grid.add(serial, pageable, {1});
+  grid.add(graph, pinned, {engine_streams}, {8});
   grid.add(engines, registered, {engine_streams}, {4});
 }
 
+void add_every_schedule(GridBuilder& grid) {
+  grid.add(depth, pinned, {2, 4, 8});
+  for (const Schedule schedule : {engines, taper})
+    grid.add(schedule, pinned, {engine_streams}, {8});
+  grid.add_from_table();
+  grid.add(serial, pageable, {1});
+  if (bytes_up(*grid.shape) + bytes_down(*grid.shape) < costly_traffic)
+    add_small_problems_schedules(grid);
+}
+
 void add_rest_of_every_schedule(GridBuilder& grid) {
+  add_small_problems_schedules(grid);
   grid.add(depth, pinned, {16, 32});
   grid.add(depth, pinned, {2, 4, 8}, {16, 64});
   grid.add(breadth, pinned, {2, 4, 8, 16, 32});
@@ -146,7 +156,8 @@ Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options
   if (wide) grid.add(zero_copy, mapped, {1});
 
   Grid result{grid.specs};
-  if (wide || coverage == Coverage::brief_and_auto) result.tuned.push_back(pinned);
+  if (!wide && coverage == Coverage::auto_alone) result.specs.clear();
+  if (wide || coverage != Coverage::brief) result.tuned.push_back(pinned);
   if (wide) result.tuned.push_back(staged);
   if (wide && !as_asked) result.staged = staged_by_rule(shape);
   if (!wide) {
@@ -160,6 +171,7 @@ Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options
 
 std::vector<PlanSpec> rival_specs(const Shape& shape, const Options& options) {
   GridBuilder grid{&shape, pipeline_grid(shape, Coverage::every_schedule, options).specs};
+  add_small_problems_schedules(grid);
   grid.add(depth, pinned, {8}, {32});
   grid.add(engines, pinned, {engine_streams}, {32});
   grid.add(taper, pinned, {engine_streams}, {4, 16});

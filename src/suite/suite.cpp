@@ -15,9 +15,11 @@
 namespace streamlap {
 namespace {
 
-// The usual time holds only four such iterations, too few for a link that wavers.
+// The usual time holds only four such iterations, too few for a headline on a link that wavers.
 constexpr std::size_t long_traffic = 512 * mebi;
 constexpr double seconds_for_long_traffic = 0.1;
+// A gated kernel's time hardly varies, and each iteration also empties the cache.
+constexpr double seconds_for_a_kernel = 0.01;
 
 // One NVTX range from a case's set-up to its last repetition.
 class InNamedRange : public Measurement {
@@ -135,10 +137,11 @@ void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
   for (const Memory memory : grid.tuned) add_tuned_pipeline(shared, memory);
 }
 
-void Suite::add_pipeline(const SharedProblem& problem, PlanSpec spec) {
+void Suite::add_pipeline(const SharedProblem& problem, PlanSpec spec, bool on_request) {
   spec = bench_->within_limits(spec);
   add(PipelineCase{id_of(*problem, spec), problem, spec.memory,
                    [spec](const Shape& shape) { return make_plan(shape, spec); }});
+  cases_.back().on_request = on_request;
 }
 
 void Suite::add_pipeline(const SharedProblem& problem, const std::string& schedule, Memory memory,
@@ -159,8 +162,7 @@ void Suite::add(PipelineCase pipeline) {
       write_whole_file(folder / timeline_file_name(name), chrome_trace(trace, name));
     };
   }
-  const bool may_win = starts_pinned(pipeline.memory) || !pipeline.planner;
-  const bool is_long = may_win && bytes_up(shape_) + bytes_down(shape_) >= long_traffic;
+  const bool is_long = !pipeline.planner && bytes_up(shape_) + bytes_down(shape_) >= long_traffic;
   add(Case{.id = pipeline.id,
            .set_up = [pipeline, bench = bench_] { return measure_pipeline(pipeline, *bench); },
            .default_seconds = is_long ? std::optional(seconds_for_long_traffic) : std::nullopt,
@@ -169,9 +171,9 @@ void Suite::add(PipelineCase pipeline) {
 
 void Suite::add_kernel(const ProblemSpec& problem) {
   add(Case{.id = id_of("kernel", problem),
-           .set_up = [shared = std::make_shared<const ProblemSpec>(problem), bench = bench_] {
-             return measure_kernel(shared, *bench);
-           }});
+           .set_up = [shared = std::make_shared<const ProblemSpec>(problem),
+                      bench = bench_] { return measure_kernel(shared, *bench); },
+           .default_seconds = seconds_for_a_kernel});
 }
 
 void Suite::add(Case benchmark) {

@@ -21,7 +21,7 @@ def test_listing_needs_no_gpu_and_has_every_family(bench):
         "concurrency",
         "hazard",
     }
-    assert "pipeline/vector_sum/plain/depth/pinned/size:67108864/streams:4/chunks:16" in names
+    assert "pipeline/vector_sum/plain/depth/pinned/size:67108864/streams:4/chunks:4" in names
     assert "pipeline/vector_sum/plain/auto/pinned/size:262144" in names
     assert "--timeline" in bench("--help", env=hidden).stdout
     assert "no usable GPU" in bench(env=hidden, status=3).stderr

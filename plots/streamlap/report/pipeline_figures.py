@@ -124,12 +124,7 @@ def work_dial(cases: pd.DataFrame) -> Figure | None:
     )
     speedup.set(title="Speed-up over one stream", ylim=(1, None))
     efficiency.plot(ratio, best[share], label="best schedule")
-    serial = (
-        weighted[weighted["schedule"] == "serial"]
-        .set_index("variant")[share]
-        .reindex(best["variant"])
-    )
-    efficiency.plot(ratio, serial, label="one stream")
+    efficiency.plot(ratio, best[share] / best["speedup"], label="one stream")
     efficiency.set(title=f"Share of the {limit_name}", ylim=(0, None))
     for axes in (speedup, efficiency):
         _doubling_axis(axes, ratio, "kernel time / link floor", "{:.2g}")
