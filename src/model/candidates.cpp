@@ -62,11 +62,17 @@ bool is_uncertain(const Plan& plan) {
 
 double matching_pace(const Shape& shape, const MachineProfile& profile) {
   if (bytes_up(shape) == 0 || bytes_down(shape) == 0) return 0;
-  const double pace = pace_to_spare * std::max(profile.h2d_gbps, profile.mapped_h2d_gbps) *
-                      static_cast<double>(bytes_down(shape)) / static_cast<double>(bytes_up(shape));
+  const double ratio =
+      static_cast<double>(bytes_down(shape)) / static_cast<double>(bytes_up(shape));
+  const double pace = pace_to_spare * std::max(profile.h2d_gbps, profile.mapped_h2d_gbps) * ratio;
+  if (pace >= profile.mapped_d2h_gbps) {
+    // The link cannot carry both at that rate, so each gets its share of what it can.
+    const double share = pace_to_spare * profile.paced_total_gbps * ratio / (1 + ratio);
+    return share < profile.mapped_d2h_gbps ? share : 0;
+  }
   // Of a download that is far shorter, even bursts do no harm.
   constexpr double least_share = 0.05;
-  return pace < profile.mapped_d2h_gbps && pace > least_share * profile.mapped_d2h_gbps ? pace : 0;
+  return pace > least_share * profile.mapped_d2h_gbps ? pace : 0;
 }
 
 std::vector<Candidate> rank_pinned_plans(const Shape& shape, const PlanSpec& limits,

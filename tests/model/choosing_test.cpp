@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "streamlap/detail/model/candidates.hpp"
 #include "streamlap/detail/model/contest.hpp"
 #include "streamlap/detail/model/rules_of_thumb.hpp"
 #include "streamlap/plan.hpp"
@@ -55,6 +56,17 @@ TEST(StagedSpecs, KeepToTheThreadsAndThePinnedLimit) {
       ASSERT_LE(plan.staging_size(), limits.pinned_memory) << describe(spec);
     }
   }
+}
+
+TEST(MatchingPace, EndsTheDownloadWithTheUpload) {
+  const MachineProfile link{.h2d_gbps = 50, .mapped_d2h_gbps = 48, .paced_total_gbps = 70};
+  const auto pace = [&](std::size_t up, std::size_t down) {
+    return matching_pace({mebi, {{"in", Role::in, up}, {"out", Role::out, down}}}, link);
+  };
+  EXPECT_NEAR(pace(8, 4), 27, 0.1);
+  EXPECT_NEAR(pace(4, 4), 37.8, 0.1);
+  EXPECT_EQ(pace(1, 8), 0);
+  EXPECT_EQ(pace(100, 1), 0);
 }
 
 TEST(SpecForLength, ALongRunIsDividedUnlessChunksGaveWrongOutputs) {
