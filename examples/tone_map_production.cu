@@ -10,8 +10,7 @@ static __global__ void tone_map(Span<const float> light, Span<float> shade, floa
 }
 
 int main() {
-  std::vector<float> light(1920UL * 1080, 1.5F);
-  std::vector<float> shade(light.size());
+  std::vector<float> light(1920UL * 1080, 1.5F), shade(light.size());
   Pipeline pipeline(light.size(), In<float>("light"), Out<float>("shade"),
                     [](Launch at, Span<const float> in, Span<float> out, float gain) {
                       tone_map<<<(at.count + 255) / 256, 256, 0, at.stream>>>(in, out, gain);

@@ -185,7 +185,8 @@ class Pipeline {
 
   template <class... Parameters>
   ChunkLaunch launch_with(Parameters... parameters) const {
-    return [definition = definition_, parameters...](const Chunk& chunk, cudaStream_t stream) {
+    return [definition = definition_, ... parameters = std::move(parameters)](const Chunk& chunk,
+                                                                              cudaStream_t stream) {
       definition->launch(ArrayIndices(), chunk, stream, parameters...);
     };
   }
