@@ -31,11 +31,46 @@ __host__ __device__ inline bool vector_aligned(const void* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer) % vector_bytes == 0;
 }
 
+// How many bytes past a vector's alignment this lies.
+__device__ inline int skew_of(const void* pointer) {
+  return static_cast<int>(reinterpret_cast<std::uintptr_t>(pointer) % vector_bytes);
+}
+
 __device__ inline int lane() { return static_cast<int>(threadIdx.x % warp_size); }
+__device__ inline bool in_any_lane(bool condition) {
+  return __any_sync(whole_warp, condition ? 1 : 0) != 0;
+}
+// The shuffle shows the compiler that a branch on this does not split the warp.
+__device__ inline int warp_in_block() {
+  return __shfl_sync(whole_warp, static_cast<int>(threadIdx.x / warp_size), 0);
+}
 __device__ inline std::size_t grid_thread() {
   return (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
 }
 __device__ inline std::size_t grid_threads() { return std::size_t{gridDim.x} * blockDim.x; }
+
+// One of a block's 16 barriers, for `threads` threads in whole warps. `__syncthreads` takes number
+// 0.
+__device__ inline void sync_barrier(int number, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
+// Hides where a value came from, so that the compiler keeps it and does not work it out again.
+template <class T>
+__device__ T kept_in_register(T value) {
+  if constexpr (sizeof(T) == 8) {  // NOLINT(*-branch-clone): the constraints differ
+    asm volatile("" : "+l"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
+  return value;
+}
+
+// Both counts are 32 bits, which is cheaper than 64, but their product need not be.
+template <class T>
+__device__ T* advanced(T* pointer, unsigned step, unsigned steps) {
+  return pointer + (std::size_t{step} * steps);
+}
 
 __device__ inline std::byte* dynamic_shared() {
   extern __shared__ __align__(128) std::byte bytes[];

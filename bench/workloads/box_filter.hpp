@@ -15,16 +15,20 @@ struct BoxVariant {
 
 inline constexpr BoxVariant box_any_radius{"dynamic_runtime", kernels::box_dynamic_runtime};
 inline constexpr BoxVariant box_fastest{"tuned_static", kernels::box_tuned_static};
+inline constexpr BoxVariant box_fastest_at_any_radius{"tuned_runtime", kernels::box_tuned_runtime};
 inline constexpr std::array box_variants{BoxVariant{"global", kernels::box_global},
                                          box_any_radius,
                                          BoxVariant{"static", kernels::box_static},
                                          BoxVariant{"dynamic", kernels::box_dynamic},
                                          box_fastest,
-                                         BoxVariant{"tuned_dynamic", kernels::box_tuned_dynamic}};
+                                         BoxVariant{"tuned_dynamic", kernels::box_tuned_dynamic},
+                                         box_fastest_at_any_radius};
 
 struct Image {
   std::size_t width = 1;
   std::size_t height = 1;
+
+  bool operator==(const Image&) const = default;
 };
 
 // An item is a row.

@@ -71,14 +71,23 @@ kernels::LossBatch<T> PixelLoss<T>::batch_of(std::size_t samples) const {
 template <class T>
 void PixelLoss<T>::launch(const Chunk& chunk, cudaStream_t stream) const {
   using namespace kernels;
-  constexpr std::array launchers{loss_stepwise<T>,         loss_thrust<T>, loss_two_pass_static<T>,
-                                 loss_two_pass_dynamic<T>, loss_fused<T>,  loss_fused<T>};
+  constexpr std::array launchers{loss_stepwise<T>, loss_thrust<T>, loss_two_pass_static<T>,
+                                 loss_two_pass_dynamic<T>};
   LossBatch<T> batch = batch_of(chunk.count);
   batch.features = chunk.array<T>(features);
   batch.mask = chunk.array<std::uint8_t>(mask);
   batch.losses = chunk.array<T>(losses);
   batch.gradient = backward() ? chunk.array<T>(gradient) : nullptr;
-  launchers.at(static_cast<std::size_t>(variant_))(batch, chunk.scratch, stream);
+  if (chooses_path()) {
+    last_path_ = loss_fused_within(chip_ ? *chip_ : current_chip(), batch, chunk.scratch, stream);
+  } else {
+    launchers.at(static_cast<std::size_t>(variant_))(batch, chunk.scratch, stream);
+  }
+}
+
+template <class T>
+std::string PixelLoss<T>::row_label() const {
+  return std::string(chooses_path() ? kernels::name_of(last_path_) : "");
 }
 
 template <class T>

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "kernels/pixel_loss/inputs.hpp"
+#include "kernels/pixel_loss/tiling.hpp"
 #include "streamlap/verified_workload.hpp"
 
 namespace streamlap::bench {
@@ -25,8 +28,10 @@ inline constexpr std::array loss_variant_names{"stepwise",      "thrust", "fused
 template <class T>
 class PixelLoss : public VerifiedWorkload {
  public:
-  PixelLoss(LossVariant variant, const kernels::LossInputs& inputs)
-      : variant_(variant), inputs_(inputs) {}
+  // `fused` and `fused_backward` use no more of the card than `chip`, if there is one.
+  PixelLoss(LossVariant variant, const kernels::LossInputs& inputs,
+            std::optional<kernels::Chip> chip = {})
+      : variant_(variant), inputs_(inputs), chip_(chip) {}
 
   [[nodiscard]] Shape shape() const override;
   [[nodiscard]] std::optional<Tolerance> tuning_tolerance() const override;
@@ -34,16 +39,20 @@ class PixelLoss : public VerifiedWorkload {
   void finish(const HostArrays& results) override;
   void fill(const HostArrays& inputs) const override;
   void verify(const HostArrays& inputs, const HostArrays& results) const override;
+  [[nodiscard]] std::string row_label() const override;
 
   [[nodiscard]] double mean_loss() const { return mean_loss_; }
 
  private:
   [[nodiscard]] bool backward() const { return variant_ == LossVariant::fused_backward; }
+  [[nodiscard]] bool chooses_path() const { return variant_ == LossVariant::fused || backward(); }
   [[nodiscard]] kernels::LossBatch<T> batch_of(std::size_t samples) const;
   void compute_reference(const HostArrays& inputs) const;
 
   LossVariant variant_;
   kernels::LossInputs inputs_;
+  std::optional<kernels::Chip> chip_;
+  mutable std::atomic<kernels::LossPath> last_path_ = kernels::LossPath::two_passes;
   double mean_loss_ = 0;
   // Computed at the first verification.
   mutable std::vector<double> expected_losses_;

@@ -1,6 +1,7 @@
 #include <cuda_pipeline.h>
 
 #include "kernels/box_filter/box_filter.hpp"
+#include "kernels/box_filter/cells.cuh"
 #include "kernels/box_filter/tiles.cuh"
 
 // A thread walks down a strip 16 pixels wide. It keeps a running sum for each column, adding the
@@ -12,7 +13,6 @@ namespace {
 
 constexpr int radius = default_box_radius;
 constexpr int window = (2 * radius) + 1;
-constexpr int cell = vector_bytes;  // pixels in one load
 constexpr int warps = 4;
 constexpr int threads = warps * warp_size;
 constexpr int strip_rows = 16;
@@ -31,23 +31,11 @@ struct Tile {
   uint4 cells[tile_rows][tile_cells];
 };
 
-// The sixteen bytes from `offset` on, of two cells that lie side by side.
-__device__ uint4 straddling(uint4 left, uint4 right, unsigned offset) {
-  std::uint32_t words[] = {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w};
-  // By selection, since an index known only at run time would move the array to local memory.
-#pragma unroll
-  for (int i = 0; i < 6; ++i) words[i] = (offset & 8U) != 0 ? words[i + 2] : words[i];
-#pragma unroll
-  for (int i = 0; i < 5; ++i) words[i] = (offset & 4U) != 0 ? words[i + 1] : words[i];
-  const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * offset); };
-  return {word(0), word(1), word(2), word(3)};
+// `load_shifted` reads up to a cell before and after its pixels, and must stay within their row.
+__device__ bool can_load_shifted(std::int64_t x, std::int64_t width) {
+  return x > 0 && x + (2 * cell) <= width;
 }
 
-__device__ unsigned skew_of(const std::uint8_t* pixels) {
-  return reinterpret_cast<std::uintptr_t>(pixels) % cell;
-}
-
-// It reads up to a cell before and after the pixels.
 __device__ uint4 load_shifted(const std::uint8_t* pixels) {
   const auto* cells = reinterpret_cast<const uint4*>(pixels - skew_of(pixels));
   return straddling(__ldg(cells), __ldg(cells + 1), skew_of(pixels));
@@ -58,7 +46,7 @@ __device__ uint4 load_clamped(const std::uint8_t* row, std::int64_t x, std::int6
     const std::uint32_t edge = 0x01010101U * row[x < 0 ? 0 : width - 1];
     return {edge, edge, edge, edge};
   }
-  if (x > 0 && x + (2 * cell) <= width) return load_shifted(row + x);
+  if (can_load_shifted(x, width)) return load_shifted(row + x);
   std::uint32_t words[4] = {};
 #pragma unroll
   for (int i = 0; i < cell; ++i) {
@@ -89,7 +77,7 @@ __device__ void load_tile(Tile& tile, const BoxBand& band, const Grid& grid) {
       if (row + warp < tile_rows)
         __pipeline_memcpy_async(&tile.cells[row + warp][lane() + 1], from, cell);
     }
-  } else if (inside && x > 0 && x + (2 * cell) <= band.width) {
+  } else if (inside && can_load_shifted(x, band.width)) {
     const std::uint8_t* from = band.input + (top * band.width) + x;
     // Clamping, unlike a branch, lets the unrolled loads be in flight together.
 #pragma unroll 5
@@ -125,7 +113,7 @@ __device__ void add_row(std::uint32_t (&sums)[columns], const uint4* own) {
   for (int column = 0; column < columns; ++column) {
     const int byte = column + 8 - radius;
     const std::uint32_t pick = (sign > 0 ? 0x01U : 0xFFU) << (8 * (byte % 4));
-    asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sums[column]) : "r"(words[byte / 4]), "r"(pick));
+    add_weighted(sums[column], words[byte / 4], pick);
   }
 }
 
@@ -149,7 +137,7 @@ __device__ uint4 window_means(const std::uint32_t (&sums)[columns]) {
 // A warp's cells of one row; `remaining` counts the row's pixels from this thread's first. Off
 // alignment, a thread stores the aligned cell that begins among its left neighbour's pixels.
 __device__ void store_cells(std::uint8_t* to, uint4 pixels, int remaining) {
-  const int skew = static_cast<int>(skew_of(to));
+  const int skew = skew_of(to);
   int first_loose = 0;
   int end_loose = remaining;
   if (skew == 0) {

@@ -1,201 +1,103 @@
-#include <cooperative_groups.h>
-
-#include "kernels/pixel_loss/phases.cuh"
+#include "kernels/pixel_loss/fixed_tiles.hpp"
+#include "kernels/pixel_loss/on_chip.cuh"
 #include "kernels/pixel_loss/pixel_loss.hpp"
-#include "kernels/pixel_loss/tile_load.cuh"
 
-// One persistent block a multiprocessor, made of teams. A team holds a tile in shared memory while
-// the sample's other tiles, on other multiprocessors, report their sums; so the features come from
-// DRAM once. While one team waits, another loads.
 namespace streamlap::kernels {
 namespace loss {
 namespace {
 
-constexpr int least_teams = 2;
-constexpr int most_teams = 3;
-// This count gets a kernel of its own, whose loops unroll fully.
-constexpr int usual_channels = 16;
-constexpr int any_channels = 0;
-
 template <class T>
-struct TeamSums {
-  WarpSums<T> own_tile;
-  WarpSums<T> all_tiles;
-};
-
-// The load queue's counter, then for each team its sums, each warp's own copy of the sample's
-// tables (which saves a barrier), and the tile.
-template <class T>
-struct SharedLayout {
-  static constexpr unsigned header = 128;
-  unsigned tables;
-  unsigned tile;
-  unsigned team_bytes;
-
-  explicit SharedLayout(std::size_t channels)
-      : tables(sizeof(TeamSums<T>)),
-        tile(
-            round_up(tables + (team_warps * (channels + 1) * sizeof(Row<T>)), std::size_t{header})),
-        team_bytes(tile + (channels * team_threads * sizeof(Pack<T>))) {}
-};
-
-__device__ unsigned team_index() { return threadIdx.x / team_threads; }
-__device__ void sync_team() {
-  asm volatile("bar.sync %0, %1;" ::"r"(team_index() + 1), "n"(team_threads) : "memory");
+bool is_aligned(const LossBatch<T>& batch) {
+  return in_whole_packs(batch) && reinterpret_cast<std::uintptr_t>(batch.mask) % Pack<T>::size == 0;
 }
 
 template <class T>
-__device__ ByClass<T> from_lane(ByClass<T> value, int source) {
-  return {__shfl_sync(whole_warp, value.negative, source),
-          __shfl_sync(whole_warp, value.positive, source)};
+Job<T> job_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte* scratch) {
+  const int last_pass = batch.gradient != nullptr ? for_gradient : for_loss;
+  const auto samples = static_cast<int>(batch.samples);
+  const int channel_lines = cuda::ceil_div(tiling.pixels * int{sizeof(T)}, cache_line_bytes);
+  return {.batch = batch,
+          .tiling = tiling,
+          .samples = samples,
+          .channels = static_cast<int>(batch.channels),
+          .pixels = static_cast<int>(batch.pixels),
+          .sample_values = batch.channels * batch.pixels,
+          .aligned = is_aligned(batch),
+          .last_pass = last_pass,
+          .items = cuda::ceil_div(samples, tiling.samples) * tiling.tiles,
+          .boards = reinterpret_cast<ByClass<T>*>(scratch),
+          .board_entries = tiling.board_start(last_pass),
+          .board_starts = {tiling.board_start(for_means), tiling.board_start(for_loss)},
+          .by_team_threads = Divisor(tiling.team_threads),
+          .by_lanes = Divisor(tiling.shape.lanes),
+          .by_tile_threads = Divisor(tiling.shape.threads()),
+          .by_tiles = Divisor(tiling.tiles),
+          .by_channel_lines = Divisor(channel_lines),
+          .channels_prefetched = tiling.team_threads / channel_lines,
+          .alpha = static_cast<T>(batch.margins.alpha),
+          .beta = static_cast<T>(batch.margins.beta),
+          .gradient_scale = 2 / static_cast<T>(batch.total_samples)};
 }
 
-template <class T>
-__device__ void empty_boards(ByClass<T>* boards, std::size_t entries) {
-  auto* words = reinterpret_cast<uint4*>(boards);
-#pragma unroll 1
-  for (std::size_t i = grid_thread(); i < entries * sizeof(ByClass<T>) / sizeof(uint4);
-       i += grid_threads()) {
-    words[i] = {empty_word, empty_word, empty_word, empty_word};
+template <class T, std::size_t nth = 0>
+auto kernel_for(const Tiling& tiling) -> void (*)(Job<T>) {
+  constexpr int packs = pack_counts[nth];
+  if constexpr (nth + 1 < pack_counts.size()) {
+    if (tiling.shape.packs != packs) return kernel_for<T, nth + 1>(tiling);
   }
-}
-
-template <class T, bool backward, bool whole_packs, int known_channels>
-__global__ void __launch_bounds__(most_teams* team_threads, 1)
-    on_chip_loss(LossBatch<T> batch, BoardLayout<T> layout, SharedLayout<T> shared,
-                 ByClass<T>* boards) {
-  // Waiting warps take issue slots from working ones, and a turn with the gradient is twice as
-  // long.
-  constexpr unsigned queue_pause_ns = backward ? 200 : 100;
-  if constexpr (known_channels != any_channels) batch.channels = known_channels;
-  const int channels = static_cast<int>(batch.channels);
-  const unsigned entries = layout.entries(backward);
-  const auto items = static_cast<unsigned>(batch.samples * layout.tiles);
-
-  LoadQueue queue(reinterpret_cast<int*>(dynamic_shared()));
-  std::byte* team_base =
-      dynamic_shared() + SharedLayout<T>::header + (team_index() * shared.team_bytes);
-  auto& sums = *reinterpret_cast<TeamSums<T>*>(team_base);
-  auto* table =
-      reinterpret_cast<Row<T>*>(team_base + shared.tables) + (team_warp() * (channels + 1));
-  auto* packs = reinterpret_cast<Pack<T>*>(team_base + shared.tile) + team_rank();
-  const auto features = [packs](int channel) { return packs[channel * team_threads]; };
-  const auto pivot_at = [table](int channel) { return table[channel].pivot; };
-
-  if (threadIdx.x == 0) queue.reset();
-  empty_boards(boards, batch.samples * entries);
-  const auto grid = cooperative_groups::this_grid();
-  auto arrival = grid.barrier_arrive();
-  if (team_index() == 0) prefetch_tile(batch, layout.tiles, blockIdx.x);
-  grid.barrier_wait(std::move(arrival));  // NOLINT(*-move-const-arg): it takes an rvalue
-
-#pragma unroll 1
-  for (unsigned turn = team_index(); (turn * gridDim.x) + blockIdx.x < items;
-       turn += blockDim.x / team_threads) {
-    const unsigned item = (turn * gridDim.x) + blockIdx.x;
-    const unsigned tile = item % layout.tiles;
-    OwnPixels<T, whole_packs> pixels(batch, item / layout.tiles, tile);
-    ByClass<T>* board = boards + (pixels.sample * entries);
-
-    queue.wait_for_turn(turn, queue_pause_ns);
-    const T pivot = pivot_of(batch, pixels.sample, min(lane(), channels - 1));
-    start_loading(batch, pixels, packs);
-
-    pixels.read_mask(batch);
-    if (lane() < channels) table[lane()].pivot = pivot;
-    queue.wait_until_landed();
-    prefetch_tile(batch, layout.tiles, item + gridDim.x);
-
-    // Gives each lane the whole sample's class sums for its row.
-    const auto exchange = [&](ByClass<T>* lines) {
-      sum_classes<T>(features, pivot_at, pixels, channels, 0, sums.own_tile);
-      sync_team();
-      post_line(lines, layout, tile, lane(), channels, sums.own_tile);
-      collect_lines(lines, layout, lane(), channels, sums.all_tiles);
-      sync_team();
-      return team_total<T>(sums.all_tiles);
-    };
-    const ByClass<T> totals = exchange(board);
-    const ByClass<T> weights = reciprocals(from_lane(totals, channels));
-    const ByClass<T> mean = means_of(totals, weights);
-    if (lane() <= channels) table[lane()].mean = lane() < channels ? mean : weights;
-    __syncwarp();
-    post_loss(batch, table, tile, pixel_hinges(batch, features, table, pixels),
-              board + layout.losses());
-
-    if constexpr (backward) {
-      const bool too_close = centre_hinge(batch, table) > 0;
-      const ByClass<T> active = exchange(board + layout.active_sums());
-      const ByClass<T> offset =
-          gradient_offsets(mean, weights, active, from_lane(active, channels), too_close);
-      ByClass<T>* offsets = sums.own_tile[team_warp()];  // free until the next tile
-      if (lane() < channels) offsets[lane()] = offset;
-      __syncwarp();
-      write_gradient(batch, features, table, offsets, pixels);
-    }
-    __syncwarp();
+  if constexpr (can_walk(packs)) {
+    if (tiling.rounds > 1) return on_chip_loss<T, packs, true>;
   }
-
-  for (std::size_t sample = ((threadIdx.x / warp_size) * gridDim.x) + blockIdx.x;
-       sample < batch.samples; sample += grid_threads() / warp_size) {
-    write_sample_loss(batch, sample, boards + (sample * entries) + layout.losses(), layout.tiles);
-  }
+  return on_chip_loss<T, packs, false>;
 }
 
-template <class T, bool backward>
-auto* kernel_for(const LossBatch<T>& batch) {
-  if (!in_whole_packs(batch)) return on_chip_loss<T, backward, false, any_channels>;
-  return batch.channels == usual_channels ? on_chip_loss<T, backward, true, usual_channels>
-                                          : on_chip_loss<T, backward, true, any_channels>;
-}
-
-// A sample that straddles two turns holds its first tiles for longer. With the gradient's second
-// exchange, that costs more than leaving a few multiprocessors idle.
-unsigned grid_blocks(unsigned tiles, std::size_t samples, bool backward) {
-  const unsigned multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount);
-  const unsigned spare = multiprocessors % tiles;
-  const unsigned idle = backward && spare <= multiprocessors / 32 ? spare : 0;
-  return std::min<std::size_t>(multiprocessors - idle, samples * tiles);
+template <class T>
+void launch_on_chip(const Tiling& tiling, const LossBatch<T>& batch, std::byte* scratch,
+                    cudaStream_t stream) {
+  const Job<T> job = job_for(batch, tiling, scratch);
+  auto* kernel = kernel_for<T>(tiling);
+  allow_all_shared_memory(kernel);
+  // Blocks that wait for each other must all be resident, whatever other streams are running.
+  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative,
+                                  .val = {.cooperative = tiling.tiles > 1}};
+  const cudaLaunchConfig_t config{
+      .gridDim = static_cast<unsigned>(std::min(tiling.blocks, job.items)),
+      .blockDim = static_cast<unsigned>(tiling.teams * tiling.team_threads),
+      .dynamicSmemBytes = static_cast<std::size_t>(tiling.shared_bytes()),
+      .stream = stream,
+      .attrs = &cooperative,
+      .numAttrs = 1};
+  check(cudaLaunchKernelEx(&config, kernel, job), "on_chip_loss");
 }
 
 }  // namespace
 }  // namespace loss
 
-template <class T>
-void loss_fused(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
-  using namespace loss;
-  // A lane takes a row of the table, and one row is the counts.
-  if (batch.channels >= warp_size) return loss_two_pass_static(batch, scratch, stream);
-
-  const BoardLayout<T> layout(batch.channels, batch.pixels);
-  const SharedLayout<T> shared(batch.channels);
-  const unsigned room =
-      device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - SharedLayout<T>::header;
-  const unsigned teams = std::min<unsigned>(most_teams, room / shared.team_bytes);
-  const bool backward = batch.gradient != nullptr;
-  const unsigned blocks = grid_blocks(layout.tiles, batch.samples, backward);
-  // Tiles wait for each other, so all of a sample's must be resident at once.
-  if (teams < least_teams || layout.tiles > teams * blocks ||
-      device_attribute(cudaDevAttrCooperativeLaunch) == 0) {
-    return loss_two_pass_static(batch, scratch, stream);
-  }
-
-  auto* kernel = backward ? kernel_for<T, true>(batch) : kernel_for<T, false>(batch);
-  allow_all_shared_memory(kernel);
-  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
-  const cudaLaunchConfig_t config{
-      .gridDim = blocks,
-      .blockDim = teams * team_threads,
-      .dynamicSmemBytes = SharedLayout<T>::header + (teams * shared.team_bytes),
-      .stream = stream,
-      .attrs = &cooperative,
-      .numAttrs = 1};
-  check(cudaLaunchKernelEx(&config, kernel, batch, layout, shared,
-                           reinterpret_cast<ByClass<T>*>(scratch)),
-        "on_chip_loss");
+Chip current_chip() {
+  return {.multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount),
+          .shared_bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+          .cooperative_launch = device_attribute(cudaDevAttrCooperativeLaunch) != 0};
 }
 
-template void loss_fused(const LossBatch<float>&, std::byte*, cudaStream_t);
-template void loss_fused(const LossBatch<double>&, std::byte*, cudaStream_t);
+template <class T>
+LossPath loss_fused_within(const Chip& chip, const LossBatch<T>& batch, std::byte* scratch,
+                           cudaStream_t stream) {
+  if (loss::try_fixed_tiles(chip, batch, scratch, stream)) return LossPath::fixed_tiles;
+  // The kernel counts samples in 32 bits.
+  constexpr std::size_t most_samples = 1U << 30U;
+  const loss::Sample sample{batch.channels, batch.pixels, sizeof(T), batch.gradient != nullptr};
+  const loss::Tiling tiling =
+      batch.samples <= most_samples ? loss::plan_tiling(sample, chip) : loss::Tiling{};
+  if (tiling.path == LossPath::two_passes) {
+    loss_two_pass_static(batch, scratch, stream);
+  } else {
+    loss::launch_on_chip(tiling, batch, scratch, stream);
+  }
+  return tiling.path;
+}
+
+template LossPath loss_fused_within(const Chip&, const LossBatch<float>&, std::byte*, cudaStream_t);
+template LossPath loss_fused_within(const Chip&, const LossBatch<double>&, std::byte*,
+                                    cudaStream_t);
 
 }  // namespace streamlap::kernels

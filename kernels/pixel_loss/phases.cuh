@@ -2,20 +2,12 @@
 
 #include "kernels/pixel_loss/tile.cuh"
 
-// The arithmetic of the fused variants. `features(channel)` gives the calling thread's pack, from
-// shared or from global memory. Whole warps call every function here.
+// The arithmetic on the tiles of tile.cuh. `features(channel)` gives the calling thread's pack,
+// from shared or from global memory. Whole warps call every function here.
 //
 // Features are taken relative to the sample's first pixel, the pivot. Otherwise a large common
 // offset would use up the digits of the sums and of the means.
 namespace streamlap::kernels::loss {
-
-// A sample's table has a row for each channel, then one whose `mean` is 1 / the class's size. A row
-// of floats is padded to one load; padding a row of doubles would cost the chip a tile.
-template <class T>
-struct alignas(sizeof(T) == 4 ? vector_bytes : sizeof(T)) Row {
-  ByClass<T> mean;
-  T pivot;
-};
 
 // Lanes take a row each, so rows go to the board a warp's width at a time.
 template <class T>
@@ -24,18 +16,6 @@ using WarpSums = ByClass<T>[team_warps][warp_size];
 template <class T>
 __device__ T pivot_of(const LossBatch<T>& batch, std::size_t sample, int channel) {
   return batch.features[((sample * batch.channels) + channel) * batch.pixels];
-}
-
-// Halves the values a lane holds, by adding them to those of the lane at `distance`.
-template <int count, class T>
-__device__ void fold(T* values, int distance) {
-  const bool upper = (lane() & distance) != 0;
-#pragma unroll
-  for (int i = 0; i < count / 2; ++i) {
-    const T low = values[i];
-    const T high = values[i + (count / 2)];
-    values[i] = (upper ? high : low) + __shfl_xor_sync(whole_warp, upper ? low : high, distance);
-  }
 }
 
 // The warp's class sums for the rows from `first_row`, into its line of `sums`. Eight channels
@@ -113,17 +93,6 @@ __device__ void collect_lines(const ByClass<T>* lines, const BoardLayout<T>& lay
 }
 
 template <class T>
-__device__ ByClass<T> reciprocals(ByClass<T> counts) {
-  return {counts.negative > 0 ? 1 / counts.negative : 0,
-          counts.positive > 0 ? 1 / counts.positive : 0};
-}
-
-template <class T>
-__device__ ByClass<T> means_of(ByClass<T> sums, ByClass<T> weights) {
-  return {sums.negative * weights.negative, sums.positive * weights.positive};
-}
-
-template <class T>
 __device__ T centre_hinge(const LossBatch<T>& batch, const Row<T>* table) {
   const int channels = static_cast<int>(batch.channels);
   T gap = 0;
@@ -180,24 +149,6 @@ __device__ void write_sample_loss(const LossBatch<T>& batch, std::size_t sample,
   if (lane() == 0) batch.losses[sample] = loss;
 }
 
-// The part of the gradient that flows through the means, the same for all pixels of a class: minus
-// the class's mean active residual, and the pull of the centre hinge.
-template <class T>
-__device__ ByClass<T> gradient_offsets(ByClass<T> mean, ByClass<T> weights, ByClass<T> active_sums,
-                                       ByClass<T> active_counts, bool centres_too_close) {
-  const T pull = centres_too_close ? mean.positive - mean.negative : 0;
-  return {
-      (((active_counts.negative * mean.negative) - active_sums.negative) * weights.negative) + pull,
-      (((active_counts.positive * mean.positive) - active_sums.positive) * weights.positive) -
-          pull};
-}
-
-// So that the gradient does not push prefetched features out of L2.
-__device__ inline void store_streaming(void* to, uint4 bits) {
-  asm volatile("st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits.x), "r"(bits.y),
-               "r"(bits.z), "r"(bits.w));
-}
-
 template <class T, bool whole_packs>
 __device__ void write_gradient(const LossBatch<T>& batch, auto features, const Row<T>* table,
                                const ByClass<T>* offsets, const OwnPixels<T, whole_packs>& pixels) {
@@ -222,7 +173,7 @@ __device__ void write_gradient(const LossBatch<T>& batch, auto features, const R
       pack.values[i] = scales[i] * value;
       if (!whole_packs && i < pixels.count) to[i] = pack.values[i];
     }
-    if constexpr (whole_packs) store_streaming(to, *reinterpret_cast<const uint4*>(&pack));
+    if constexpr (whole_packs) store_streaming(to, pack);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/pixel_loss/batch.hpp"
+#include "kernels/pixel_loss/tiling.hpp"
 
 // Each function exists for float and double. `scratch` is device memory, aligned to 128 bytes.
 namespace streamlap::kernels {
@@ -25,8 +26,16 @@ void loss_two_pass_static(const LossBatch<T>& batch, std::byte* scratch, cudaStr
 template <class T>
 void loss_two_pass_dynamic(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
 
-// Reads the features once where a sample fits on the chip, and is two-pass where it does not.
+Chip current_chip();
+
+// Reads the features once where a sample fits on the chip, and keeps what fits where it does not.
+// `chip` may name less than the current card has, but not more.
 template <class T>
-void loss_fused(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
+LossPath loss_fused_within(const Chip& chip, const LossBatch<T>& batch, std::byte* scratch,
+                           cudaStream_t stream);
+template <class T>
+void loss_fused(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
+  loss_fused_within(current_chip(), batch, scratch, stream);
+}
 
 }  // namespace streamlap::kernels

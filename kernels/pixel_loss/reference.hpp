@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -36,6 +37,15 @@ class LossReference {
   }
   [[nodiscard]] bool centres_active() const {
     return sizes_[0] > 0 && sizes_[1] > 0 && gap_ < batch_.margins.beta;
+  }
+
+  // Whether a hinge is this close to its corner, where the gradient jumps.
+  [[nodiscard]] bool near_a_corner(double closeness) const {
+    const auto near = [&](double distance) {
+      return std::abs(distance - batch_.margins.alpha) < closeness;
+    };
+    return std::abs(gap_ - batch_.margins.beta) < closeness ||
+           std::ranges::any_of(distances_, near);
   }
 
   [[nodiscard]] double loss() const {

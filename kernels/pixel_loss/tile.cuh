@@ -3,8 +3,8 @@
 #include "kernels/pixel_loss/batch.hpp"
 #include "kernels/pixel_loss/board.cuh"
 
-// How the fused variants divide a sample. A team of threads takes a tile: all channels of a run of
-// pixels, of which each thread owns as many as one 16-byte access moves.
+// How the two passes and the fixed tiles divide a sample. A team of threads takes a tile: all
+// channels of a run of pixels, of which each thread owns as many as one 16-byte access moves.
 namespace streamlap::kernels::loss {
 
 inline constexpr int team_threads = 256;
@@ -12,18 +12,6 @@ inline constexpr int team_warps = team_threads / warp_size;
 
 __device__ inline int team_rank() { return static_cast<int>(threadIdx.x % team_threads); }
 __device__ inline int team_warp() { return team_rank() / warp_size; }
-
-template <class T>
-struct alignas(vector_bytes) Pack {
-  static constexpr int size = vector_bytes / sizeof(T);
-  T values[size];
-};
-
-template <class T>
-bool in_whole_packs(const LossBatch<T>& batch) {
-  return batch.pixels % Pack<T>::size == 0 && vector_aligned(batch.features) &&
-         vector_aligned(batch.gradient);
-}
 
 // A sample's board. It has a line a tile for the class sums, in which the entry after the channels'
 // counts the pixels; then an entry a warp for the loss; then the lines again, for active pixels.

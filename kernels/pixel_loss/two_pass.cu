@@ -179,7 +179,8 @@ void two_pass(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream
 
 template <class T>
 std::size_t fused_scratch_bytes_a_sample(std::size_t channels, std::size_t pixels) {
-  return loss::Workspace<T>(channels, pixels, nullptr).sample_bytes;
+  return std::max(loss::Workspace<T>(channels, pixels, nullptr).sample_bytes,
+                  loss::most_board_bytes(channels, pixels, sizeof(T)));
 }
 
 template <class T>

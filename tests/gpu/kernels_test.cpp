@@ -6,6 +6,7 @@
 #include "kernels/vector_sum/vector_sum.hpp"
 #include "streamlap/errors.hpp"
 #include "tests/gpu/gpu_test.hpp"
+#include "tests/kernels/draws.hpp"
 
 namespace streamlap::bench {
 namespace {
@@ -82,7 +83,30 @@ TEST_F(GpuKernels, BoxFilterAtAnyRadiusThatFits) {
                   ::testing::ContainsRegex("295936 bytes, and .* [0-9]+ bytes")));
 }
 
+TEST_F(GpuKernels, TunedBoxFilterAtRandomRadiiAndSizes) {
+  testing::Draws draws;
+  for (int draw = 0; draw < 60; ++draw) {
+    const std::size_t step = draws.one_of({1, 1, 16});
+    const Image image{step * draws.up_to(4000 / step), draws.up_to(100)};
+    const int radius = static_cast<int>(draws.up_to(200)) - 1;
+    SCOPED_TRACE(::testing::Message() << image.width << 'x' << image.height << ", r = " << radius);
+    expect_right(BoxFilter(box_fastest_at_any_radius, image, radius));
+  }
+}
+
+// The kernel changes after 16, and its division after 90.
+TEST_F(GpuKernels, TunedBoxFilterAtTheEndsOfEachKernelsRadii) {
+  for (const int radius : {0, 16, 17, 90, 91, kernels::largest_box_radius}) {
+    SCOPED_TRACE(radius);
+    expect_right(BoxFilter(box_fastest_at_any_radius, {2101, 3}, radius));
+  }
+  BoxFilter too_wide(box_fastest_at_any_radius, {8, 8}, kernels::largest_box_radius + 1);
+  EXPECT_THROW(testing::run_whole(too_wide), std::invalid_argument);
+}
+
 TEST_F(GpuKernels, BoxFilterInBandsWithHalos) {
+  expect_right_on_every_schedule<BoxFilter>(box_fastest_at_any_radius, Image{531, 40}, 7);
+  expect_right_on_every_schedule<BoxFilter>(box_fastest_at_any_radius, Image{531, 40}, 20);
   expect_right_on_every_schedule<BoxFilter>(box_fastest, Image{531, 40});
   expect_right_on_every_schedule<BoxFilter>(box_any_radius, Image{40, 9}, 7);
 }

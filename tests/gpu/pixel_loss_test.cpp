@@ -1,8 +1,11 @@
 #include "bench/workloads/pixel_loss.hpp"
 
 #include <bit>
+#include <set>
 
+#include "kernels/pixel_loss/pixel_loss.hpp"
 #include "tests/gpu/gpu_test.hpp"
+#include "tests/kernels/draws.hpp"
 
 namespace streamlap::bench {
 namespace {
@@ -31,6 +34,86 @@ void expect_right(const LossInputs& inputs,
   }
 }
 
+// Returns the label of the path that ran.
+template <class T>
+std::string expect_right_within(kernels::Chip chip, LossVariant variant, const LossInputs& inputs) {
+  const kernels::Chip card = kernels::current_chip();
+  chip.multiprocessors = std::min(chip.multiprocessors, card.multiprocessors);
+  chip.shared_bytes = std::min(chip.shared_bytes, card.shared_bytes);
+  SCOPED_TRACE(::testing::Message()
+               << inputs.samples << 'x' << inputs.channels << 'x' << inputs.pixels() << " of "
+               << sizeof(T) << " bytes, on " << chip.multiprocessors << " x " << chip.shared_bytes
+               << " bytes, variant " << static_cast<int>(variant));
+  PixelLoss<T> workload(variant, inputs, chip);
+  EXPECT_NO_THROW(testing::run_whole(workload));
+  return workload.row_label();
+}
+
+// A chip of a few multiprocessors takes every path at sizes that the sanitizers can afford.
+std::set<std::string> paths_of_random_shapes(int count, int most_multiprocessors,
+                                             std::size_t most_values) {
+  testing::Draws draws;
+  std::set<std::string> paths;
+  for (int draw = 0; draw < count; ++draw) {
+    LossInputs inputs{.channels = draws.up_to(512), .common_offset = draws.one_of({0.0, 100.0})};
+    const std::size_t most_pixels = most_values / inputs.channels;
+    inputs.width = draws.up_to(draws.one_of({std::size_t{50}, most_pixels}));
+    if (draws.one_of({true, false})) inputs.width = most_pixels / draws.up_to(8);
+    inputs.height = draws.one_of({1, 4});
+    inputs.width = std::max<std::size_t>(inputs.width / inputs.height, 1);
+    inputs.samples = 2 + draws.up_to(std::min<std::size_t>(
+                             3 + (2 * most_values / inputs.sample_elements()), 2000));
+    const kernels::Chip chip{static_cast<int>(draws.up_to(most_multiprocessors)) + 1,
+                             draws.one_of({64 << 10, 99 << 10, 227 << 10})};
+    const LossVariant variant = draws.one_of({fused, fused_backward});
+    paths.insert(draw % 4 == 0 ? expect_right_within<double>(chip, variant, inputs)
+                               : expect_right_within<float>(chip, variant, inputs));
+  }
+  return paths;
+}
+
+const auto every_fused_path =
+    ::testing::IsSupersetOf({"on chip", "one tile a sample", "walk back"});
+
+TEST_F(GpuLoss, RandomShapesOnSmallChips) {
+  EXPECT_THAT(paths_of_random_shapes(48, 4, 100'000), every_fused_path);
+}
+
+TEST_F(GpuLargeLoss, RandomShapes) {
+  EXPECT_THAT(paths_of_random_shapes(120, 256, 1'000'000), every_fused_path);
+}
+
+TEST_F(GpuLargeLoss, StaysOnChipWithLessSharedMemory) {
+  for (const int kibibytes : {64, 99}) {
+    for (const LossInputs inputs :
+         {LossInputs{9, 16, 128, 128}, {9, 3, 255, 255}, {5, 256, 32, 32}, {5, 512, 14, 14}}) {
+      for (const LossVariant variant : {fused, fused_backward}) {
+        EXPECT_EQ(expect_right_within<float>({1000, kibibytes << 10}, variant, inputs), "on chip");
+      }
+    }
+  }
+}
+
+TEST_F(GpuLoss, FixedTilesWhereSamplesFillThem) {
+  if (kernels::current_chip().shared_bytes < (160 << 10))
+    GTEST_SKIP() << "two do not fit this card";
+  for (const LossVariant variant : {fused, fused_backward}) {
+    for (const LossInputs inputs : {LossInputs{9, 16, 64, 48}, {9, 13, 50, 60}}) {
+      EXPECT_EQ(expect_right_within<float>({8, 227 << 10}, variant, inputs),
+                "on chip, fixed tiles");
+      EXPECT_EQ(expect_right_within<double>({8, 227 << 10}, variant, inputs),
+                "on chip, fixed tiles");
+    }
+  }
+}
+
+TEST_F(GpuLoss, WithoutCooperativeLaunchesOrRoomForATile) {
+  EXPECT_EQ(expect_right_within<float>({4, 64 << 10, false}, fused_backward, {5, 8, 100, 101}),
+            "two passes");
+  EXPECT_EQ(expect_right_within<float>({4, 64 << 10}, fused_backward, {2, 5000, 3, 3}),
+            "two passes");
+}
+
 TEST_F(GpuLoss, OnePixel) { expect_right({3, 4, 1, 1}); }
 
 TEST_F(GpuLoss, EmptyClasses) {
@@ -54,14 +137,15 @@ TEST_F(GpuLoss, ALargeCommonOffset) { expect_right({2, 16, 32, 40, 0.4, 1e4}); }
 TEST_F(GpuLoss, NanInTheFeaturesFailsVerificationAndDoesNotHang) {
   for (const LossVariant variant : fused_variants) {
     PixelLoss<float> workload(variant,
-                              {1, 4, 40, 40, 0.4, std::bit_cast<double>(~std::uint64_t{0})});
+                              {1, 4, 200, 200, 0.4, std::bit_cast<double>(~std::uint64_t{0})});
     EXPECT_THROW(testing::run_whole(workload), WrongResult);
   }
 }
 
 TEST_F(GpuLargeLoss, FusedVariantsGiveTheSameBitsOnEverySchedule) {
   for (const LossVariant variant : fused_variants) {
-    for (const LossInputs inputs : {LossInputs{11, 16, 64, 96}, {7, 3, 33, 37}}) {
+    for (const LossInputs inputs :
+         {LossInputs{11, 16, 64, 96}, {7, 3, 33, 37}, {700, 5, 7, 7}, {7, 21, 97, 97}}) {
       PixelLoss<float> whole(variant, inputs);
       const testing::Bytes expected = testing::run_whole(whole);
       for (const PlanSpec& spec : testing::assorted_specs(whole.shape())) {
@@ -83,6 +167,7 @@ TEST_F(GpuLargeLoss, SamplesThatSpanTheChipOrExceedIt) {
   expect_right({5, 16, 256, 256, 0.4, 1000});
   expect_right({3, 2, 600, 601}, fused_variants);
   expect_right({2, 2, 1024, 1024}, fused_variants);
+  expect_right({2, 9, 1023, 1025}, fused_variants);
 }
 
 }  // namespace

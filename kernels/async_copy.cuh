@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+
+#include <cuda_pipeline.h>
+
+#include "kernels/launch.cuh"
+
+// Copies from global to shared memory that a thread does not wait for, and hints for the L2 cache.
+// Before sm_80 the copies are ordinary loads and stores.
+namespace streamlap::kernels {
+
+inline constexpr int cache_line_bytes = 128;
+
+// Data on its last read can be marked as first to leave L2, so that what is still needed stays.
+enum class Eviction : std::uint8_t { normal, first };
+
+__device__ inline std::uint64_t eviction_policy([[maybe_unused]] Eviction eviction) {
+  std::uint64_t policy = 0;  // NOLINT(*-const-correctness): the assembly writes it
+#if __CUDA_ARCH__ >= 800
+  if (eviction == Eviction::first) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  }
+#endif
+  return policy;
+}
+
+// Of 4, 8 or 16 aligned bytes. Only the last can pass L1 by.
+template <int bytes = vector_bytes>
+__device__ void start_copy(void* to, const void* from) {
+  __pipeline_memcpy_async(to, from, bytes);
+}
+template <int bytes>
+__device__ void start_copy(void* to, const void* from, [[maybe_unused]] std::uint64_t policy) {
+#if __CUDA_ARCH__ >= 800
+  const auto shared = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  if constexpr (bytes == vector_bytes) {
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared),
+                 "l"(from), "l"(policy)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global.L2::cache_hint [%0], [%1], %3, %2;" ::"r"(shared),
+                 "l"(from), "l"(policy), "n"(bytes)
+                 : "memory");
+  }
+#else
+  __pipeline_memcpy_async(to, from, bytes);
+#endif
+}
+
+__device__ inline void close_copy_group() { __pipeline_commit(); }
+
+// Waits for this thread's copies, except those of its newest `pending` groups.
+template <int pending = 0>
+__device__ void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+#endif
+}
+
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+}  // namespace streamlap::kernels

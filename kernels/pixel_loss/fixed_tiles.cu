@@ -1,0 +1,190 @@
+#include <cooperative_groups.h>
+
+#include "kernels/pixel_loss/fixed_tile_load.cuh"
+#include "kernels/pixel_loss/fixed_tiles.hpp"
+#include "kernels/pixel_loss/phases.cuh"
+
+// The design of on_chip.cuh with one shape of tile: 256 threads, each with a pack of every channel.
+// With less to work out at run time, it is the faster of the two where that shape suits the sample.
+namespace streamlap::kernels::loss {
+namespace {
+
+// With fewer, a tile is too small to pay for its exchange.
+constexpr int least_channels = 12;
+constexpr int least_teams = 2;
+constexpr int most_teams = 3;
+// This count gets a kernel of its own, whose loops unroll fully.
+constexpr int usual_channels = 16;
+constexpr int any_channels = 0;
+
+template <class T>
+struct TeamSums {
+  WarpSums<T> own_tile;
+  WarpSums<T> all_tiles;
+};
+
+// The load queue's counter, then for each team its sums, each warp's own copy of the sample's
+// tables (which saves a barrier), and the tile.
+template <class T>
+struct TeamLayout {
+  static constexpr unsigned header = 128;
+  unsigned tables;
+  unsigned tile;
+  unsigned team_bytes;
+
+  explicit TeamLayout(std::size_t channels)
+      : tables(sizeof(TeamSums<T>)),
+        tile(
+            round_up(tables + (team_warps * (channels + 1) * sizeof(Row<T>)), std::size_t{header})),
+        team_bytes(tile + (channels * team_threads * sizeof(Pack<T>))) {}
+};
+
+__device__ unsigned team_index() { return threadIdx.x / team_threads; }
+__device__ void sync_team() {
+  asm volatile("bar.sync %0, %1;" ::"r"(team_index() + 1), "n"(team_threads) : "memory");
+}
+
+template <class T>
+__device__ ByClass<T> from_lane(ByClass<T> value, int source) {
+  return {__shfl_sync(whole_warp, value.negative, source),
+          __shfl_sync(whole_warp, value.positive, source)};
+}
+
+template <class T, bool backward, bool whole_packs, int known_channels>
+__global__ void __launch_bounds__(most_teams* team_threads, 1)
+    fixed_tile_loss(LossBatch<T> batch, BoardLayout<T> layout, TeamLayout<T> shared,
+                    ByClass<T>* boards) {
+  // Waiting warps take issue slots from working ones, and a turn with the gradient is twice as
+  // long.
+  constexpr unsigned queue_pause_ns = backward ? 200 : 100;
+  if constexpr (known_channels != any_channels) batch.channels = known_channels;
+  const int channels = static_cast<int>(batch.channels);
+  const unsigned entries = layout.entries(backward);
+  const auto items = static_cast<unsigned>(batch.samples * layout.tiles);
+
+  TurnQueue queue(reinterpret_cast<int*>(dynamic_shared()));
+  std::byte* team_base =
+      dynamic_shared() + TeamLayout<T>::header + (team_index() * shared.team_bytes);
+  auto& sums = *reinterpret_cast<TeamSums<T>*>(team_base);
+  auto* table =
+      reinterpret_cast<Row<T>*>(team_base + shared.tables) + (team_warp() * (channels + 1));
+  auto* packs = reinterpret_cast<Pack<T>*>(team_base + shared.tile) + team_rank();
+  const auto features = [packs](int channel) { return packs[channel * team_threads]; };
+  const auto pivot_at = [table](int channel) { return table[channel].pivot; };
+
+  if (threadIdx.x == 0) queue.reset();
+  empty_boards(boards, batch.samples * entries);
+  const auto grid = cooperative_groups::this_grid();
+  auto arrival = grid.barrier_arrive();
+  if (team_index() == 0) prefetch_tile(batch, layout.tiles, blockIdx.x);
+  grid.barrier_wait(std::move(arrival));  // NOLINT(*-move-const-arg): it takes an rvalue
+
+#pragma unroll 1
+  for (unsigned turn = team_index(); (turn * gridDim.x) + blockIdx.x < items;
+       turn += blockDim.x / team_threads) {
+    const unsigned item = (turn * gridDim.x) + blockIdx.x;
+    const unsigned tile = item % layout.tiles;
+    OwnPixels<T, whole_packs> pixels(batch, item / layout.tiles, tile);
+    ByClass<T>* board = boards + (pixels.sample * entries);
+
+    queue.wait_for_turn(turn, queue_pause_ns);
+    const T pivot = pivot_of(batch, pixels.sample, min(lane(), channels - 1));
+    start_loading(batch, pixels, packs);
+
+    pixels.read_mask(batch);
+    if (lane() < channels) table[lane()].pivot = pivot;
+    queue.wait_until_landed();
+    prefetch_tile(batch, layout.tiles, item + gridDim.x);
+
+    // Gives each lane the whole sample's class sums for its row.
+    const auto exchange = [&](ByClass<T>* lines) {
+      sum_classes<T>(features, pivot_at, pixels, channels, 0, sums.own_tile);
+      sync_team();
+      post_line(lines, layout, tile, lane(), channels, sums.own_tile);
+      collect_lines(lines, layout, lane(), channels, sums.all_tiles);
+      sync_team();
+      return team_total<T>(sums.all_tiles);
+    };
+    const ByClass<T> totals = exchange(board);
+    const ByClass<T> weights = reciprocals(from_lane(totals, channels));
+    const ByClass<T> mean = means_of(totals, weights);
+    if (lane() <= channels) table[lane()].mean = lane() < channels ? mean : weights;
+    __syncwarp();
+    post_loss(batch, table, tile, pixel_hinges(batch, features, table, pixels),
+              board + layout.losses());
+
+    if constexpr (backward) {
+      const bool too_close = centre_hinge(batch, table) > 0;
+      const ByClass<T> active = exchange(board + layout.active_sums());
+      const ByClass<T> offset =
+          gradient_offsets(mean, weights, active, from_lane(active, channels), too_close);
+      ByClass<T>* offsets = sums.own_tile[team_warp()];  // free until the next tile
+      if (lane() < channels) offsets[lane()] = offset;
+      __syncwarp();
+      write_gradient(batch, features, table, offsets, pixels);
+    }
+    __syncwarp();
+  }
+
+  for (std::size_t sample = ((threadIdx.x / warp_size) * gridDim.x) + blockIdx.x;
+       sample < batch.samples; sample += grid_threads() / warp_size) {
+    write_sample_loss(batch, sample, boards + (sample * entries) + layout.losses(), layout.tiles);
+  }
+}
+
+template <class T, bool backward>
+auto* kernel_for(const LossBatch<T>& batch) {
+  if (!in_whole_packs(batch)) return fixed_tile_loss<T, backward, false, any_channels>;
+  return batch.channels == usual_channels ? fixed_tile_loss<T, backward, true, usual_channels>
+                                          : fixed_tile_loss<T, backward, true, any_channels>;
+}
+
+// A sample that straddles two turns holds its first tiles for longer. With the gradient's second
+// exchange, that costs more than leaving a few multiprocessors idle.
+unsigned grid_blocks(unsigned multiprocessors, unsigned tiles, std::size_t samples, bool backward) {
+  const unsigned spare = multiprocessors % tiles;
+  const unsigned idle = backward && spare <= multiprocessors / 32 ? spare : 0;
+  return std::min<std::size_t>(multiprocessors - idle, samples * tiles);
+}
+
+}  // namespace
+
+template <class T>
+bool try_fixed_tiles(const Chip& chip, const LossBatch<T>& batch, std::byte* scratch,
+                     cudaStream_t stream) {
+  // A lane takes a row of the table, and one row is the counts.
+  if (batch.channels < least_channels || batch.channels >= warp_size || !chip.cooperative_launch)
+    return false;
+
+  const BoardLayout<T> layout(batch.channels, batch.pixels);
+  const TeamLayout<T> shared(batch.channels);
+  const unsigned teams = std::min<unsigned>(
+      most_teams, (chip.shared_bytes - TeamLayout<T>::header) / shared.team_bytes);
+  const std::size_t packs = batch.pixels / Pack<T>::size;
+  const bool fills_tiles = batch.pixels % Pack<T>::size == 0 &&
+                           packs + (packs / 8) >= std::size_t{layout.tiles} * team_threads;
+  // Every team reads every tile's sums, which is slow with more than one turn's tiles.
+  if (!fills_tiles || teams < least_teams || std::cmp_greater(layout.tiles, chip.multiprocessors))
+    return false;
+
+  const bool backward = batch.gradient != nullptr;
+  auto* kernel = backward ? kernel_for<T, true>(batch) : kernel_for<T, false>(batch);
+  allow_all_shared_memory(kernel);
+  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
+  const cudaLaunchConfig_t config{
+      .gridDim = grid_blocks(chip.multiprocessors, layout.tiles, batch.samples, backward),
+      .blockDim = teams * team_threads,
+      .dynamicSmemBytes = TeamLayout<T>::header + (teams * shared.team_bytes),
+      .stream = stream,
+      .attrs = &cooperative,
+      .numAttrs = 1};
+  check(cudaLaunchKernelEx(&config, kernel, batch, layout, shared,
+                           reinterpret_cast<ByClass<T>*>(scratch)),
+        "fixed_tile_loss");
+  return true;
+}
+
+template bool try_fixed_tiles(const Chip&, const LossBatch<float>&, std::byte*, cudaStream_t);
+template bool try_fixed_tiles(const Chip&, const LossBatch<double>&, std::byte*, cudaStream_t);
+
+}  // namespace streamlap::kernels::loss

@@ -1,0 +1,109 @@
+#pragma once
+
+#include "kernels/launch.cuh"
+#include "kernels/pixel_loss/batch.hpp"
+
+// What all the fused variants compute with.
+namespace streamlap::kernels::loss {
+
+template <class T>
+struct alignas(8) ByClass {
+  T negative;
+  T positive;
+
+  __device__ T of(bool is_positive) const { return is_positive ? positive : negative; }
+  __device__ ByClass& operator+=(const ByClass& other) {
+    negative += other.negative;
+    positive += other.positive;
+    return *this;
+  }
+};
+
+template <class T>
+struct alignas(vector_bytes) Pack {
+  static constexpr int size = vector_bytes / sizeof(T);
+  T values[size];
+
+  __device__ Pack& operator+=(const Pack& other) {
+#pragma unroll
+    for (int i = 0; i < size; ++i) values[i] += other.values[i];
+    return *this;
+  }
+};
+
+template <class T>
+bool in_whole_packs(const LossBatch<T>& batch) {
+  return batch.pixels % Pack<T>::size == 0 && vector_aligned(batch.features) &&
+         vector_aligned(batch.gradient);
+}
+
+// A channel's entry in a sample's table. Features are taken relative to the sample's first pixel,
+// the pivot: otherwise a large common offset would use up the digits of the sums and of the means.
+// A row of floats is padded to one load.
+template <class T>
+struct alignas(sizeof(T) == 4 ? vector_bytes : sizeof(T)) Row {
+  ByClass<T> mean;
+  T pivot;
+};
+
+template <class T>
+__device__ ByClass<T> reciprocals(ByClass<T> counts) {
+  return {counts.negative > 0 ? 1 / counts.negative : 0,
+          counts.positive > 0 ? 1 / counts.positive : 0};
+}
+
+template <class T>
+__device__ ByClass<T> means_of(ByClass<T> sums, ByClass<T> weights) {
+  return {sums.negative * weights.negative, sums.positive * weights.positive};
+}
+
+template <class T>
+__device__ T sum_over_warp(T value) {
+#pragma unroll
+  for (int distance = warp_size / 2; distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(whole_warp, value, distance);
+  }
+  return value;
+}
+
+// Halves the values a lane holds, by adding them to those of the lane at `distance`.
+template <int count, class T>
+__device__ void fold(T* values, int distance) {
+  const bool upper = (lane() & distance) != 0;
+#pragma unroll
+  for (int i = 0; i < count / 2; ++i) {
+    const T low = values[i];
+    const T high = values[i + (count / 2)];
+    values[i] = (upper ? high : low) + __shfl_xor_sync(whole_warp, upper ? low : high, distance);
+  }
+}
+
+// The part of the gradient that flows through the means, the same for all pixels of a class: minus
+// the class's mean active residual, and the pull of the centre hinge.
+template <class T>
+__device__ ByClass<T> gradient_offsets(ByClass<T> mean, ByClass<T> weights, ByClass<T> active_sums,
+                                       ByClass<T> active_counts, bool centres_too_close) {
+  const T pull = centres_too_close ? mean.positive - mean.negative : 0;
+  return {
+      (((active_counts.negative * mean.negative) - active_sums.negative) * weights.negative) + pull,
+      (((active_counts.positive * mean.positive) - active_sums.positive) * weights.positive) -
+          pull};
+}
+
+// So that the gradient does not push features out of L2.
+template <class T>
+__device__ void store_streaming(T* to, const Pack<T>& pack) {
+  const uint4 bits = *reinterpret_cast<const uint4*>(&pack);
+  asm volatile("st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits.x), "r"(bits.y),
+               "r"(bits.z), "r"(bits.w));
+}
+// NOLINTBEGIN(*-non-const-parameter): the assembly writes there
+__device__ inline void store_streaming(float* to, float value) {
+  asm volatile("st.global.cs.f32 [%0], %1;" ::"l"(to), "f"(value));
+}
+__device__ inline void store_streaming(double* to, double value) {
+  asm volatile("st.global.cs.f64 [%0], %1;" ::"l"(to), "d"(value));
+}
+// NOLINTEND(*-non-const-parameter)
+
+}  // namespace streamlap::kernels::loss
