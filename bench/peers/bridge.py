@@ -9,6 +9,8 @@ import torch
 
 LOSS_VARIANTS = ("stepwise", "thrust", "fused_static", "fused_dynamic", "fused", "fused_backward")
 SAMPLES = 15
+# A slow peer gets fewer samples.
+ENOUGH_US = 300_000
 
 
 class LossInputs(ctypes.Structure):
@@ -34,13 +36,12 @@ class Bridge:
 
     def time_cold(self, enqueue: Callable[[], object]) -> tuple[float, bool]:
         """The median time in µs on the default stream, and whether every sample was gated."""
-        for _ in range(3):
-            enqueue()
+        enqueue()
         torch.cuda.synchronize()
         callback = ctypes.CFUNCTYPE(None)(enqueue)
         time, gated = ctypes.c_double(), ctypes.c_bool()
-        samples = []
-        for _ in range(SAMPLES):
+        samples: list[tuple[float, bool]] = []
+        while len(samples) < SAMPLES and sum(us for us, _ in samples) < ENOUGH_US:
             self._call(
                 "streamlap_time_cold", None, callback, ctypes.byref(time), ctypes.byref(gated)
             )

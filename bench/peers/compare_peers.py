@@ -1,4 +1,4 @@
-"""Times PyTorch and CuPy beside Streamlap's rows, and checks the loss against autograd."""
+"""Times PyTorch, CuPy and NPP beside Streamlap's rows, and checks the loss against autograd."""
 
 import argparse
 import csv
@@ -8,59 +8,93 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import torch
 from cupyx.scipy.ndimage import uniform_filter
 
-from bridge import SAMPLES, Bridge
-from loss import FULL_SIZE, autograd_errors, mean_loss
+import npp
+from bridge import SAMPLES, Bridge, LossInputs
+from loss import autograd_errors, compile_in_parallel, compiled_loss, loss_calls, mean_loss
 
 SUM_SIZE = 64 * 2**20
-IMAGE_SIDE = 16384
 PYTORCH_STREAMS = 4
-OUR_ROWS = {
-    "loss": "kernel/pixel_loss/fused/float/",
-    "loss and gradient": "kernel/pixel_loss/fused_backward/float/",
-    "box filter": "kernel/box_filter/tuned_static/",
-    "vector sum pipeline": f"pipeline/vector_sum/plain/auto/pinned/size:{SUM_SIZE}",
-}
-# The work, the peer, its time in µs, and how that was taken.
-Timing = tuple[str, str, float, str]
+Shape = tuple[int, ...]
+LOSS_SHAPES = (
+    (64, 16, 256, 256),
+    (256, 3, 256, 256),
+    (16, 21, 321, 321),
+    (16, 64, 256, 256),
+    (64, 256, 64, 64),
+    (8, 19, 512, 1024),
+)
+IMAGE_SHAPES = ((16384, 16384),)
+RADII = (1, 5, 7, 15, 50)
+LOSS_VARIANT_OF_WORK = {"loss": "fused", "loss and gradient": "fused_backward"}
 
 
-def our_rows(build: Path) -> list[dict[str, str]]:
-    flags = ["--benchmark_format=csv", "--benchmark_repetitions=5"]
-    command = [str(build / "streamlap-bench"), f"--benchmark_filter={'|'.join(OUR_ROWS.values())}"]
+class Timing(NamedTuple):
+    work: str
+    input: str
+    peer: str
+    peer_us: float
+    method: str
+    row: str  # the name of ours
+
+
+def spelled(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+def our_rows(build: Path, names: set[str], flags: list[str]) -> list[dict[str, str]]:
+    command = [
+        str(build / "streamlap-bench"),
+        f"--benchmark_filter=^({'|'.join(sorted(names))})(/|$)",
+        "--benchmark_format=csv",
+        "--benchmark_repetitions=3",
+    ]
     return list(csv.DictReader(io.StringIO(subprocess.check_output(command + flags, text=True))))
 
 
-def kernel_timings(bridge: Bridge) -> Iterator[Timing]:
-    def timed(work: str, peer: str, enqueue: Callable[[], object]) -> Timing:
-        microseconds, gated = bridge.time_cold(enqueue)
-        return work, peer, microseconds, "cold, gated events" if gated else "cold, events"
+def cold_time(bridge: Bridge, enqueue: Callable[[], object]) -> tuple[float, str]:
+    microseconds, gated = bridge.time_cold(enqueue)
+    return microseconds, "cold, gated events" if gated else "cold, events"
 
-    features, mask = bridge.loss_inputs(FULL_SIZE, torch.float32)
-    trained = features.clone().requires_grad_()
 
-    def with_gradient(loss: Callable[..., torch.Tensor]) -> object:
-        return torch.autograd.grad(loss(trained, mask), trained)
+def loss_timings(bridge: Bridge, shape: Shape) -> Iterator[Timing]:
+    features, mask = bridge.loss_inputs(LossInputs(*shape, 0.4, 0), torch.float32)
+    for peer, loss in {"PyTorch": mean_loss, "torch.compile": compiled_loss()}.items():
+        for work, call in loss_calls(loss, features, mask).items():
+            row = (
+                f"kernel/pixel_loss/{LOSS_VARIANT_OF_WORK[work]}/float"
+                f"/size:{features.numel()}/shape:{spelled(shape)}"
+            )
+            yield Timing(work, spelled(shape), peer, *cold_time(bridge, call), row)
 
-    for peer, loss in {"PyTorch": mean_loss, "torch.compile": torch.compile(mean_loss)}.items():
-        yield timed("loss", peer, partial(loss, features, mask))
-        yield timed("loss and gradient", peer, partial(with_gradient, loss))
 
-    image = cupy.asarray(
-        torch.randint(256, (IMAGE_SIDE, IMAGE_SIDE), dtype=torch.uint8, device="cuda")
+def box_timings(bridge: Bridge, shape: Shape, radius: int) -> Iterator[Timing]:
+    image = torch.randint(256, shape, dtype=torch.uint8, device="cuda")
+    output = torch.empty_like(image)
+    side = 2 * radius + 1
+    peers: dict[str, Callable[[], object]] = {
+        "CuPy uniform_filter": partial(
+            uniform_filter, cupy.asarray(image), side, cupy.asarray(output), "nearest"
+        )
+    }
+    if npp.LIBRARY:
+        peers["NPP FilterBoxBorder"] = npp.box_filter(image, output, radius)
+    row = (
+        "kernel/box_filter/tuned_runtime"
+        f"/size:{image.numel()}/shape:{spelled(shape)}/radius:{radius}"
     )
-    output = cupy.empty_like(image)
-    yield timed(
-        "box filter", "CuPy uniform_filter", partial(uniform_filter, image, 11, output, "nearest")
-    )
+    for peer, call in peers.items():
+        yield Timing(
+            "box filter", f"{spelled(shape)}, r = {radius}", peer, *cold_time(bridge, call), row
+        )
 
 
 def pipeline_timing() -> Timing:
@@ -86,27 +120,42 @@ def pipeline_timing() -> Timing:
     if not torch.equal(host[2], host[0] + host[1]):
         raise RuntimeError("PyTorch's sum is wrong")
     best = min(times, key=times.__getitem__)
-    return "vector sum pipeline", f"PyTorch, 4 streams, {best} chunks", times[best], "host clock"
+    return Timing(
+        "vector sum pipeline",
+        str(SUM_SIZE),
+        f"PyTorch, 4 streams, {best} chunks",
+        times[best],
+        "host clock",
+        f"pipeline/vector_sum/plain/auto/pinned/size:{SUM_SIZE}",
+    )
 
 
-def compare(build: Path) -> dict[str, Any]:
+def compare(build: Path, shapes: Sequence[Shape], radii: Sequence[int]) -> dict[str, Any]:
     bridge = Bridge(build)
-    errors = list(autograd_errors(bridge))
-    timings = [*kernel_timings(bridge), pipeline_timing()]
-    rows = our_rows(build)
+    losses = [shape for shape in shapes if len(shape) == 4] or LOSS_SHAPES
+    images = [shape for shape in shapes if len(shape) == 2] or IMAGE_SHAPES
+    with compile_in_parallel(losses):
+        errors = list(autograd_errors(bridge))
+    timings = [
+        *(timing for shape in losses for timing in loss_timings(bridge, shape)),
+        *(timing for shape in images for r in radii for timing in box_timings(bridge, shape, r)),
+        pipeline_timing(),
+    ]
+    flags = [
+        f"--shape={','.join(map(spelled, [*losses, *images]))}",
+        f"--radius={','.join(map(str, radii))}",
+    ]
+    rows = our_rows(build, {timing.row for timing in timings}, flags)
     comparisons = []
-    for work, peer, peer_us, method in timings:
-        ours = [row for row in rows if row["name"].startswith(OUR_ROWS[work])]
+    for timing in timings:
+        ours = [row for row in rows if f"{row['name']}/".startswith(f"{timing.row}/")]
         our_us = statistics.median(float(row["real_time"]) for row in ours)
         comparisons.append(
             {
-                "work": work,
-                "peer": peer,
-                "method": method,
-                "peer_us": peer_us,
-                "row": ours[0]["name"],
+                **timing._asdict(),
                 "row_us": our_us,
-                "times_faster": peer_us / our_us,
+                "row_efficiency": statistics.median(float(row["efficiency"]) for row in ours),
+                "times_faster": timing.peer_us / our_us,
             }
         )
     return {
@@ -118,21 +167,41 @@ def compare(build: Path) -> dict[str, Any]:
     }
 
 
+def shape_list(text: str) -> list[Shape]:
+    shapes = [tuple(map(int, shape.split("x"))) for shape in text.split(",")]
+    if any(len(shape) not in (2, 4) or min(shape) < 1 for shape in shapes):
+        raise argparse.ArgumentTypeError(f"'{text}' is no list of NxCxHxW or HxW")
+    return shapes
+
+
+def radius_list(text: str) -> list[int]:
+    radii = list(map(int, text.split(",")))
+    if min(radii) < 0:
+        raise argparse.ArgumentTypeError("a radius cannot be negative")
+    return radii
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build/release"))
     parser.add_argument("--out", type=Path, help="also write the results here, as JSON")
+    parser.add_argument(
+        "--shape", type=shape_list, default=[], help="NxCxHxW for the loss, HxW for the filter"
+    )
+    parser.add_argument("--radius", type=radius_list, default=RADII, help="of the box filter")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.exit(3, "no usable GPU: PyTorch finds none\n")
 
-    results = compare(arguments.build)
+    results = compare(arguments.build, arguments.shape, arguments.radius)
     line = (
-        "{work:<20} {peer:<30} {peer_us:9.1f} us, ours {row_us:9.1f} us: {times_faster:5.2f}x "
-        "({method})"
+        "{work:<20} {input:<20} {peer:<30} {peer_us:9.1f} us, ours {row_us:9.1f} us: "
+        "{times_faster:6.2f}x ({method})"
     )
     for comparison in results["comparisons"]:
         print(line.format(**comparison))
+    if not npp.LIBRARY:
+        print("NPP is left out: its library, libnppif, was not found.")
     wrong = [
         check for check in results["against_float64_autograd"] if not check["within_tolerance"]
     ]

@@ -1,6 +1,10 @@
 """The pixel-clustering loss in PyTorch, and our kernels' agreement with its autograd."""
 
-from collections.abc import Iterator
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 
 import torch
 
@@ -9,9 +13,10 @@ from bridge import LOSS_VARIANTS, Bridge, LossInputs
 ALPHA = 1.0
 BETA = 2.0
 TOLERANCE = {torch.float32: 1e-5, torch.float64: 1e-10}
-FULL_SIZE = LossInputs(64, 16, 256, 256, 0.4, 0)
 CHECKED = (
-    FULL_SIZE,
+    LossInputs(64, 16, 256, 256, 0.4, 0),
+    LossInputs(5, 21, 321, 321, 0.4, 0),
+    LossInputs(2, 19, 512, 1024, 0.4, 0),
     LossInputs(3, 7, 33, 37, 0.4, 0),
     LossInputs(2, 70, 35, 31, 0.4, 0),
     LossInputs(2, 16, 64, 64, 0.4, 1e4),
@@ -36,6 +41,45 @@ def sample_losses(features: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
 
 def mean_loss(features: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     return sample_losses(features, mask).mean()
+
+
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+
+
+def compiled_loss() -> Loss:
+    """For one shape. Left to itself, PyTorch would compile slower kernels for a second."""
+    torch.compiler.reset()
+    # Which of a kernel's variants is the fastest must not be remembered from a shared GPU.
+    options = {"autotune_local_cache": False, "compile_threads": 1}
+    loss: Loss = torch.compile(mean_loss, dynamic=False, options=options)
+    return loss
+
+
+def loss_calls(
+    loss: Loss, features: torch.Tensor, mask: torch.Tensor
+) -> dict[str, Callable[[], object]]:
+    trained = features.clone().requires_grad_()
+    return {
+        "loss": lambda: loss(features, mask),
+        "loss and gradient": lambda: torch.autograd.grad(loss(trained, mask), trained),
+    }
+
+
+def _compile(shape: tuple[int, ...]) -> None:
+    features = torch.rand(shape, device="cuda")
+    mask = torch.zeros(shape[0], 1, *shape[2:], dtype=torch.uint8, device="cuda")
+    for call in loss_calls(compiled_loss(), features, mask).values():
+        call()
+
+
+@contextmanager
+def compile_in_parallel(shapes: Sequence[tuple[int, ...]]) -> Iterator[None]:
+    """Fills PyTorch's cache of kernels, in other processes, while the block runs."""
+    workers = min(len(shapes), os.cpu_count() or 1)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        results = pool.map(_compile, shapes)
+        yield
+        list(results)
 
 
 def _error(actual: torch.Tensor, expected: torch.Tensor) -> float:
