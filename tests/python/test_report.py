@@ -20,6 +20,7 @@ FIGURES = {
     "hazards",
     "model",
 }
+HEADLINE_LOSS = "kernel/pixel_loss/fused/float/size:67108864/shape:64x16x256x256"
 HOSTILE = r"</title><script>document.title='run'</script> $\broken{$ {{ 7 * 7 }}"
 # Appended to a copy of the page, to ask the browser what it made of it.
 PROBE = """<script>addEventListener("load", () => {
@@ -108,6 +109,24 @@ def test_rows_without_a_bound_fall_back_to_the_floor_and_say_so(tmp_path):
     assert "1.38" in page.split("Rows")[0]
 
 
+def test_kernels_are_drawn_against_channels_and_radius(tmp_path):
+    def kernel(variant, axes, **cells):
+        name = f"kernel/work/{variant}/size:64/{axes}"
+        return pipeline("", "", 64, 10, family="kernel", name=name, efficiency=0.8, **cells) | {
+            "variant": variant
+        }
+
+    rows = [
+        kernel("fused", "shape:4x3x8x8", dtype="float", label="on chip"),
+        kernel("fused", "shape:1x300x8x8", dtype="float", label="walk back"),
+        *(kernel("tuned_runtime", f"shape:8x9/radius:{radius}") for radius in (0, 1, 50)),
+    ]
+    text_of_report(tmp_path, rows)
+    (figure,) = tmp_path.rglob("kernel_sweeps.svg")
+    for words in ("channels", "300", "fused, walk back", "radius", "8x9"):
+        assert words in words_in(figure)
+
+
 def test_a_beaten_bound_is_owned_up_to_and_arithmetic_is_no_fault(tmp_path):
     heavy = {"family": "kernel", "name": "kernel/heavy", "efficiency": 0.02}
     rows = [
@@ -170,9 +189,7 @@ def test_a_run_with_nothing_measured_says_why(tmp_path):
 
 
 def test_history_goes_by_commit_and_marks_the_regression(tmp_path):
-    (row,) = (
-        row for row in recorded_rows() if row["name"].startswith("kernel/pixel_loss/fused/float")
-    )
+    (row,) = (row for row in recorded_rows() if row["name"].startswith(HEADLINE_LOSS))
     for day, (commit, factor) in enumerate([("ccc", 1), ("bbb", 1), ("aaa", 1.5)]):
         changed = {
             "commit": commit,

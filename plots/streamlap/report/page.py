@@ -19,6 +19,7 @@ from streamlap.report.advice import advice
 from streamlap.report.cases import latest_rows, lead_efficiency, summarise_cases
 from streamlap.report.findings import best_kernels, best_pipelines, past_the_bound
 from streamlap.report.history import history
+from streamlap.report.kernel_sweeps import kernel_sweeps
 from streamlap.results.load import load
 from streamlap.results.rows import FAILED, MEASURED, warnings_in
 
@@ -101,6 +102,12 @@ def _figures(
         "Kernels on other inputs",
         "The fastest variant that ran on each, on the same scale.",
         family_figures.kernel_inputs(cases),
+    )
+    yield (
+        "kernel_sweeps",
+        "Against channels and radius",
+        "Each point is one shape. A sample that is too large for the chip is walked back.",
+        kernel_sweeps(cases),
     )
     yield (
         "shared_memory",
