@@ -93,6 +93,7 @@ run_peers() {
   ensure_venv
   "$venv/bin/python" -c 'import cupy, torch' 2>/dev/null ||
     fail 2 "this needs PyTorch and CuPy built for your CUDA version, in python3 or in $venv"
-  build_targets streamlap-bench streamlap_peers
-  "$venv/bin/python" "$root/bench/peers/compare_peers.py" --build "$build" "$@"
+  ensure_module
+  build_targets streamlap-bench streamlap_peers streamlap_python
+  PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH} "$venv/bin/python" "$root/bench/peers/compare_peers.py" --build "$build" "$@"
 }

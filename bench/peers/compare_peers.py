@@ -20,6 +20,7 @@ from cupyx.scipy.ndimage import uniform_filter
 import npp
 from bridge import SAMPLES, Bridge, LossInputs
 from loss import autograd_errors, compile_in_parallel, compiled_loss, loss_calls, mean_loss
+from numpy_arrays import numpy_comparisons
 
 SUM_SIZE = 64 * 2**20
 PYTORCH_STREAMS = 4
@@ -162,7 +163,7 @@ def compare(build: Path, shapes: Sequence[Shape], radii: Sequence[int]) -> dict[
         **{key: rows[0][key] for key in ("started", "gpu", "driver", "cuda", "commit")},
         "torch": torch.__version__,
         "cupy": cupy.__version__,
-        "comparisons": comparisons,
+        "comparisons": [*comparisons, *numpy_comparisons()],
         "against_float64_autograd": errors,
     }
 

@@ -18,7 +18,7 @@ SIZE = 64 * 2**20
 ROUNDS = 3
 RUNS = 3
 SLOTS = 3
-CHUNK_SIZES = (2**20, 2**21, 2**22, 2**23)
+CHUNK_SIZES = (2**21, 2**22, 2**23, 2**24)
 # PyTorch's threads spin for some milliseconds after a copy, and would slow whoever comes next.
 PAUSE_S = 0.03
 BY_HAND = "PyTorch by hand"
