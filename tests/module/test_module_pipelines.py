@@ -1,3 +1,4 @@
+import gc
 import threading
 
 import numpy as np
@@ -165,6 +166,7 @@ def test_chunks_shrink_until_the_function_fits(fake):
 def test_old_plans_give_their_streams_back(fake):
     from stand_in import _fake
 
+    gc.collect()  # earlier tests leave pipelines in their tracebacks
     pipeline, before, held = fake.pipeline(double), _fake.live_streams(), []
     for width in range(1, 8):
         pipeline(noise(1, width))
