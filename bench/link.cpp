@@ -6,6 +6,7 @@
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/measure/bound.hpp"
 #include "streamlap/detail/measure/workbench.hpp"
+#include "streamlap/detail/plan/layout.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/detail/support/parallel.hpp"
 #include "streamlap/detail/support/sampling.hpp"
@@ -37,14 +38,15 @@ class LinkMeasurement : public Measurement {
       : direction_(direction), staged_(memory == Memory::staged), bytes_(bytes) {
     bench.release_cold_timer();
     require_device_memory(4 * bytes);
-    const std::span<std::byte> pinned = bench.pinned_memory(2 * bytes);
+    const std::size_t room = aligned_size(bytes);
+    const std::span<std::byte> pinned = bench.pinned_memory(2 * room);
     if (memory != Memory::pinned) {
-      require_host_memory(2 * bytes);
-      ordinary_ = std::make_unique_for_overwrite<std::byte[]>(2 * bytes);
+      require_host_memory(2 * room);
+      ordinary_ = std::make_unique_for_overwrite<std::byte[]>(2 * room);
     }
-    const std::span host(ordinary_ ? ordinary_.get() : pinned.data(), 2 * bytes);
+    const std::span host(ordinary_ ? ordinary_.get() : pinned.data(), 2 * room);
     pattern_ = host.first(bytes);
-    received_ = host.last(bytes);
+    received_ = host.subspan(room, bytes);
     fill_with_noise(pattern_);
     parallel_fill(received_, poison_byte);
     landing_ = DeviceBuffer<std::byte>(bytes);
@@ -52,7 +54,7 @@ class LinkMeasurement : public Measurement {
     copy_async(source_.data(), pattern_.data(), bytes, cudaMemcpyHostToDevice, upload_.get());
     upload_.synchronize();
     floor_ = std::make_unique<LinkFloor>(pinned.first(direction.up ? bytes : 0),
-                                         pinned.last(direction.down ? bytes : 0), 0);
+                                         pinned.subspan(room, direction.down ? bytes : 0), 0);
     bound_ = std::make_unique<Bound>(*floor_, Microseconds::zero());
     static_cast<void>(floor_->sample());
     transfer();

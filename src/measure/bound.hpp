@@ -13,7 +13,8 @@ namespace streamlap {
 // events, since a plan can launch and wait more cheaply than a copy call does.
 class Bound {
  public:
-  // It uses the floor's buffers, and times each direction in every way.
+  // It uses the floor's buffers, which must be aligned to 16 bytes, and times each direction in
+  // every way.
   Bound(const LinkFloor& floor, Microseconds kernels);
 
   // Call it before each timed iteration. The directions that can decide the bound, and their

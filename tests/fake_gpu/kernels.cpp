@@ -1,8 +1,11 @@
 // Stands in for the .cu files of streamlap::core.
 #include "streamlap/detail/cuda/kernels.hpp"
 
+#include <bit>
+#include <cstdint>
 #include <cstring>
 #include <span>
+#include <stdexcept>
 
 #include "streamlap/cuda.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
@@ -17,9 +20,13 @@ void spin(Microseconds length, cudaStream_t stream) {
 }
 
 void kernel_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
-  fake_gpu::launch(stream,
-                   [=] { std::memcpy(host_address(to), host_address(from), bytes / 16 * 16); },
-                   {{to, bytes}, {from, bytes}});
+  constexpr std::size_t word = sizeof(uint4);
+  const auto body = [=] {
+    const auto ends = std::bit_cast<std::uintptr_t>(to) | std::bit_cast<std::uintptr_t>(from);
+    if (ends % word != 0) throw std::runtime_error("misaligned address");
+    std::memcpy(host_address(to), host_address(from), bytes / word * word);
+  };
+  fake_gpu::launch(stream, body, {{to, bytes}, {from, bytes}});
   check_launch("copy_kernel");
 }
 
