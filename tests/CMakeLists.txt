@@ -1,13 +1,14 @@
 include(GoogleTest)
 
 function(streamlap_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 "" "" "PREFIX" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "PREFIX" "SOURCES;LIBRARIES;PROPERTIES")
   add_executable(${name} ${_SOURCES})
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE ${_LIBRARIES} GTest::gmock GTest::gtest_main)
   streamlap_use_precompiled(${name})
   streamlap_compile_together(${name})
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX "${_PREFIX}")
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX "${_PREFIX}"
+    PROPERTIES ${_PROPERTIES})
 endfunction()
 
 streamlap_tests(streamlap-tests
@@ -48,7 +49,8 @@ if(STREAMLAP_CUDA)
       measure/families_test.cpp measure/suite_test.cpp
     LIBRARIES streamlap_families streamlap_harness_on_fake)
 
-  streamlap_tests(streamlap-gpu-tests
+  # One at a time: CUDA tells only the whole card's free memory, by which a test finds leaks.
+  streamlap_tests(streamlap-gpu-tests PROPERTIES RESOURCE_LOCK gpu
     SOURCES
       $<TARGET_OBJECTS:streamlap_shared_tests> gpu/gate_test.cpp gpu/kernels_test.cpp gpu/on_device.cu
       gpu/pixel_loss_test.cpp
