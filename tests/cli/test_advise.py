@@ -16,8 +16,9 @@ def advise(program, root):
     return run
 
 
-def test_json_has_the_schedule_and_both_times(advise):
-    advice = json.loads(advise({"--format": "json"}).stdout)
+@pytest.mark.parametrize("profile", ["results/h100/profile.json", "tests/fixtures/profile1.json"])
+def test_json_has_the_schedule_and_both_times(advise, root, profile):
+    advice = json.loads(advise({"--format": "json", "--profile": root / profile}).stdout)
     assert advice.keys() >= {"schedule", "streams", "chunks", "predicted_us", "serial_us", "limit"}
     assert advice["chunks"] > 1
     assert advice["predicted_us"] < advice["serial_us"]

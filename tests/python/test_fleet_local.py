@@ -146,7 +146,8 @@ def test_bad_options_measure_nothing(script, option, words):
 
 
 def test_the_default_measurement_selects_recorded_rows_for_each_figure():
-    names = [line.split(",")[0] for line in (RECORDED / "run.csv").read_text().splitlines()]
+    rows = (RECORDED / "checks" / "fleet_gpu.csv").read_text().splitlines()
+    names = [row.split(",")[0] for row in rows]
 
     def figures(flags, placement):
         chosen = filter(re.compile(flags[0].partition("=")[2]).search, names)

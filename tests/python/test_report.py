@@ -5,7 +5,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from support import RECORDED, ROW, streamlap, write_rows
+from support import FIXTURES, RECORDED, ROW, streamlap, write_rows
 
 FIGURES = {
     "timeline",
@@ -15,6 +15,7 @@ FIGURES = {
     "link",
     "kernels",
     "kernel_inputs",
+    "kernel_sweeps",
     "shared_memory",
     "timers",
     "hazards",
@@ -55,6 +56,14 @@ def test_a_whole_run_gives_every_figure_after_the_advice(whole):
     assert page.count("<li>") <= 4
     assert "more streams than" not in page
     assert page.count(" src=") == page.count(' src="data:') == len(FIGURES)
+
+
+def test_the_first_releases_rows_and_timelines_are_still_drawn(tmp_path):
+    shutil.copy(RECORDED / "gate" / "single" / "default.csv", tmp_path)
+    shutil.copytree(FIXTURES / "timelines1", tmp_path / "timelines")
+    streamlap("report", tmp_path, "-o", tmp_path)
+    assert {path.stem for path in tmp_path.glob("*.svg")} >= FIGURES - {"kernel_sweeps"}
+    assert "taper" in words_in(tmp_path / "timeline.svg")
 
 
 def pipeline(schedule, memory, size, time, **cells):
