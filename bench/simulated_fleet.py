@@ -26,7 +26,6 @@ from streamlap.fleet.check.judge import Policy, Verdict, judge
 from streamlap.fleet.check.read import read_fleet
 from streamlap.fleet.folder import ALONE, REMOTE, TOGETHER, State, node_folder, record_of, run_name
 from streamlap.fleet.run.benchmark import ALONE_FLAGS, REPETITIONS_TOGETHER
-from streamlap.fleet.run.node import RUNS_OF_A_SUSPECT
 from streamlap.fleet.run.rounds import measure_fleet
 
 RECORDED = Path(__file__).parents[1] / "results" / "h100" / "gate" / "unchanged"
@@ -106,9 +105,9 @@ class SimulatedFleet:
             folder, record = node_folder(self._root, host), record_of(self._root, host)
             record.save(folder, State.MEASURED)
             together = [f"{TOGETHER}{len(self._labels)}"] if len(self._labels) > 1 else []
-            for number in range(1, 1 + (RUNS_OF_A_SUSPECT if record.suspects else 1)):
+            for number, due in enumerate(record.gpus_of_each_run(self._labels), 1):
                 for gpu in self._labels:
-                    alone = [ALONE, REMOTE] if number == 1 or gpu in record.suspects else []
+                    alone = [ALONE, REMOTE] if gpu in due else []
                     for placement in alone + together:
                         if not (path := folder / run_name(gpu, placement, number)).exists():
                             path.write_text(self._run(host, gpu, placement, number))
@@ -205,7 +204,8 @@ def main() -> None:
         _print_rates("one run a GPU", fleet, judge(read_fleet(root), POLICY))
         _print_rates("suspects measured again", fleet, fleet.survey())
         again = sum(bool(record_of(root, host).suspects) for host in fleet.hosts)
-        print(f"{again:,} of {len(fleet.hosts):,} hosts were measured again")
+        runs = sum(1 for _ in root.rglob(f"*.{ALONE}.*.csv")) / design.gpus
+        print(f"{again:,} of {len(fleet.hosts):,} hosts were measured again: {runs:.2f} runs a GPU")
         _print_cost(root)
 
 

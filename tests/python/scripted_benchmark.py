@@ -41,6 +41,8 @@ def slowdown(fault, name, out):
         "switch": ".together" in out,
         "remote": ".remote" in out,
     }
+    if fault == "marginal" and name.startswith("kernel/"):
+        return 1.09
     return 2 if slow.get(fault) else 1
 
 

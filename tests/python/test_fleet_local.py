@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import socket
+from collections import Counter
 
 import pytest
 from fleet_support import Script, is_alive, named, states
@@ -80,6 +81,18 @@ def test_a_suspect_beside_a_failing_gpu_is_measured_again(script, monkeypatch):
     script.set("local/0 crash", "local/1 slow")
     (outlier,) = script.run("out", "--baseline=baseline", status=1)["outliers"]
     assert (outlier["gpu"], outlier["runs"], outlier["against"]) == ("1", 3, "baseline")
+
+
+def test_only_a_suspect_in_doubt_gets_further_rounds_and_they_end(script, monkeypatch):
+    script.run("baseline", status=0)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2")
+    script.set("local/0 marginal", "local/1 slow")
+    assert list(named(script.run("out", "--baseline=baseline", status=1))) == [(HOST, "1")]
+    alone = Counter(call.file.split(".")[0] for call in script.calls() if "alone" in call.file)
+    assert alone == {"gpu0": 11, "gpu1": 3, "gpu2": 1}
+    script.set()
+    script.run("out", "--baseline=baseline", status=1)
+    assert script.calls() == []
 
 
 def test_the_deadline_kills_the_benchmark(script):

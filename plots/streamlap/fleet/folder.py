@@ -13,6 +13,9 @@ from streamlap.errors import InputError, reading
 SCHEMA = 1
 RECORD_NAME = "node.json"
 ALONE, REMOTE, TOGETHER = "alone", "remote", "together"
+# In all, after each round. The median of three outvotes one bad moment. Only a suspect that is then
+# still in doubt goes on.
+RUNS_OF_A_SUSPECT = (3, 7, 11)
 _RUN_NAME = re.compile(rf"gpu(.+)\.({ALONE}|{REMOTE}|{TOGETHER}\d+)\.\d+\.csv")
 
 
@@ -61,6 +64,18 @@ class Record:
     state: State = State.QUEUED
     failures: list[Failure] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
+    # Each suspect that was still in doubt, once for each further round that it has been given.
+    doubted: list[str] = field(default_factory=list)
+
+    def runs_due(self, gpu: str) -> int:
+        if gpu not in self.suspects:
+            return 1
+        return RUNS_OF_A_SUSPECT[min(self.doubted.count(gpu), len(RUNS_OF_A_SUSPECT) - 1)]
+
+    def gpus_of_each_run(self, gpus: list[str]) -> list[list[str]]:
+        """Those of `gpus` that are to be measured alone in the first run, the second and so on."""
+        runs = range(max(map(self.runs_due, gpus), default=0))
+        return [[gpu for gpu in gpus if self.runs_due(gpu) > done] for done in runs]
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -78,7 +93,8 @@ class Record:
                     for entry in saved["failures"]
                 ]
                 suspects = list(map(str, saved["suspects"]))
-                return cls(str(saved["node"]), State(saved["state"]), failures, suspects)
+                doubted = list(map(str, saved.get("doubted", [])))
+                return cls(str(saved["node"]), State(saved["state"]), failures, suspects, doubted)
             except (ValueError, KeyError, TypeError, RecursionError):
                 raise InputError("is damaged; delete it to measure the node again") from None
 

@@ -19,6 +19,10 @@ FEWEST_PEERS = 4  # the GPU itself included
 _TO_NAME = 3.75
 # A GPU near either limit is worth measuring again too, as more runs lower the first.
 _TO_SUSPECT, _SHARE_OF_THRESHOLD_TO_SUSPECT = 2.5, 0.75
+# A host's noise is as large as a small fault, so one run can clear only a host that looks well.
+_TO_SUSPECT_A_HOST = 1
+# A GPU that is named by less than this goes on being measured, which clears most false alarms.
+_FURTHER_TO_BE_SURE = 0.75
 _SHARE_THAT_MAKES_A_FIGURE_DUE = 0.75
 _MOST_LISTED = 10
 
@@ -66,7 +70,11 @@ class Group:
 
 @dataclass
 class Verdict:
-    """`outliers` and `unjudged` are by the GPU's number in `fleet`, and `suspects` by host."""
+    """`outliers` and `unjudged` are by the GPU's number in `fleet`.
+
+    `suspects` has each host's GPUs that are named or may be slow, and `in_doubt` those of them
+    that more runs could yet name or clear.
+    """
 
     fleet: Fleet
     groups: list[Group] = field(default_factory=list)
@@ -74,6 +82,7 @@ class Verdict:
     unjudged: dict[int, Gpu] = field(default_factory=dict)
     unmeasured: list[Unmeasured] = field(default_factory=list)
     suspects: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    in_doubt: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -94,12 +103,18 @@ def _listed(names: "pd.Series[str]") -> str:
 def _with_limits(standings: pd.DataFrame, threshold: float) -> pd.DataFrame:
     least = math.log1p(threshold)
     to_name = (_TO_NAME * standings["error"]).clip(lower=least)
-    to_suspect = (_TO_SUSPECT * standings["error"]).clip(
-        lower=_SHARE_OF_THRESHOLD_TO_SUSPECT * least
-    )
+
+    def is_past(errors: float) -> "pd.Series[bool]":
+        limit = (errors * standings["error"]).clip(lower=_SHARE_OF_THRESHOLD_TO_SUSPECT * least)
+        return standings["slowdown"] > limit
+
+    figures = standings.index.get_level_values("figure")
+    of_the_host = figures == (peers.WHOLE_HOST if peers.WHOLE_HOST in figures else "host")
     return standings.assign(
         named=standings["slowdown"] > to_name,
-        suspect=standings["slowdown"] > to_suspect,
+        beyond_doubt=standings["slowdown"] > to_name + _FURTHER_TO_BE_SURE * standings["error"],
+        suspect=is_past(_TO_SUSPECT),
+        not_cleared=is_past(_TO_SUSPECT) | (of_the_host & is_past(_TO_SUSPECT_A_HOST)),
         slow_once=standings["slowest"] > 2 * to_name,
     )
 
@@ -159,7 +174,8 @@ def _add_group(
     threshold: float,
 ) -> None:
     standings = _with_limits(comparison.standings, threshold)
-    any_figure = standings[["named", "suspect", "slow_once"]].groupby(level="gpu").any()
+    tests = ["beyond_doubt", "named", "not_cleared", "slow_once"]
+    any_figure = standings[tests].groupby(level="gpu").any()
     any_figure = any_figure[any_figure.index.isin(gpus)]
     if any_figure.empty:
         return
@@ -171,8 +187,11 @@ def _add_group(
     named = any_figure["named"] | (own["narrowed"] != "")
     for gpu, case in _cases(fleet, standings, comparison.times, own.index[named]).items():
         verdict.outliers[gpu] = _outlier(fleet, gpu, case, against)
-    for host, label in own.loc[named | any_figure["suspect"], ["host", "gpu"]].to_numpy():
+    for host, label in own.loc[named | any_figure["not_cleared"], ["host", "gpu"]].to_numpy():
         verdict.suspects[host].add(label)
+    in_doubt = any_figure["not_cleared"] & ~any_figure["beyond_doubt"] & (own["narrowed"] == "")
+    for host, label in own.loc[in_doubt, ["host", "gpu"]].to_numpy():
+        verdict.in_doubt[host].add(label)
     if len(mixed := own.loc[~named & any_figure["slow_once"] & (own["gpu"] == ""), "host"]):
         verdict.notes.append(
             "Runs that do not name their GPU are taken as one GPU a host, and judged by their "

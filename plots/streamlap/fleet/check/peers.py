@@ -7,7 +7,7 @@ import pandas as pd
 from streamlap.fleet.check.figures import FIGURES, MEANS
 from streamlap.fleet.check.kinds import host_kinds
 from streamlap.fleet.check.read import Fleet
-from streamlap.fleet.check.spread import standing, typical
+from streamlap.fleet.check.spread import centre_and_spread, standing, typical
 
 WHOLE_HOST = "whole_host"
 # A board's design decides these: which slots share a switch, and which socket is far.
@@ -37,6 +37,17 @@ def _against_usual(samples: pd.DataFrame, peers: "pd.Index[int]", fewest: int) -
     return samples.assign(usual=usual).dropna()
 
 
+def _weighted_mean(parts: pd.DataFrame) -> "pd.Series[float]":
+    """Each part counts by how steady it is, which leaves the mean the least noise."""
+    # Later runs are mostly of suspects.
+    first_runs = parts.groupby(level=0).first()
+    weights = [
+        centre_and_spread(values.dropna().to_numpy(), FIGURES[str(part)].noise)[1] ** -2
+        for part, values in first_runs.items()
+    ]
+    return (parts * weights).sum(axis=1, skipna=False) / sum(weights)
+
+
 def _figures_by_run(samples: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """Indexed by GPU, with a line a run and a column a figure."""
     codes, names = pd.factorize(rows["figure"])
@@ -52,7 +63,7 @@ def _figures_by_run(samples: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     )
     for mean, parts in MEANS.items():
         if set(parts) <= set(figures.columns):
-            figures[mean] = figures[parts].mean(axis=1, skipna=False)
+            figures[mean] = _weighted_mean(figures[parts])
     return figures[[figure for figure in FIGURES if figure in figures]]
 
 

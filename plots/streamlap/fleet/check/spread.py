@@ -43,8 +43,13 @@ def _share_left(runs: "pd.Series[int] | int") -> Any:
 
 
 def _noise_between_runs(runs: "pd.Series[float]", assumed: float) -> float:
-    """From each unit's last two runs: a suspect's first was picked for being slow."""
-    steps = runs.groupby(level=0).diff().groupby(level=0).last().dropna().to_numpy()
+    """From each unit's runs in pairs, from the last: a suspect's first was picked for being slow.
+
+    Its last pair alone would show too little, since it was measured until its runs agreed.
+    """
+    units = runs.groupby(level=0)
+    ends_a_pair = units.cumcount(ascending=False).to_numpy() % 2 == 0
+    steps = units.diff()[ends_a_pair].dropna().to_numpy()
     if len(steps) < _FEWEST_REPEATED:
         return 0
     return centre_and_spread(steps / 2**0.5, assumed)[1]

@@ -11,9 +11,6 @@ from streamlap.fleet.run import benchmark as cases
 from streamlap.fleet.run.benchmark import Benchmark, Process, first_cell
 from streamlap.fleet.run.topology import Binding, list_gpus, numa_bindings
 
-# The median of three outvotes one bad moment.
-RUNS_OF_A_SUSPECT = 3
-
 
 class _Measurement:
     """Skips the runs that the folder already has, and the GPUs that have failed."""
@@ -91,10 +88,9 @@ def measure_node(
     measurement = _Measurement(folder, benchmark, numa, say)
     for gpu in gpus:
         measurement.locate(gpu)
-    for number in range(1, 1 + (RUNS_OF_A_SUSPECT if record.suspects else 1)):
-        for gpu in gpus:
-            if number == 1 or gpu in record.suspects:
-                measurement.alone(gpu, number)
+    for number, due in enumerate(record.gpus_of_each_run(gpus), 1):
+        for gpu in due:
+            measurement.alone(gpu, number)
         measurement.together(gpus, number)
     failures = lost + _without_repeats(measurement.failures, gpus)
     record.save(folder, failures[0].state if failures else State.MEASURED, *failures)

@@ -12,7 +12,13 @@ from typing import Protocol
 from streamlap.errors import InputError, reading
 from streamlap.fleet.check.judge import Policy, Verdict, judge
 from streamlap.fleet.check.read import read_fleet
-from streamlap.fleet.folder import NOT_RUN_TO_THE_END, State, node_folder, record_of
+from streamlap.fleet.folder import (
+    NOT_RUN_TO_THE_END,
+    RUNS_OF_A_SUSPECT,
+    State,
+    node_folder,
+    record_of,
+)
 from streamlap.fleet.run.benchmark import Benchmark
 from streamlap.fleet.run.node import measure_node
 from streamlap.fleet.run.topology import numa_bindings
@@ -79,17 +85,23 @@ def _sole_use_of(root: Path) -> Iterator[None]:
         yield
 
 
-def _mark_new_suspects(root: Path, names: Sequence[str], verdict: Verdict) -> list[str]:
-    """Returns the nodes that have any."""
-    marked = []
+def _queue_suspects(root: Path, names: Sequence[str], verdict: Verdict) -> list[str]:
+    """Returns the nodes that have new ones, or ones in doubt that may have more runs."""
+    queued = []
     for name in sorted(verdict.suspects.keys() & set(names)):
         record = record_of(root, name)
-        are_new = not verdict.suspects[name].issubset(record.suspects)
-        if are_new and record.state not in NOT_RUN_TO_THE_END:
-            record.suspects = sorted(verdict.suspects[name].union(record.suspects))
+        new = verdict.suspects[name].difference(record.suspects)
+        doubted = [
+            gpu
+            for gpu in sorted(verdict.in_doubt[name] - new)
+            if record.runs_due(gpu) < RUNS_OF_A_SUSPECT[-1]
+        ]
+        if (new or doubted) and record.state not in NOT_RUN_TO_THE_END:
+            record.suspects = sorted(new.union(record.suspects))
+            record.doubted += doubted
             record.save(node_folder(root, name), State.QUEUED)
-            marked.append(name)
-    return marked
+            queued.append(name)
+    return queued
 
 
 def measure_fleet(
@@ -109,7 +121,7 @@ def measure_fleet(
             if wanted:
                 launcher.measure(wanted, deadline)
             verdict = judge(read_fleet(root), policy)
-            wanted = _mark_new_suspects(root, names, verdict)
+            wanted = _queue_suspects(root, names, verdict)
             if not wanted:
                 return verdict
             say(f"measuring the suspects on {plural(len(wanted), 'node')} again")
