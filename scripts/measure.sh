@@ -21,7 +21,7 @@ run_demo() {
   printf '\nRECORDED profile of a pipeline that frees memory after each chunk.\n'
   "$venv/bin/streamlap" trace "$root/tests/fixtures/blocking_call.sqlite"
   printf '\nThe report of the RECORDED run:\n'
-  "$venv/bin/streamlap" report "$recorded" -o "$shown" --note "A recording from an H100. Nothing here was measured on this machine."
+  "$venv/bin/streamlap" report "$recorded/run.csv" -o "$shown" --note "A recording from an H100. Nothing here was measured on this machine."
 }
 
 # Only a person at a bare command gets the recording: a script must never take it for a result.
