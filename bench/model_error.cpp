@@ -1,8 +1,10 @@
 // The model's error over the full grid of pinned plans. It times each plan and nothing else, so it
 // takes seconds where `--sweep full` takes minutes. Rows go to standard output as CSV.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iostream>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -20,7 +22,7 @@ namespace streamlap::bench {
 namespace {
 
 // A link wavers over tenths of a second, so each plan is timed at several moments.
-constexpr int passes = 3;
+constexpr std::size_t passes = 3;
 constexpr Microseconds time_a_pass = std::chrono::milliseconds(2);
 
 // The largest first, so that memory is pinned once.
@@ -63,6 +65,7 @@ void measure_grid() {
   const MachineProfile& profile = bench.profile();
   std::vector<double> of_model;
   std::vector<double> of_closed_form;
+  std::vector<double> of_repeating;
   fmt::print(
       "workload,size,schedule,streams,chunks,kernel_alone_us,real_time,predicted_us,"
       "closed_form_us\n");
@@ -75,16 +78,18 @@ void measure_grid() {
     const auto plan_of = [&](const PlanSpec& spec) {
       return make_plan(shape, bench.with_pace(spec, shape));
     };
-    std::vector<Microseconds> times(specs.size());
-    for (int pass = 0; pass < passes; ++pass) {
+    std::vector<std::array<Microseconds, passes>> times(specs.size());
+    for (std::size_t pass = 0; pass < passes; ++pass) {
       for (std::size_t index = 0; const PlanSpec& spec : specs)
-        times[index++] += mean_time({problem, spec.memory, plan_of(spec)}) / passes;
+        times[index++].at(pass) = mean_time({problem, spec.memory, plan_of(spec)});
     }
     for (std::size_t index = 0; const PlanSpec& spec : specs) {
       const Plan plan = plan_of(spec);
       const Microseconds predicted = predict(plan, profile, kernel).value_or(Microseconds());
       const Microseconds textbook = closed_form(plan, profile, kernel);
-      const Microseconds time = times[index++];
+      const auto& own = times[index++];
+      const Microseconds time = std::reduce(own.begin(), own.end()) / passes;
+      of_repeating.push_back(std::abs((own.front() / own.back()) - 1));
       of_model.push_back(std::abs((predicted / time) - 1));
       of_closed_form.push_back(std::abs((textbook / time) - 1));
       fmt::print("{},{},{},{},{},{:.1f},{:.1f},{:.1f},{:.1f}\n", named.workload, named.size,
@@ -94,6 +99,7 @@ void measure_grid() {
   }
   summarise("model", of_model);
   summarise("closed form", of_closed_form);
+  summarise("the first pass against the last", of_repeating);
 }
 
 }  // namespace

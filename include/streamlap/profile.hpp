@@ -57,6 +57,12 @@ struct MachineProfile {
   double movers_d2h_gbps = 0;
   // Both directions together, while a kernel downloads evenly at 0.6 of its speed.
   double paced_total_gbps = 0;
+  // The same while a copy engine uploads. With 0, the figure above stands in.
+  double mixed_total_gbps = 0;
+  // The further time for a copy that starts while the other direction is busy, and for each array
+  // that a kernel moves.
+  double duplex_copy_us = 0;
+  double move_us = 0;
 };
 
 std::string to_json(const MachineProfile& profile);

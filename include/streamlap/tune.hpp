@@ -11,7 +11,7 @@
 
 namespace streamlap {
 
-// Measures the current device, in about a second, with 128 MiB each of pinned and of device
+// Measures the current device, in about two seconds, with 128 MiB each of pinned and of device
 // memory. With less device memory allowed or free it takes less, and throws `Unsupported` below
 // 16 MiB.
 MachineProfile calibrate();

@@ -14,7 +14,9 @@ constexpr std::array costs{&MachineProfile::copy_call_us,    &MachineProfile::la
                            &MachineProfile::event_call_us,   &MachineProfile::copy_us,
                            &MachineProfile::round_trip_us,   &MachineProfile::handoff_us,
                            &MachineProfile::switch_us,       &MachineProfile::small_batch_us,
-                           &MachineProfile::many_streams_us, &MachineProfile::small_upload_us};
+                           &MachineProfile::many_streams_us, &MachineProfile::small_upload_us,
+                           &MachineProfile::event_us,        &MachineProfile::duplex_copy_us,
+                           &MachineProfile::move_us};
 // Keeps a cost that the observations say little about near its direct reading.
 constexpr double pull_to_start = 0.005;
 // Errors count as squares below this, and by their size above it, so that one disturbed

@@ -72,7 +72,9 @@ class Issuer {
     }
     if (step.mover != Mover::kernel) return;
     enqueue(profile_->launch_call_us);
-    add(step, engine, profile_->launch_us + profile_->copy_us, bytes);
+    // It takes its arrays one after another, and waits for the link at the start of each.
+    const double waits = profile_->move_us * static_cast<double>(step.transfers.size());
+    add(step, engine, profile_->launch_us + profile_->copy_us + waits, bytes);
   }
 
   [[nodiscard]] double small_upload_us() const {

@@ -51,6 +51,9 @@ constexpr std::array fields{
     Field{"movers_h2d_gbps", &MachineProfile::movers_h2d_gbps, true},
     Field{"movers_d2h_gbps", &MachineProfile::movers_d2h_gbps, true},
     Field{"paced_total_gbps", &MachineProfile::paced_total_gbps, true},
+    Field{"mixed_total_gbps", &MachineProfile::mixed_total_gbps, true},
+    Field{"duplex_copy_us", &MachineProfile::duplex_copy_us, true},
+    Field{"move_us", &MachineProfile::move_us, true},
 };
 
 double number_at(const Json& json, const char* key, double lowest) {

@@ -85,8 +85,9 @@ class Simulation {
     const double unpaced = measured != 0 ? measured : stand_in;
     if (!is_up || down.pace_gbps == 0) return unpaced;
     // Without bursts, the upload gets all that the download leaves of the link's total.
-    const double total = profile_->paced_total_gbps != 0 ? profile_->paced_total_gbps
-                                                         : 2 * profile_->mapped_duplex_gbps;
+    double total = up.by_kernel ? 0 : profile_->mixed_total_gbps;
+    if (total == 0) total = profile_->paced_total_gbps;
+    if (total == 0) total = 2 * profile_->mapped_duplex_gbps;
     return std::max(unpaced, std::min(total - down.pace_gbps, gbps_alone(up)));
   }
 
@@ -118,8 +119,11 @@ class Simulation {
     const std::optional<std::size_t> last = std::exchange(latest_.at(engine), index);
     const bool switches =
         next.engine != Engine::kernel && last && operation(*last).stream != next.stream;
-    engines_.at(engine) =
-        Running{index, now_ + next.duration + (switches ? profile_->switch_us : 0), next.bytes};
+    // Its first request queues behind the other direction's traffic.
+    const bool meets_traffic = next.engine != Engine::kernel && moving(engines_.at(1 - engine));
+    const double delay =
+        (switches ? profile_->switch_us : 0) + (meets_traffic ? profile_->duplex_copy_us : 0);
+    engines_.at(engine) = Running{index, now_ + next.duration + delay, next.bytes};
     queues_.at(queue_of(next)).pop_back();
   }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <vector>
 
 #include <fmt/format.h>
 
@@ -23,6 +24,8 @@ constexpr std::size_t least_memory = 8 * mebi;
 // Past the size up to which the driver sends an upload inside its command stream.
 constexpr std::size_t small = 96 * kibi;
 constexpr int repeats = 16;
+// The host's speed wavers over tenths of a second, so each sample pipeline is timed this often.
+constexpr int passes = 3;
 // Long enough to enqueue all repeats behind it, so that the GPU never waits for the host.
 constexpr Microseconds head_start{500};
 
@@ -38,7 +41,11 @@ class Calibration {
   MachineProfile run() {
     MachineProfile profile{.gpu = device_properties().name,
                            .copy_engines = device_attribute(cudaDevAttrAsyncEngineCount)};
-    measure_link_rates(profile, host_, device_);
+    profile.launch_us = device_us([&] { empty_kernel(first_.get()); });
+    std::vector<std::vector<Observation>> timed;
+    measure_link_rates(profile, host_, device_, passes, [&] {
+      timed.push_back(time_sample_pipelines(host_, Microseconds(profile.launch_us)));
+    });
     measure_calls(profile);
     measure_latencies(profile);
     // No call shows these alone, so the fit starts from shares that are usual on an H100.
@@ -46,7 +53,9 @@ class Calibration {
     profile.small_upload_us = profile.copy_call_us;
     profile.small_batch_us = 1.4 * profile.copy_call_us;
     profile.many_streams_us = 0.25 * profile.copy_call_us;
-    return fit_costs(profile, time_sample_pipelines(host_, Microseconds(profile.launch_us)));
+    profile.duplex_copy_us = 0.6 * profile.copy_us;
+    profile.move_us = 0.3 * profile.copy_us;
+    return fit_costs(profile, median_of_passes(timed));
   }
 
  private:
@@ -112,7 +121,6 @@ class Calibration {
     const double moving =
         transfer_us(small, profile.h2d_gbps) + transfer_us(small, profile.d2h_gbps);
     profile.copy_us = beyond(up + down, moving) / 2;
-    profile.launch_us = device_us([&] { empty_kernel(first_.get()); });
 
     const double working = up + profile.launch_us + down;
     profile.handoff_us = beyond(device_us([&] { chain_in_one_stream(); }), working) / 3;

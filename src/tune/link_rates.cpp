@@ -14,8 +14,8 @@
 namespace streamlap {
 namespace {
 
-constexpr Microseconds sampling_budget = std::chrono::milliseconds(250);
-constexpr std::size_t most_rounds = 24;
+constexpr Microseconds time_a_stretch = std::chrono::milliseconds(150);
+constexpr std::size_t most_rounds_a_stretch = 8;
 // Long enough to enqueue both directions behind it.
 constexpr Microseconds time_to_enqueue{60};
 // Fast enough to fill the link beside an upload, and too slow to starve it.
@@ -34,7 +34,7 @@ struct Traffic {
 // A pipeline's time is a mean, so a link's slow moments count. Only the rarest are left out.
 Microseconds trimmed_mean(std::vector<Microseconds> times) {
   std::ranges::sort(times);
-  times.resize(times.size() - ((times.size() + 5) / 8));
+  times.resize(times.size() - ((times.size() + 13) / 16));
   return std::accumulate(times.begin(), times.end(), Microseconds()) / times.size();
 }
 
@@ -64,7 +64,8 @@ class LinkTimer {
 }  // namespace
 
 void measure_link_rates(MachineProfile& profile, std::span<std::byte> pinned,
-                        std::span<std::byte> device) {
+                        std::span<std::byte> device, int pauses,
+                        const std::function<void()>& meanwhile) {
   const std::size_t bytes = pinned.size() / 2;
   const Move up{device.data(), pinned.data(), bytes};
   const Move down{&pinned[bytes], &device[bytes], bytes};
@@ -100,7 +101,8 @@ void measure_link_rates(MachineProfile& profile, std::span<std::byte> pinned,
                  Traffic{kernel({down.to, up.from, bytes})},
                  Traffic{engine(up), mover(down, false)},
                  Traffic{mover(up, true), mover(down, false)},
-                 Traffic{mover(up, true), mover(down, false, pace)}};
+                 Traffic{mover(up, true), mover(down, false, pace)},
+                 Traffic{engine(up), mover(down, false, pace)}};
 
   // In turn, so that every rate is of the same stretch of time, and no buffer stays in a cache.
   for (Traffic warm_up : all) timer.sample(warm_up);
@@ -108,16 +110,20 @@ void measure_link_rates(MachineProfile& profile, std::span<std::byte> pinned,
     for (Traffic& traffic : all) timer.sample(traffic);
     return 0;
   };
-  sample_briefly(round, sampling_budget, most_rounds);
+  for (int stretch = 0; stretch <= pauses; ++stretch) {
+    if (stretch > 0) meanwhile();
+    sample_briefly(round, time_a_stretch, most_rounds_a_stretch);
+  }
 
   const auto& [engine_up, engine_down, engines, kernel_up, kernel_down, through, mixed, movers,
-               paced] = all;
+               paced, mixed_paced] = all;
   profile.h2d_gbps = rates(engine_up).h2d;
   profile.d2h_gbps = rates(engine_down).d2h;
   profile.mapped_h2d_gbps = rates(kernel_up).h2d;
   profile.mapped_d2h_gbps = rates(kernel_down).d2h;
   profile.mapped_duplex_gbps = rates(through).h2d;
   profile.paced_total_gbps = rates(paced).h2d + rates(paced).d2h;
+  profile.mixed_total_gbps = rates(mixed_paced).h2d + rates(mixed_paced).d2h;
   const auto set = [&](double& h2d, double& d2h, const Traffic& both, Rates alone) {
     const Rates together = rates_while_both_run(rates(both), alone);
     h2d = together.h2d;

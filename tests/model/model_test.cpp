@@ -97,6 +97,39 @@ TEST(Model, APacedDownloadTakesFromTheUploadWhatPassesTheLinksTotal) {
   EXPECT_NEAR(paced(0.8), 900 + (3 * 25), 1e-6);
 }
 
+TEST(Model, AnEnginesUploadHasATotalOfItsOwnBesideAPacedDownload) {
+  MachineProfile profile = ideal_machine();
+  profile.mixed_h2d_gbps = profile.movers_h2d_gbps = 0.1;
+  profile.paced_total_gbps = 2;
+  profile.mixed_total_gbps = 1.6;
+  const auto time = [&](Schedule schedule) {
+    return predicted({.schedule = schedule, .streams = 3, .chunks = 4, .download_gbps = 0.8},
+                     profile, 0);
+  };
+  EXPECT_NEAR(time(Schedule::movers), 900, 1e-6);
+  EXPECT_NEAR(time(Schedule::paced), 900 + (3 * 25), 1e-6);
+}
+
+TEST(Model, ACopyStartsLateOnlyBesideTheOtherDirection) {
+  MachineProfile profile = ideal_machine();
+  profile.duplex_copy_us = 150;
+  EXPECT_NEAR(predicted({Schedule::depth, Memory::pinned, 1, 4}, profile, 0), 1200, 1e-6);
+  EXPECT_GT(predicted(four_chunks, profile, 10), predicted(four_chunks, ideal_machine(), 10) + 100);
+}
+
+TEST(Model, AKernelPaysForEachArrayThatItMoves) {
+  MachineProfile profile = ideal_machine();
+  profile.move_us = 10;
+  const Shape shape{400, {{"a", Role::in, 1000}, {"b", Role::in, 1000}, {"c", Role::out, 1000}}};
+  const auto time = [&](Schedule schedule) {
+    const Plan plan = make_plan(shape, {schedule, Memory::pinned, 3, 4});
+    return predict(plan, profile, {}).value_or(Microseconds()).count();
+  };
+  EXPECT_NEAR(time(Schedule::engines), 900, 1e-6);
+  // Eight arrays go up, and the last comes down after them.
+  EXPECT_NEAR(time(Schedule::movers), 990, 1e-6);
+}
+
 TEST(Model, AnEventCostsNothingBetweenKernels) {
   MachineProfile profile = ideal_machine();
   profile.event_us = 10;
