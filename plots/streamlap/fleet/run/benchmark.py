@@ -54,7 +54,7 @@ def default_command() -> list[str]:
         return [str(Path(found).absolute())]
     raise InputError(
         f"there is no {_PROGRAM} on the PATH or in build/release; build it with "
-        "`./run bench --help`, or give its path after --"
+        "`./run build`, or give its path after --"
     )
 
 

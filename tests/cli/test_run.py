@@ -1,4 +1,4 @@
-"""`./run versus`, in a repository whose whole suite is the CPU benchmark."""
+"""`./run versus` and `./run build`, in a repository whose whole suite is the CPU benchmark."""
 
 import json
 import os
@@ -13,6 +13,7 @@ PROJECT = """
 cmake_minimum_required(VERSION 3.25)
 project(stand_in NONE)
 add_custom_target(streamlap-bench cp ${CMAKE_SOURCE_DIR}/bench streamlap-bench VERBATIM)
+add_custom_target(streamlap-advise)
 """
 
 
@@ -38,10 +39,10 @@ def checkout(root, program, tmp_path):
     return folder
 
 
-def run_versus(checkout, *arguments, status):
+def run(checkout, *arguments, status):
     path = f"{checkout.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     result = subprocess.run(
-        [checkout / "run", "versus", *arguments],
+        [checkout / "run", *arguments],
         capture_output=True,
         text=True,
         env=os.environ | {"PATH": path, "PIP_NO_INDEX": "1"},
@@ -52,7 +53,7 @@ def run_versus(checkout, *arguments, status):
 
 def test_the_commit_is_the_base_and_the_working_tree_is_new(checkout):
     flags = ("--threshold=1%", "--format=json", "--", "--benchmark_filter=^(twin|no such)")
-    rows = json.loads(run_versus(checkout, "main", *flags, status=1).stdout)["benchmarks"]
+    rows = json.loads(run(checkout, "versus", "main", *flags, status=1).stdout)["benchmarks"]
     assert [row["verdict"] for row in rows] == ["regression", "unchanged"]
     assert len(list(checkout.glob("results/local/*/samples.jsonl"))) == 1
     assert "CPU_BENCH=slow" in (checkout / "bench").read_text()
@@ -60,5 +61,11 @@ def test_the_commit_is_the_base_and_the_working_tree_is_new(checkout):
 
 @pytest.mark.parametrize(("arguments", "words"), [([], "give a commit"), (["next"], "no commit")])
 def test_a_bad_reference_builds_nothing(checkout, arguments, words):
-    assert words in run_versus(checkout, *arguments, status=2).stderr
+    assert words in run(checkout, "versus", *arguments, status=2).stderr
     assert not (checkout / "build").exists()
+
+
+def test_build_makes_the_benchmark_and_the_command(checkout):
+    run(checkout, "build", status=0)
+    assert (checkout / "build/release/streamlap-bench").exists()
+    subprocess.run([checkout / ".venv/bin/streamlap", "--help"], check=True, capture_output=True)
