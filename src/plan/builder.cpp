@@ -163,14 +163,22 @@ std::vector<Range> PlanBuilder::ordinary_arrays() const {
   return ranges;
 }
 
+Mover PlanBuilder::slot_filler() const {
+  // The cache spares the memory bus, which a short run does not load. On an H100, such a run is
+  // faster if the GPU finds its lines in memory.
+  constexpr std::size_t short_run_bytes_a_thread = 768 * kibi;
+  const bool is_short =
+      bytes_up(outline_->shape) <= short_run_bytes_a_thread * outline_->spec.streams;
+  return is_short ? Mover::usual : Mover::cached_stores;
+}
+
 Step PlanBuilder::host_copies_step(std::size_t chunk, std::size_t worker,
                                    Direction direction) const {
-  // A kernel on the slots reads them at once, while they can still be in the cache.
-  const bool cached = direction == Direction::up && row_of(outline_->spec.schedule).maps;
+  const bool read_at_once = direction == Direction::up && row_of(outline_->spec.schedule).maps;
   Step step{.kind = StepKind::host_copy,
             .lane = Lane::worker(worker),
             .chunk = chunk,
-            .mover = cached ? Mover::cached_stores : Mover::usual};
+            .mover = read_at_once ? slot_filler() : Mover::usual};
   for (std::size_t array = 0; array < outline_->shape.arrays.size(); ++array) {
     const std::optional<Range> slot = layout_.staged(chunk, array);
     if (!slot || !travels(outline_->shape.arrays[array].role, direction)) continue;

@@ -33,6 +33,8 @@ class PlanBuilder {
   void require_slot(std::size_t bytes);
 
   [[nodiscard]] const Plan& outline() const { return *outline_; }
+  // How the host fills slots that a kernel reads at once.
+  [[nodiscard]] Mover slot_filler() const;
   [[nodiscard]] std::vector<Transfer> crossings(std::size_t chunk, Direction direction) const;
   [[nodiscard]] Step host_copies_step(std::size_t chunk, std::size_t worker,
                                       Direction direction) const;

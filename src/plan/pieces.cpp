@@ -97,7 +97,7 @@ class Pieces {
                   .lane = any_worker,
                   .chunk = chunk,
                   .transfers = {transfer},
-                  .mover = up ? Mover::cached_stores : Mover::usual};
+                  .mover = up ? builder_->slot_filler() : Mover::usual};
     };
     const auto& [from, to] = piece;
     if (!is_staged(*plan_, (up ? from : to).buffer)) return builder_->add_task({crossing(piece)});

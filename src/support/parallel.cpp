@@ -14,52 +14,34 @@
 namespace streamlap {
 namespace {
 
-enum class Stores : std::uint8_t { cached, streaming };
-
 #ifdef __x86_64__
 constexpr std::size_t stride = 128;
 
-template <Stores stores>
-[[gnu::target("avx2")]] void copy_stride(std::byte* to, const std::byte* from) {
+[[gnu::target("avx2")]] void stream_stride(std::byte* to, const std::byte* from) {
 #pragma GCC unroll 4
   for (std::size_t part = 0; part < stride; part += sizeof(__m256i)) {
-    const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + part));
-    if constexpr (stores == Stores::streaming) {
-      _mm256_stream_si256(reinterpret_cast<__m256i*>(to + part), bytes);
-    } else {
-      _mm256_store_si256(reinterpret_cast<__m256i*>(to + part), bytes);
-    }
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + part),
+                        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + part)));
   }
 }
 
 // A core's prefetcher follows each page by itself, so four at once keep more lines in flight.
-template <Stores stores>
-[[gnu::target("avx2")]] std::size_t copy_strides(std::byte* to, const std::byte* from,
-                                                 std::size_t bytes) {
+[[gnu::target("avx2")]] std::size_t stream_strides(std::byte* to, const std::byte* from,
+                                                   std::size_t bytes) {
   constexpr std::size_t page = 4 * kibi;
   constexpr std::size_t block = 4 * page;
   std::size_t done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % stride);
   std::memcpy(to, from, done);
   for (; done + block <= bytes; done += block) {
     for (std::size_t first = done; first < done + page; first += stride) {
-      for (std::size_t at = first; at < done + block; at += page)
-        copy_stride<stores>(to + at, from + at);
+      for (std::size_t at = first; at < done + block; at += page) stream_stride(to + at, from + at);
     }
   }
-  for (; done + stride <= bytes; done += stride) copy_stride<stores>(to + done, from + done);
+  for (; done + stride <= bytes; done += stride) stream_stride(to + done, from + done);
   _mm_sfence();
   return done;
 }
 #endif
-
-template <Stores stores>
-void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  std::size_t done = 0;
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) done = copy_strides<stores>(to, from, bytes);
-#endif
-  std::memcpy(to + done, from + done, bytes - done);
-}
 
 }  // namespace
 
@@ -91,12 +73,20 @@ void parallel_fill(std::span<std::byte> bytes, std::byte value) {
       4 * mebi);
 }
 
+// The C library's string moves write whole lines without reading them first, which counts since the
+// GPU has taken a slot's lines from this core. It would send a long copy past the cache.
 void cached_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  copy<Stores::cached>(to, from, bytes);
+  constexpr std::size_t block = 256 * kibi;
+  for (std::size_t done = 0; done < bytes; done += block)
+    std::memcpy(to + done, from + done, std::min(block, bytes - done));
 }
 
 void streaming_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  copy<Stores::streaming>(to, from, bytes);
+  std::size_t done = 0;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) done = stream_strides(to, from, bytes);
+#endif
+  std::memcpy(to + done, from + done, bytes - done);
 }
 
 }  // namespace streamlap

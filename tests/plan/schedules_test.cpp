@@ -147,6 +147,20 @@ TEST(Schedules, PiecesLeaveEveryLaunchToTheCallingThread) {
   EXPECT_GE(std::ranges::count(plan.steps, StepKind::upload, &Step::kind), 256);
 }
 
+TEST(Schedules, OnlyALongRunKeepsItsSlotsInTheCache) {
+  for (const Schedule schedule : {Schedule::pieces, Schedule::zero_copy}) {
+    const auto caches = [&](std::size_t items, std::size_t threads) {
+      Shape shape = sum(items);
+      shape.concurrent_launches = true;
+      const Plan plan = make_plan(shape, {schedule, Memory::staged, threads, 16});
+      return std::ranges::count(plan.steps, Mover::cached_stores, &Step::mover) != 0;
+    };
+    EXPECT_FALSE(caches(mebi, 16));
+    EXPECT_TRUE(caches(mebi, 2));
+    EXPECT_TRUE(caches(4 * mebi, 16));
+  }
+}
+
 TEST(Schedules, ChunksOnSlotsWaitForNothingButSharedArrays) {
   Shape shape = sum(mebi);
   shape.arrays.push_back({"table", Role::shared, 64});

@@ -65,11 +65,11 @@ TEST(InParallel, VisitsEveryIndexOnce) {
 }
 
 TEST(HostCopies, AreExactAtAnyAlignmentAndLength) {
-  std::vector<unsigned char> from(40'000);
+  std::vector<unsigned char> from(300'000);
   std::ranges::generate(from, std::minstd_rand(1));
   for (const auto copy : {cached_copy, streaming_copy}) {
     for (std::size_t skew = 0; skew < 140; skew += 3) {
-      for (const std::size_t bytes : {0, 1, 127, 128, 129, 500, 16'384, 16'511, 39'000}) {
+      for (const std::size_t bytes : {0, 1, 127, 128, 129, 500, 16'384, 16'511, 299'000}) {
         std::vector<unsigned char> to(from.size());
         std::vector<unsigned char> expected(from.size());
         std::copy_n(&from[3], bytes, &expected[skew]);
