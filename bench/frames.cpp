@@ -92,6 +92,22 @@ struct Variant {
   Loop (*make_loop)(std::size_t pixels);
 };
 
+// The floor moves several frames in one copy, since a series also pays for no wait between them.
+std::size_t floor_bytes(std::size_t pixels) { return input_count * pixels * sizeof(float); }
+
+std::size_t series_values(std::size_t pixels) { return (input_count + frame_count) * pixels; }
+
+// For the floor, and for the series if that is pinned.
+std::span<std::byte> pin(Workbench& bench, Memory memory, std::size_t pixels) {
+  const std::size_t bytes = series_values(pixels) * sizeof(float);
+  if (bytes > most_series_bytes) {
+    throw Unsupported(fmt::format("its frames would take {} of host memory, and the limit is {}",
+                                  format_bytes(bytes), format_bytes(most_series_bytes)));
+  }
+  return bench.pinned_memory(
+      std::max(2 * aligned_size(floor_bytes(pixels)), memory == Memory::pinned ? bytes : 0));
+}
+
 // An iteration is the whole series, and its time is that of one frame.
 class FramesMeasurement : public Measurement {
  public:
@@ -147,23 +163,15 @@ class FramesMeasurement : public Measurement {
   }
 
  private:
-  // The floor moves several frames in one copy, since a series also pays for no wait between them.
   void allocate(Workbench& bench, Memory memory, std::size_t pixels) {
-    const std::size_t values = (input_count + frame_count) * pixels;
-    const std::size_t bytes = values * sizeof(float);
-    if (bytes > most_series_bytes) {
-      throw Unsupported(fmt::format("its frames would take {} of host memory, and the limit is {}",
-                                    format_bytes(bytes), format_bytes(most_series_bytes)));
-    }
-    const std::size_t floor_bytes = input_count * pixels * sizeof(float);
-    const std::size_t room = aligned_size(floor_bytes);
+    const std::span<std::byte> pinned = pin(bench, memory, pixels);
+    const std::size_t each_way = floor_bytes(pixels);
+    floor_ = std::make_unique<LinkFloor>(pinned.first(each_way),
+                                         pinned.subspan(aligned_size(each_way), each_way), 0);
+    const std::size_t values = series_values(pixels);
     const bool is_pinned = memory == Memory::pinned;
-    const std::span<std::byte> pinned =
-        bench.pinned_memory(std::max(2 * room, is_pinned ? bytes : 0));
-    floor_ = std::make_unique<LinkFloor>(pinned.first(floor_bytes),
-                                         pinned.subspan(room, floor_bytes), 0);
     if (!is_pinned) {
-      require_host_memory(bytes);
+      require_host_memory(values * sizeof(float));
       ordinary_ = std::make_unique_for_overwrite<float[]>(values);
     }
     series_ = {{is_pinned ? reinterpret_cast<float*>(pinned.data()) : ordinary_.get(), values},
@@ -200,7 +208,8 @@ void add_frames(Suite& suite) {
                          return std::make_unique<FramesMeasurement>(*bench, variant, memory,
                                                                     pixels);
                        },
-                   .iterations = is_slow ? 2 : 8});
+                   .iterations = is_slow ? 2 : 8,
+                   .load = [=, bench = &suite.bench()] { pin(*bench, memory, pixels); }});
       }
     }
   }

@@ -53,10 +53,12 @@ class LinkMeasurement : public Measurement {
     source_ = DeviceBuffer<std::byte>(bytes);
     copy_async(source_.data(), pattern_.data(), bytes, cudaMemcpyHostToDevice, upload_.get());
     upload_.synchronize();
-    floor_ = std::make_unique<LinkFloor>(pinned.first(direction.up ? bytes : 0),
-                                         pinned.subspan(room, direction.down ? bytes : 0), 0);
-    bound_ = std::make_unique<Bound>(*floor_, Microseconds::zero());
-    static_cast<void>(floor_->sample());
+    if (!bench.options().take_turns) {
+      floor_ = std::make_unique<LinkFloor>(pinned.first(direction.up ? bytes : 0),
+                                           pinned.subspan(room, direction.down ? bytes : 0), 0);
+      bound_ = std::make_unique<Bound>(*floor_, Microseconds::zero());
+      static_cast<void>(floor_->sample());
+    }
     transfer();
   }
 
@@ -66,6 +68,7 @@ class LinkMeasurement : public Measurement {
       fill_async(landing_.data(), static_cast<int>(poison_byte), bytes_, upload_.get());
       upload_.synchronize();
     }
+    if (!floor_) return;
     bound_->sample();
     const NvtxRange range("floor");
     link_floor_.add(floor_->sample());
@@ -90,12 +93,13 @@ class LinkMeasurement : public Measurement {
     }
     const std::size_t up = direction_.up ? bytes_ : 0;
     const std::size_t down = direction_.down ? bytes_ : 0;
-    const Microseconds floor = link_floor_.take();
     Figures figures{.bytes_h2d = static_cast<double>(up),
                     .bytes_d2h = static_cast<double>(down),
-                    .link_floor_us = floor.count(),
                     .verified = 1,
                     .bytes_per_second = per_second(up + down, mean)};
+    if (!floor_) return figures;
+    const Microseconds floor = link_floor_.take();
+    figures.link_floor_us = floor.count();
     figures.set_floor(floor, mean);
     figures.set_bound(bound_->take(), mean);
     return figures;
@@ -146,17 +150,20 @@ void add_link(Suite& suite) {
       if (memory == Memory::staged && direction.up && direction.down) continue;
       const std::string kind(name_of(memory));
       for (const std::size_t bytes : suite.sizes_or(sizes)) {
-        suite.add({.id = {.family = "link",
-                          .workload = direction.name,
-                          .variant = kind,
-                          .memory = kind,
-                          .size = bytes},
-                   .set_up =
-                       [=, bench = &suite.bench()] {
-                         return std::make_unique<LinkMeasurement>(*bench, direction, memory, bytes);
-                       },
-                   .default_seconds = bytes <= short_copy ? std::optional(seconds_for_short_copies)
-                                                          : std::nullopt});
+        suite.add(
+            {.id = {.family = "link",
+                    .workload = direction.name,
+                    .variant = kind,
+                    .memory = kind,
+                    .size = bytes},
+             .set_up =
+                 [=, bench = &suite.bench()] {
+                   return std::make_unique<LinkMeasurement>(*bench, direction, memory, bytes);
+                 },
+             .default_seconds =
+                 bytes <= short_copy ? std::optional(seconds_for_short_copies) : std::nullopt,
+             .load = [=,
+                      bench = &suite.bench()] { bench->pinned_memory(2 * aligned_size(bytes)); }});
       }
     }
   }

@@ -101,6 +101,9 @@ struct Case {
   std::function<void(RacePass)> rerun;
   // Left out of the default run. A filter that matches it selects it, and so does `--sweep full`.
   bool on_request = false;
+  // Optional: a slow part of the set-up that times nothing, such as pinning and filling memory.
+  // `streamlap versus` has both builds do it at once. `set_up` must also work without it.
+  std::function<void()> load;
 };
 
 // The mean of what is sampled beside the timed iterations.

@@ -1,5 +1,6 @@
 streamlap_folder(measure
-  against_best.cpp case.cpp distortions.cpp grid.cpp intervals.cpp machine.cpp timeline.cpp verify.cpp)
+  against_best.cpp case.cpp distortions.cpp grid.cpp intervals.cpp machine.cpp timeline.cpp
+  verified_digests.cpp verify.cpp)
 if(NOT STREAMLAP_CUDA)
   return()
 endif()

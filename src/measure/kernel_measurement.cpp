@@ -26,6 +26,7 @@ class KernelMeasurement : public Measurement {
     upload();
     issue(StepKind::compute);
     synchronize_stream(stream());
+    if (bench.options().take_turns) return;
     describe_longest_kernel(bench.trace(1, [&] { issue(StepKind::compute); }));
   }
 

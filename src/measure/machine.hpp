@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "streamlap/detail/measure/verified_digests.hpp"
 #include "streamlap/errors.hpp"
 
 namespace streamlap {
@@ -36,6 +37,12 @@ class Machine {
   // False once a fault has destroyed the context.
   virtual bool usable() = 0;
   virtual std::string calibration_json() = 0;
+
+  // Of the open case, from earlier processes of the same build. Only `--take-turns` uses them.
+  VerifiedDigests& verified() { return verified_; }
+
+ private:
+  VerifiedDigests verified_;
 };
 
 // Opens the machine, and describes a run that begins now.

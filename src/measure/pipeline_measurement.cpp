@@ -199,18 +199,20 @@ std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Work
                                            ExecutorOptions{bench.options().devices});
   const Microseconds length = run->time();
   const std::size_t passes = length < long_run ? 3 : 1;
-  add_event_time(survey, *run, passes);
+  const bool takes_turns = bench.options().take_turns;
+  if (!takes_turns) add_event_time(survey, *run, passes);
   add_traced_pass(survey, *run, passes, pipeline, bench);
-  if (!pipeline.planner && starts_pinned(pipeline.memory) && !bench.options().take_turns)
+  if (!pipeline.planner && starts_pinned(pipeline.memory) && !takes_turns)
     survey.figures.against_best = against_the_grid(*run, problem, bench);
 
   auto floor = std::make_unique<LinkFloor>(problem.uploads(), problem.downloads(),
                                            bench.options().device_memory);
   // One card's link does not bound what several can do.
-  auto bound =
-      plan.spec.devices == 1 ? std::make_unique<Bound>(*floor, survey.least_kernel_time) : nullptr;
+  auto bound = plan.spec.devices == 1 && !takes_turns
+                   ? std::make_unique<Bound>(*floor, survey.least_kernel_time)
+                   : nullptr;
   static_cast<void>(floor->sample());
-  if (length < warm_below) run->time();
+  if (length < warm_below && !takes_turns) run->time();
   return std::make_unique<PipelineMeasurement>(pipeline, problem, std::move(run), std::move(floor),
                                                std::move(bound), std::move(survey));
 }

@@ -16,10 +16,12 @@ std::size_t Problem::bytes_for(const Shape& shape) {
   return bytes;
 }
 
-Problem::Problem(std::unique_ptr<VerifiedWorkload> workload, std::span<std::byte> pinned)
+Problem::Problem(std::unique_ptr<VerifiedWorkload> workload, std::span<std::byte> pinned,
+                 VerifiedDigests* verified)
     : workload_(std::move(workload)),
       shape_(workload_->shape()),
       pinned_(pinned),
+      verified_(verified),
       starts_(shape_.arrays.size()) {
   std::size_t next = 0;
   for (const Role role : {Role::in, Role::shared, Role::carried, Role::in_out, Role::out,
@@ -83,6 +85,19 @@ void Problem::poison(Memory memory, const Resources& resources) {
       fill_async(arena.data(), static_cast<int>(poison_byte), arena.size(), nullptr);
     synchronize_device();
   }
+}
+
+void Problem::verify(const HostArrays& results) const {
+  const auto against_reference = [&] { workload_->verify(inputs_, results); };
+  if (verified_ == nullptr) return against_reference();
+  std::vector<std::span<const std::byte>> arrays;
+  for (std::size_t index = 0; index < starts_.size(); ++index) {
+    // The results include the other inputs.
+    if (shape_.arrays[index].role == Role::in_out)
+      arrays.emplace_back(inputs_[index].as<const std::byte>());
+  }
+  for (const HostArray& array : results) arrays.emplace_back(array.as<const std::byte>());
+  verified_->verify_if_new(arrays, against_reference);
 }
 
 }  // namespace streamlap

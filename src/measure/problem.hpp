@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "streamlap/detail/execute/resources.hpp"
+#include "streamlap/detail/measure/verified_digests.hpp"
 #include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/verified_workload.hpp"
 
@@ -20,7 +21,9 @@ inline constexpr std::byte poison_byte{0xFF};
 class Problem {
  public:
   static std::size_t bytes_for(const Shape& shape);
-  Problem(std::unique_ptr<VerifiedWorkload> workload, std::span<std::byte> pinned);
+  // `verified`, if given, must outlive it.
+  Problem(std::unique_ptr<VerifiedWorkload> workload, std::span<std::byte> pinned,
+          VerifiedDigests* verified = nullptr);
 
   [[nodiscard]] VerifiedWorkload& workload() const { return *workload_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
@@ -38,7 +41,7 @@ class Problem {
   void restore(Memory memory);
   // Overwrites whatever could let an earlier run's results pass for the next one's.
   void poison(Memory memory, const Resources& resources);
-  void verify(const HostArrays& results) const { workload_->verify(inputs_, results); }
+  void verify(const HostArrays& results) const;
 
   // Room for a caller's own measurements to keep what a problem's cases share. Ours keep nothing.
   struct Shared {
@@ -55,6 +58,7 @@ class Problem {
   std::unique_ptr<VerifiedWorkload> workload_;
   Shape shape_;
   std::span<std::byte> pinned_;
+  VerifiedDigests* verified_;
   std::unique_ptr<std::byte[]> ordinary_;
   std::vector<std::size_t> starts_;
   std::size_t downloads_start_ = 0;

@@ -83,7 +83,7 @@ Problem& Workbench::problem(const std::shared_ptr<const ProblemSpec>& spec) {
   auto workload = spec->make();
   const std::span<std::byte> memory = pinned_memory(Problem::bytes_for(workload->shape()));
   live_spec_ = spec;
-  return problem_.emplace(std::move(workload), memory);
+  return problem_.emplace(std::move(workload), memory, options_.take_turns ? &verified() : nullptr);
 }
 
 std::span<std::byte> Workbench::pinned_memory(std::size_t bytes) {

@@ -117,7 +117,7 @@ void add_suite_flags(CLI::App& app, Options& options) {
       ->expected(0, 1)
       ->type_name("[FILTER]")
       ->excludes(calibrate->type_name("FILE"));
-  app.add_flag("--take-turns", options.take_turns, "Run cases as `streamlap versus` asks");
+  app.add_flag("--take-turns", options.take_turns, "For `streamlap versus` (turns-protocol-2)");
   app.add_option("--commit", options.commit, "What to put in the commit column")
       ->envname("STREAMLAP_COMMIT");
 }

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <iostream>
-#include <sstream>
+#include <set>
 #include <system_error>
 
 #include <fmt/format.h>
@@ -20,7 +20,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int protocol = 1;
+constexpr int protocol = 2;
 
 // Keeps standard output for itself, so that nothing that a workload prints is taken for an answer.
 class Answers {
@@ -61,31 +61,45 @@ class Side {
   Side(const std::vector<Case>& cases, Machine& machine) : cases_(&cases), machine_(&machine) {}
 
   json answer(const std::string& request) try {
-    if (request.starts_with(open_prefix)) return open(request.substr(open_prefix.size()));
-    if (live_ && request == "close") return close();
-    std::istringstream words(request);
-    std::string verb;
-    double length_us = 0;
-    int cpu = -1;
-    if (live_ && words >> verb >> length_us >> cpu && verb == "turn")
-      return turn(Microseconds(length_us), cpu);
-    throw UsageError(fmt::format("'{}' is no request, or no case is open", request));
+    const json words = json::parse(request);
+    const auto verb = words.at("do").get<std::string>();
+    if (verb == "load") return load(words.at("name").get<std::string>());
+    if (case_ != nullptr && !live_ && verb == "open") return open();
+    if (live_ && verb == "turn") {
+      return turn(Microseconds(words.at("us").get<double>()), words.at("cpu").get<int>(),
+                  words.at("discard").get<bool>());
+    }
+    if (live_ && verb == "finish") return finish();
+    if (finished_ && verb == "close") return close(words.at("verified").get<Digests>());
+    throw UsageError(fmt::format("'{}' is no request, or is out of order", request));
   } catch (...) {
     const Failure failure = current_failure();
-    live_.reset();
+    end_case();
     return {{failure.is_skip ? "skipped" : "error", failure.reason}};
   }
 
  private:
-  static constexpr std::string_view open_prefix = "open ";
+  using Digests = std::set<std::uint64_t>;
 
-  json open(const std::string& name) {
+  void end_case() {
     live_.reset();
+    case_ = nullptr;
+    finished_ = false;
     all_turns_ = {};
+  }
+
+  json load(const std::string& name) {
+    end_case();
     const auto found =
         std::ranges::find(*cases_, name, [](const Case& each) { return each.id.name(); });
     if (found == cases_->end()) throw UsageError(fmt::format("there is no case '{}'", name));
-    live_ = found->set_up();
+    case_ = &*found;
+    if (case_->load) case_->load();
+    return json::object();
+  }
+
+  json open() {
+    live_ = case_->set_up();
     return json::object();
   }
 
@@ -97,32 +111,45 @@ class Side {
   }
 
   // By the wall clock, since a reading need not say how long its iteration took.
-  json turn(Microseconds length, int cpu) {
+  json turn(Microseconds length, int cpu, bool discards_one) {
     move_to_cpu(cpu);
-    iterate();  // pays for the switch from the other process's context, and refills the caches
+    // It pays for the switch from the other process's context, and refills the caches.
+    if (discards_one) iterate();
     const auto start = std::chrono::steady_clock::now();
     RunningMean time;
     while (time.empty() || std::chrono::steady_clock::now() - start < length) time.add(iterate());
     return {{"us", time.take().count()}, {"cpu", sched_getcpu()}};
   }
 
-  json close() {
+  json finish() {
     live_->prepare(true);
     all_turns_.add(live_->iterate());
+    finished_ = true;
+    return json::object();
+  }
+
+  json close(Digests verified) {
+    Digests& known = machine_->verified().known;
+    known = std::move(verified);
     std::vector<std::string> warnings = machine_->distortions();
     const Figures figures = live_->conclude(all_turns_.take());
-    live_.reset();
+    end_case();
     std::ranges::copy(figures.warnings, std::back_inserter(warnings));
     json numbers = json::object();
     for (const auto& [name, member] : counters) {
       if (const auto value = figures.*member) numbers[name] = *value;
     }
-    return {{"figures", numbers}, {"label", figures.label}, {"warnings", warnings}};
+    return {{"figures", numbers},
+            {"label", figures.label},
+            {"warnings", warnings},
+            {"verified", known}};
   }
 
   const std::vector<Case>* cases_;
   Machine* machine_;
+  const Case* case_ = nullptr;
   std::unique_ptr<Measurement> live_;
+  bool finished_ = false;
   RunningMean all_turns_;
 };
 

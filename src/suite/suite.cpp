@@ -166,14 +166,16 @@ void Suite::add(PipelineCase pipeline) {
   add(Case{.id = pipeline.id,
            .set_up = [pipeline, bench = bench_] { return measure_pipeline(pipeline, *bench); },
            .default_seconds = is_long ? std::optional(seconds_for_long_traffic) : std::nullopt,
-           .rerun = race_passes(pipeline, *bench_)});
+           .rerun = race_passes(pipeline, *bench_),
+           .load = [problem = pipeline.problem, bench = bench_] { bench->problem(problem); }});
 }
 
 void Suite::add_kernel(const ProblemSpec& problem) {
+  const auto shared = std::make_shared<const ProblemSpec>(problem);
   add(Case{.id = id_of("kernel", problem),
-           .set_up = [shared = std::make_shared<const ProblemSpec>(problem),
-                      bench = bench_] { return measure_kernel(shared, *bench); },
-           .default_seconds = seconds_for_a_kernel});
+           .set_up = [shared, bench = bench_] { return measure_kernel(shared, *bench); },
+           .default_seconds = seconds_for_a_kernel,
+           .load = [shared, bench = bench_] { bench->problem(shared); }});
 }
 
 void Suite::add(Case benchmark) {
@@ -185,6 +187,8 @@ void Suite::add(Case benchmark) {
       skipping_without_memory([&] { rerun(pass); });
     };
   }
+  if (benchmark.load)
+    benchmark.load = [load = std::move(benchmark.load)] { skipping_without_memory(load); };
   cases_.push_back(std::move(benchmark));
 }
 

@@ -110,15 +110,19 @@ class SuiteOnFake : public ::testing::Test {
     return *found;
   }
 
+  VerifiedDigests& verified() { return bench_->verified(); }
+
   // As the runner does it. A fault begins with the last iteration, after right results were left.
   Figures measure(const Case& benchmark) {
     *faulty_ = false;
+    if (bench_->options().take_turns) benchmark.load();
     const auto measurement = benchmark.set_up();
     RunningMean time;
     if (bench_->options().take_turns) {
       measurement->prepare_for_time_only();
       measurement->iterate();
       measurement->prepare(true);
+      *faulty_ = true;
       return measurement->conclude(measurement->iterate());
     }
     for (const bool last : {false, true}) {
@@ -192,6 +196,22 @@ TEST_F(SuiteOnFake, ACaseThatTakesTurnsIsVerifiedAndMeetsNoRivals) {
   EXPECT_GT(figures.kernel_alone_us, 0);
   EXPECT_GT(figures.link_floor_us, 0);
   EXPECT_FALSE(figures.against_best);
+}
+
+TEST_F(SuiteOnFake, OnlyResultsThatPassedBeforeAreSparedTheReference) {
+  for (const char* name : {"streams:2/chunks:2", "pieces/staged"}) {
+    open({}, Fault::none, true);
+    measure(named(name));
+    const VerifiedDigests passed = verified();
+    ASSERT_EQ(passed.known.size(), 1);
+    measure(named(name));
+    EXPECT_EQ(verified().known, passed.known);
+
+    open({}, Fault::stops_writing, true);
+    verified() = passed;
+    EXPECT_THROW(measure(named(name)), WrongResult);
+    EXPECT_EQ(verified().known, passed.known);
+  }
 }
 
 TEST_F(SuiteOnFake, ACaseDoesTheSameWorkWhateverRanBefore) {

@@ -76,7 +76,8 @@ class Instant : public Measurement {
 };
 
 // One side of `streamlap versus`. It takes 1 ms, or more where FAKE_FAULT slows it, and appends its
-// process's number to the file FAKE_LOG at each iteration.
+// process's number to the file FAKE_LOG at each iteration. The fault `long` shows only on the
+// clock.
 class Rival : public Measurement {
  public:
   explicit Rival(const std::string& variant) {
@@ -91,9 +92,10 @@ class Rival : public Measurement {
   Microseconds iterate() override {
     if (fault_ == "crash") static_cast<void>(std::raise(SIGSEGV));
     std::this_thread::sleep_for(std::chrono::milliseconds(fault_ == "hang" ? 600'000 : 1));
+    if (fault_ == "long") std::this_thread::sleep_for(std::chrono::milliseconds(10));
     if (const char* log = std::getenv("FAKE_LOG"))
       std::ofstream(log, std::ios::app) << getpid() << '\n';
-    return Microseconds(fault_.empty() ? 1000 : 1020);
+    return Microseconds(fault_.empty() || fault_ == "long" ? 1000 : 1020);
   }
   Figures conclude(Microseconds /*mean*/) override {
     if (!poisoned_ || fault_ == "wrong") throw std::runtime_error("wrong result at index \xff");
@@ -133,8 +135,8 @@ std::vector<Case> spare_cases() {
          std::this_thread::sleep_for(std::chrono::minutes(10));
          return std::make_unique<Instant>();
        }}};
-  for (const char* variant :
-       {"kernel", "link", "overlap", "plan", "memory", "crash", "hang", "wrong", "steady"}) {
+  for (const char* variant : {"kernel", "link", "overlap", "plan", "memory", "crash", "hang",
+                              "wrong", "long", "steady"}) {
     cases.push_back({.id = {"rival", variant},
                      .set_up = [variant] { return std::make_unique<Rival>(variant); }});
   }

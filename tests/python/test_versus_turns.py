@@ -7,6 +7,8 @@ import pytest
 from support import as_json, streamlap
 from test_versus import by_name, processes_of
 
+from streamlap.versus.samples import read_samples
+
 
 @pytest.fixture
 def ours(program, tmp_path):
@@ -44,6 +46,15 @@ def test_each_pair_is_two_fresh_processes_that_alternate(ours, tmp_path, monkeyp
         assert spells[: len(pair)] == pair
         assert len(pair) >= 5  # A, B B, A A, B B, A
         spells = spells[len(pair) :]
+
+
+def test_no_long_iteration_is_thrown_away(ours, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAKE_LOG", str(tmp_path / "log"))
+    streamlap("versus", ours("long"), ours("long"), "--filter", "rival/long", "-o", tmp_path)
+    pairs = read_samples(tmp_path).pairs["rival/long"]
+    turns = sum(len(pair.base.turns_us) + len(pair.new.turns_us) for pair in pairs)
+    # Each process runs one more to be verified, and the first two another to find its length.
+    assert len((tmp_path / "log").read_text().split()) == turns + 2 * len(pairs) + 2
 
 
 def test_a_failing_side_costs_only_its_row(ours, tmp_path):
@@ -84,8 +95,13 @@ def test_against_a_build_that_cannot_take_turns(ours, tmp_path):
 
 
 def test_a_request_that_makes_no_sense_is_answered(program):
-    requests = "close\nopen none\nopen rival/steady\nturn soon\nturn 1 -1\n"
+    load = {"do": "load", "name": "rival/steady"}
+    turn = {"do": "turn", "us": 1, "cpu": -1, "discard": True}
+    opened, close = [load, {"do": "open"}], {"do": "close", "verified": []}
+    wrong = [close, load | {"name": "none"}, *opened, turn | {"us": "soon"}, turn, *opened, close]
+    requests = "".join(json.dumps(request) + "\n" for request in wrong) + "no JSON\n"
     output = program("fake-bench")("--take-turns", input=requests).stdout
     greeting, *answers = map(json.loads, output.strip().splitlines())
     assert greeting["context"]["gpu"] == 'Fake, "GPU"'
-    assert ["error" in answer for answer in answers] == [True, True, False, True, True]
+    assert [at for at, answer in enumerate(answers) if "error" not in answer] == [2, 3, 6, 7]
+    assert len(answers) == 10

@@ -74,6 +74,10 @@ class Child:
     def __enter__(self) -> Self:
         return self
 
+    def ask_to_end(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGTERM)
+
     def __exit__(self, *_: object) -> None:
         # A launcher, such as srun, needs the first signal to end what it runs elsewhere.
         for number in (signal.SIGTERM, signal.SIGKILL):

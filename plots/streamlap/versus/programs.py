@@ -14,6 +14,8 @@ from streamlap.versus.child import Child, ChildError
 from streamlap.versus.samples import SIDES
 
 TURNS_FLAG = "--take-turns"
+# In the help of a program that takes turns in this version's way. Others run as short processes.
+_TURNS_PROTOCOL = "turns-protocol-2"
 _LIST = ("--benchmark_list_tests=true", "--benchmark_format=console")
 _LONGEST_LIST = 2**26
 
@@ -63,7 +65,7 @@ def _listing(program: Program, common_name: Rename, *flags: str) -> dict[str, Li
 def _takes_turns(program: Program) -> bool:
     # A program that ignores --help lists its benchmarks again, and does not run them all.
     try:
-        return TURNS_FLAG in _output(program, *_LIST, "--help")
+        return _TURNS_PROTOCOL in _output(program, *_LIST, "--help")
     except (InputError, ChildError):
         return False
 

@@ -67,7 +67,9 @@ class Pair:
     base: Reading | None
     new: Reading | None
     seconds: float = 0.0
-    starting_seconds: float = 0.0  # before that, to start processes that serve later rows too
+    starting_seconds: float = (
+        0.0  # before that, to replace the processes, which serve later rows too
+    )
 
     @cached_property
     def change(self) -> float:

@@ -1,53 +1,62 @@
 """Pairs from programs built on our harness: two live processes that take turns within a case.
 
-A program that is given `--take-turns` greets, then answers each line of its input with a line of
-JSON. Any answer may be `{"error": CAUSE}` or `{"skipped": REASON}`, which ends the case.
+A program that is given `--take-turns` greets with `{"turns": 2, "context": {...}}`, then answers
+each line of JSON with one. A request's `do` is one of these, in this order:
 
-    (at the start)   {"turns": 1, "context": {...}}
-    open NAME        {}, once the case is set up and warm
-    turn US CPU      {"us": MEAN, "cpu": CPU}, of about US of iterations, begun on that CPU
-    close            {"figures": {...}, "label": TEXT, "warnings": [...]}, once it is verified
+    load    name              {}, once what times nothing is set up; both sides do it at once
+    open                      {}, once the case is set up and warm
+    turn    us, cpu, discard  {"us": MEAN, "cpu": CPU}, of about `us` of iterations
+    finish                    {}, after the iteration that will be verified
+    close   verified          {"figures", "label", "warnings", "verified"}; both sides do it at once
+
+A turn begins on `cpu`, with an iteration that does not count if `discard` is true. `verified` lists
+the digests of results that passed in this side's earlier processes. Any answer may be
+`{"error": CAUSE}` or `{"skipped": REASON}`, which ends the case.
 """
 
 import json
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from streamlap.errors import InputError
 from streamlap.results.context import settings
 from streamlap.versus.child import Child, ChildError
 from streamlap.versus.programs import TURNS_FLAG, Program
 from streamlap.versus.samples import SIDES, Pair, Reading, figures_in
 
 METHOD = "side by side, taking turns"
-_PROTOCOL = 1
 _GREETING = b'{"turns"'
 _TURN_US = 2000
-_FEWEST_TURNS, _MOST_TURNS = 4, 32
+_MOST_TURNS = 128
+# An iteration this long is a whole turn: the switch of processes hardly shows in it.
+_LONG_SECONDS = 0.005
 # Only more pairs overcome the bias of a process, so turns get this, or a share of a long set-up.
-_TURNS_SECONDS, _SHARE_OF_SET_UP = 0.1, 0.25
+_TURNS_SECONDS, _SHARE_OF_SET_UP = 0.1, 0.5
 
 
 class _Case:
-    """One side's part in a pair."""
+    """One side's part in a pair. It keeps `verified` up to date."""
 
-    def __init__(self, process: Child | ChildError, name: str) -> None:
-        self._process = process
-        self._turns_us: list[float] = []
+    def __init__(self, process: Child | ChildError, name: str, verified: list[int]) -> None:
+        self._process, self._verified = process, verified
+        self.turns_us: list[float] = []
         self.ended: Reading | None = None
-        self._ask(f"open {name}")
+        self._send("load", name=name)
 
-    def _ask(self, request: str) -> dict[str, Any]:
-        """The answer is empty once the case has ended."""
+    def _send(self, verb: str, **arguments: object) -> None:
+        if not self.ended and isinstance(self._process, Child):
+            self._process.send(json.dumps({"do": verb, **arguments}))
+
+    def answer(self) -> dict[str, Any]:
+        """It is empty once the case has ended."""
         if self.ended:
             return {}
         try:
             if isinstance(self._process, ChildError):
                 raise self._process
-            self._process.send(request)
             answer: dict[str, Any] = json.loads(self._process.line_starting(b"{"))
         except ChildError as error:
             answer = {"error": str(error)}
@@ -56,27 +65,41 @@ class _Case:
             return {}
         return answer
 
-    def turn(self, cpu: int) -> int:
+    def ask(self, verb: str, **arguments: object) -> dict[str, Any]:
+        self._send(verb, **arguments)
+        return self.answer()
+
+    def iteration_seconds(self) -> float:
+        begun = time.monotonic()
+        self.ask("turn", us=0, cpu=-1, discard=False)
+        return time.monotonic() - begun
+
+    def turn(self, cpu: int, is_long: bool) -> int:
         """Gives the CPU that it ended on. Cores differ, so the other side goes on from there."""
-        if answer := self._ask(f"turn {_TURN_US} {cpu}"):
-            self._turns_us.append(answer["us"] or 0)
+        if answer := self.ask("turn", us=0 if is_long else _TURN_US, cpu=cpu, discard=not is_long):
+            self.turns_us.append(float(f"{answer['us'] or 0:.6g}"))  # keeps the samples small
         return int(answer.get("cpu", cpu))
 
-    def close(self) -> Reading:
-        answer = self._ask("close")
-        return self.ended or Reading(
-            self._turns_us, figures_in(answer["figures"]), answer["label"], answer["warnings"]
+    def begin_closing(self) -> None:
+        self._send("close", verified=self._verified)
+
+    def reading(self) -> Reading:
+        answer = self.answer()
+        if self.ended:
+            return self.ended
+        self._verified[:] = answer["verified"]
+        return Reading(
+            self.turns_us, figures_in(answer["figures"]), answer["label"], answer["warnings"]
         )
 
 
-def _take_turns(cases: list[_Case], seconds: float) -> None:
+def _take_turns(cases: list[_Case], seconds: float, is_long: bool) -> None:
     """In the order A B B A, which cancels a steady drift."""
     deadline, cpu = time.monotonic() + seconds, -1
-    for turns in range(2, _MOST_TURNS + 1, 2):
+    for _ in range(_MOST_TURNS // 2):
         for case in (*cases, *reversed(cases)):
-            cpu = case.turn(cpu)
-        alone = len(cases) == 1 or any(case.ended for case in cases)
-        if alone or (turns >= _FEWEST_TURNS and time.monotonic() > deadline):
+            cpu = case.turn(cpu, is_long)
+        if len(cases) == 1 or any(case.ended for case in cases) or time.monotonic() > deadline:
             return
 
 
@@ -85,38 +108,68 @@ class Turns:
 
     def __init__(self, programs: dict[str, Program], context: dict[str, dict[str, str]]) -> None:
         self._programs, self._context = programs, context
+        self._verified: dict[tuple[str, str], list[int]] = defaultdict(list)  # by side and row
+        self._is_long: dict[str, bool] = {}  # by row, so that both sides are timed alike
+        self._last_pair_ended = time.monotonic()
 
-    def _start(self, side: str, owner: ExitStack) -> Child | ChildError:
-        program = self._programs[side]
-        command = [*program.command, TURNS_FLAG]
-        child = owner.enter_context(Child(command, program.patience, subprocess.PIPE))
+    def _greeted(self, side: str, child: Child) -> Child | ChildError:
         try:
             greeting = json.loads(child.line_starting(_GREETING))
         except ChildError as error:
             return error
-        if greeting["turns"] != _PROTOCOL:
-            raise InputError(f"{program.command[0]} takes turns in a newer way; upgrade streamlap")
         self._context.setdefault(side, settings(greeting["context"]))
         return child
+
+    def _start(self, order: list[str], owner: ExitStack) -> dict[str, Child | ChildError]:
+        """One after the other: a race for the GPU would turn the order's bias into noise."""
+        children, greeted = [], {}
+        for side in order:
+            program = self._programs[side]
+            command = [*program.command, TURNS_FLAG]
+            children.append(owner.enter_context(Child(command, program.patience, subprocess.PIPE)))
+            greeted[side] = self._greeted(side, children[-1])
+        # So that they end at once.
+        for child in children:
+            owner.callback(child.ask_to_end)
+        return greeted
+
+    def _readings(self, name: str, processes: dict[str, Child | ChildError]) -> dict[str, Reading]:
+        begun = time.monotonic()
+        cases = {
+            side: _Case(process, self._programs[side].rows[name][0], self._verified[side, name])
+            for side, process in processes.items()
+            if name in self._programs[side].rows
+        }
+        for case in cases.values():
+            case.answer()
+        for case in cases.values():
+            case.ask("open")
+        seconds = max(_TURNS_SECONDS, _SHARE_OF_SET_UP * (time.monotonic() - begun))
+        if name not in self._is_long:
+            shortest = min(case.iteration_seconds() for case in cases.values())
+            self._is_long[name] = shortest > _LONG_SECONDS
+        _take_turns(list(cases.values()), seconds, self._is_long[name])
+        for case in cases.values():
+            case.ask("finish")
+        for case in cases.values():
+            case.begin_closing()
+        return {side: case.reading() for side, case in cases.items()}
 
     def __call__(self, names: Iterator[str], first: str) -> Generator[Pair, None, None]:
         order = sorted(SIDES, key=lambda side: side != first)
         with ExitStack() as owner:
             processes: dict[str, Child | ChildError] = {}
             for name in names:
-                begun = time.monotonic()
-                processes = processes or {side: self._start(side, owner) for side in order}
+                starting_seconds = 0.0
+                if not processes:
+                    processes = self._start(order, owner)
+                    starting_seconds = time.monotonic() - self._last_pair_ended
                 started = time.monotonic()
-                cases = {
-                    side: _Case(processes[side], self._programs[side].rows[name][0])
-                    for side in order
-                    if name in self._programs[side].rows
-                }
-                set_up = time.monotonic() - started
-                _take_turns(list(cases.values()), max(_TURNS_SECONDS, _SHARE_OF_SET_UP * set_up))
-                readings = {side: case.close() for side, case in cases.items()}
+                readings = self._readings(name, processes)
                 base, new = readings.get("base"), readings.get("new")
-                yield Pair(name, first, base, new, time.monotonic() - started, started - begun)
+                self._last_pair_ended = time.monotonic()
+                seconds = self._last_pair_ended - started
+                yield Pair(name, first, base, new, seconds, starting_seconds)
                 # An error may have cost the process its CUDA context, or its life.
                 if any(reading.error for reading in readings.values()):
                     owner.close()
