@@ -1,21 +1,27 @@
 """Measures how often `streamlap versus` is wrong: `record` one program against itself; `rates`.
 
 `rates` runs the command's own rounds and verdicts on the recorded pairs, in random order and with
-random sides, against a clock that each pair advances by what it cost. No comparison uses a pair
-twice, so a row stays undecided if its pairs run out.
+random sides, against a clock that each pair advances by what it cost. No verdict uses a pair
+twice: a row whose pairs run out keeps its verdict, and reuses them only to go on costing time.
+
+`larger` is a check without resampling. It compares two commands that differ in `--sizes` and
+`--lengths`, one of each, so that the second really does more work in rows of the same names.
 """
 
 import argparse
 import math
 import random
 import re
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
 from streamlap.compare.judge import Policy
 from streamlap.versus.comparison import Judge
+from streamlap.versus.programs import find_programs
 from streamlap.versus.rounds import Standing, run_rounds
 from streamlap.versus.samples import SIDES, Pair, Samples, read_samples
 from streamlap.versus.session import run_versus
@@ -26,22 +32,50 @@ BUDGET_SECONDS = 180
 PATIENCE_SECONDS = 45
 DRAWS = 400
 SLOWDOWNS = (0.015, 0.02, 0.1)
-# A row is of the first kind that matches it.
-_KINDS = {
-    "on ordinary memory": "/(pageable|staged|registered)/",
-    "kernel, link, sync and pinned": "^(kernel|link|sync)/|/(pinned|mapped)/",
-    "other": "",
-}
 _RATE_WORTH_A_LINE = 0.9
+# Of a slowdown. A row that could show this much of it will show the whole in nearly any draw.
+_SHARP_ENOUGH = 0.75
+# Past that, a row is sampled only if there is time for this many pairs.
+_PAIRS_IN_SPARE_TIME = 40
 
 
-def record(command: str, pattern: re.Pattern[str] | None, seconds: float, folder: Path) -> None:
-    policy = replace(POLICY, pattern=pattern)
-    _, signal = run_versus(
-        (command, command), policy, seconds, PATIENCE_SECONDS, folder, stops_rows=False
-    )
-    if signal:
-        raise KeyboardInterrupt
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    pattern: str
+    slowdown: float  # that its rows should show
+
+
+KINDS = (
+    Kind("on ordinary memory", "^(pipeline|frames|link)/.*/(pageable|staged|registered)/", 0.1),
+    Kind("kernel, link, sync and pinned", "^(kernel|link|sync|pipeline|frames)/", 0.02),
+    Kind("other", "", 0.1),
+)
+
+
+def kind_of(name: str) -> Kind:
+    return next(kind for kind in KINDS if re.search(kind.pattern, name))
+
+
+def spread_of_rows(command: str, stride: int, start: int) -> re.Pattern[str]:
+    """Matches every so many rows of each family, so that nobody chooses them."""
+    programs = find_programs((command, command), PATIENCE_SECONDS, None, str)
+    families = defaultdict(list)
+    for name in programs["new"].rows:
+        families[name.partition("/")[0]].append(name)
+    names = [name for family in families.values() for name in family[start::stride]]
+    return re.compile("|".join(f"^{re.escape(name)}$" for name in names))
+
+
+def _standing_in_a_recording(name: str, verdict: Verdict) -> Standing:
+    """Rows go first until they have the pairs that a slowdown would need, decided or not."""
+    if math.isnan(verdict.change):
+        return Standing(decided=True)
+    sought = _SHARP_ENOUGH * kind_of(name).slowdown
+    if not verdict.detectable_change <= sought:
+        return Standing(suspected=True, pairs_to_go=verdict.pairs_to_show(sought))
+    is_sharp = verdict.detectable_change <= 1.001 * POLICY.threshold
+    return Standing(is_sharp and verdict.decided, pairs_to_go=_PAIRS_IN_SPARE_TIME)
 
 
 def _as_if(pair: Pair, first: str, slowdown: float) -> Pair:
@@ -55,51 +89,49 @@ def _as_if(pair: Pair, first: str, slowdown: float) -> Pair:
 def replay(
     recorded: Mapping[str, list[Pair]], slowdown: float, chance: random.Random
 ) -> dict[str, Verdict]:
-    """One comparison. Every row must have as many pairs, of which the nth come from one round."""
-    rounds = len(next(iter(recorded.values())))
-    order = chance.sample(range(rounds), rounds)
-    starts = [sum(row[at].starting_seconds for row in recorded.values()) for at in order]
+    """One comparison, in which every row is slower by `slowdown`."""
+    unused = {name: chance.sample(row, len(row)) for name, row in recorded.items()}
+    starts = [p.starting_seconds for row in recorded.values() for p in row if p.starting_seconds]
+    start = fmean(starts or [0])
     samples = Samples("", {side: list(recorded) for side in SIDES})
     judge = Judge(samples, POLICY)
+    verdicts = {name: judge.verdict(name) for name in recorded}
     now = 0.0
 
     def measure(wanted: Iterator[str], first: str) -> Generator[Pair, None, None]:
         nonlocal now
         for drawn, name in enumerate(wanted):
-            used = len(samples.pairs[name])
-            pair = recorded[name][order[used]]
-            pair = replace(pair, starting_seconds=0 if drawn else starts[used])
+            pair = unused[name].pop() if unused[name] else chance.choice(recorded[name])
+            pair = replace(pair, starting_seconds=0 if drawn else start)
             now += pair.starting_seconds + pair.seconds
             yield _as_if(pair, first, slowdown)
 
     def standing_after(pair: Pair) -> Standing:
         samples.pairs[pair.name].append(pair)
-        ran_out = len(samples.pairs[pair.name]) == rounds
-        return Standing.DECIDED if ran_out else judge.verdict(pair.name).standing
+        verdict = judge.verdict(pair.name)
+        if verdict.pairs <= len(recorded[pair.name]):
+            verdicts[pair.name] = verdict
+        return verdict.standing
 
     run_rounds(list(recorded), measure, standing_after, BUDGET_SECONDS, chance, lambda: now)
-    return {name: judge.verdict(name) for name in recorded}
+    return verdicts
 
 
 def print_catches(title: str, comparisons: list[dict[str, Verdict]]) -> None:
     print(f"{title}:")
-    left = list(comparisons[0])
-    for kind, pattern in _KINDS.items():
-        names = [name for name in left if re.search(pattern, name)]
-        left = [name for name in left if name not in names]
+    for kind in KINDS:
+        names = [name for name in comparisons[0] if kind_of(name) == kind]
         if not names:
             continue
         verdicts = {name: [rows[name] for rows in comparisons] for name in names}
         rates = {n: fmean(v.verdict == "regression" for v in own) for n, own in verdicts.items()}
-        changes = {n: median(v.change for v in own) for n, own in verdicts.items()}
-        pairs = [verdict.pairs for own in verdicts.values() for verdict in own]
+        pairs = {n: median(v.pairs for v in own) for n, own in verdicts.items()}
         print(
-            f"  caught in {fmean(rates.values()):.1%} of {len(names)} rows {kind}, which measured "
-            f"{min(changes.values()):+.1%} to {max(changes.values()):+.1%} "
-            f"in {min(pairs)} to {max(pairs)} pairs"
+            f"  caught in {fmean(rates.values()):.1%} of {len(names)} rows {kind.title}, "
+            f"which took {min(pairs.values()):.0f} to {max(pairs.values()):.0f} pairs"
         )
         for name in filter(lambda name: rates[name] < _RATE_WORTH_A_LINE, names):
-            print(f"    {rates[name]:4.0%} at {changes[name]:+.1%}  {name}")
+            print(f"    {rates[name]:4.0%} from {pairs[name]:3.0f} pairs  {name}")
 
 
 def print_rates(folder: Path, draws: int) -> None:
@@ -107,40 +139,63 @@ def print_rates(folder: Path, draws: int) -> None:
     recorded = {name: row for name, row in samples.pairs.items() if not math.isnan(row[-1].change)}
     for name in sorted(set(samples.names) - recorded.keys()):
         print(f"Left out, as it was not measured: {name}")
-    rounds = min(map(len, recorded.values()))
-    recorded = {name: row[:rounds] for name, row in recorded.items()}
-    cost = sum(pair.seconds + pair.starting_seconds for row in recorded.values() for pair in row)
-    print(
-        f"{rounds} independent pairs of each of {len(recorded)} rows, run {samples.method}, "
-        f"{cost / rounds:.1f} s a round. {draws} resampled comparisons of {BUDGET_SECONDS} s, at a "
-        f"threshold of {POLICY.threshold:.0%}."
-    )
+    print(f"{len(recorded)} rows, run {samples.method}:")
+    for kind in KINDS:
+        if counts := [len(row) for name, row in recorded.items() if kind_of(name) == kind]:
+            print(
+                f"  {len(counts)} {kind.title}: {sum(counts)} pairs, "
+                f"{min(counts)} to {max(counts)} independent ones a row"
+            )
+    print(f"Comparisons of {BUDGET_SECONDS} s, at a threshold of {POLICY.threshold:.0%}.")
     chance = random.Random(0)
     comparisons = [replay(recorded, 0, chance) for _ in range(draws)]
-    failed = fmean(any(verdict.fails for verdict in rows.values()) for rows in comparisons)
+    failed = sum(any(verdict.fails for verdict in rows.values()) for rows in comparisons)
     settled = fmean(row.verdict == "unchanged" for rows in comparisons for row in rows.values())
-    print(f"{failed:.1%} of unchanged comparisons fail. {settled:.0%} of rows end unchanged.")
+    print(f"{failed} of {draws} unchanged ones fail. {settled:.0%} of rows end unchanged.")
     for slowdown in SLOWDOWNS:
         comparisons = [replay(recorded, slowdown, chance) for _ in range(math.ceil(draws / 10))]
-        print_catches(f"Simulated, the new side's times raised by {slowdown:.1%}", comparisons)
+        title = f"{len(comparisons)} with the new side's times raised by {slowdown:.1%}"
+        print_catches(title, comparisons)
 
 
-def main() -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     actions = parser.add_subparsers(dest="action", required=True)
-    recording = actions.add_parser("record", help="measure every row in every round")
+    recording = actions.add_parser("record", help="measure one program against itself")
     recording.add_argument("command", metavar="COMMAND")
-    recording.add_argument("-o", dest="folder", type=Path, required=True)
-    recording.add_argument("--time", type=float, default=BUDGET_SECONDS, metavar="SECONDS")
-    recording.add_argument("--filter", type=re.compile, metavar="REGEX")
+    recording.add_argument("--every", type=int, metavar="N", help="every Nth row of each family")
+    recording.add_argument("--skip", type=int, default=0, help="rows before the first of --every")
+    larger = actions.add_parser("larger", help="then see `streamlap versus --redo`")
+    larger.add_argument("commands", nargs=2, metavar="COMMAND")
+    for action in (recording, larger):
+        action.add_argument("-o", dest="folder", type=Path, required=True)
+        action.add_argument("--time", type=float, default=BUDGET_SECONDS, metavar="SECONDS")
+        action.add_argument("--filter", type=re.compile, metavar="REGEX")
     rates = actions.add_parser("rates", help="from a recording; needs no GPU")
     rates.add_argument("folder", type=Path)
     rates.add_argument("--draws", type=int, default=DRAWS)
+    return parser
+
+
+def main() -> None:
+    parser = _parser()
     given = parser.parse_args()
     if given.action == "rates":
-        print_rates(given.folder, given.draws)
+        return print_rates(given.folder, given.draws)
+    run = partial(run_versus, seconds=given.time, patience=PATIENCE_SECONDS, folder=given.folder)
+    policy = replace(POLICY, pattern=given.filter)
+    if given.action == "larger":
+        without_sizes = partial(re.sub, r"(size|length_us):\d+", r"\1:N")
+        _, signal = run(tuple(given.commands), policy, common_name=without_sizes)
     else:
-        record(given.command, given.filter, given.time, given.folder)
+        if given.every and given.filter:
+            parser.error("give --every or --filter, not both")
+        if given.every:
+            policy = replace(POLICY, pattern=spread_of_rows(given.command, given.every, given.skip))
+        _, signal = run((given.command,) * 2, policy, standing_of=_standing_in_a_recording)
+    if signal:
+        raise KeyboardInterrupt
+    return None
 
 
 if __name__ == "__main__":

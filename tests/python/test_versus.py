@@ -131,5 +131,5 @@ def test_the_rates_script_replays_a_recording(stock, root, tmp_path, monkeypatch
 
     run("record", stock(), "--filter", "faster", "--time", "1.5", "-o", tmp_path)
     rates = run("rates", tmp_path, "--draws", "3")
-    assert "0.0% of unchanged comparisons fail. 100% of rows end unchanged" in rates
+    assert "0 of 3 unchanged ones fail. 100% of rows end unchanged" in rates
     assert rates.count("caught in 100.0% of 1 rows") == 3

@@ -82,6 +82,28 @@ def test_suspects_get_the_time_where_it_cannot_decide_all_rows():
     assert fmean(row.verdict == "regression" for rows in comparisons for row in rows[9::10]) >= 0.8
 
 
+def test_rows_too_noisy_to_decide_leave_their_time_to_others():
+    names = [f"{kind}{number}" for kind in ("wild", "steady") for number in range(10)]
+    samples = Samples("", dict.fromkeys(SIDES, names))
+    verdicts, chance, now = Judge(samples, POLICY), random.Random(7), 0
+
+    def measure(wanted, first):
+        nonlocal now
+        for name in wanted:
+            noise, seconds = (0.1, 1) if "wild" in name else (0.015, 0.1)
+            now += seconds
+            new = Reading([1.02 * math.exp(chance.gauss(0, noise))])
+            yield Pair(name, first, Reading([1]), new, seconds)
+
+    def standing_after(pair):
+        samples.pairs[pair.name].append(pair)
+        return verdicts.verdict(pair.name).standing
+
+    # Shared evenly, the time would give each row 13 pairs, and the steady ones need about 25.
+    run_rounds(names, measure, standing_after, 150, chance, lambda: now)
+    assert sum(verdicts.verdict(name).verdict == "regression" for name in names[10:]) >= 9
+
+
 def test_one_wild_pair_does_not_fail_a_comparison_with_too_many_rows():
     chance = random.Random(6)
     comparisons = [simulate(chance, 0, rows=200, rounds=1, first_bias=0) for _ in range(20)]

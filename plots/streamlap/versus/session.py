@@ -1,9 +1,9 @@
 """One comparison of two programs, from their command lines to its samples."""
 
-import math
 import random
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from streamlap.compare.judge import Comparison, Policy
@@ -14,6 +14,7 @@ from streamlap.versus.comparison import Judge
 from streamlap.versus.programs import Rename, find_programs
 from streamlap.versus.rounds import Standing, run_rounds
 from streamlap.versus.samples import Pair, SampleFile, Samples
+from streamlap.versus.verdict import Verdict
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 
@@ -53,14 +54,14 @@ def run_versus(
     seconds: float,
     patience: float,
     folder: Path | None = None,
-    stops_rows: bool = True,
+    standing_of: Callable[[str, Verdict], Standing] = lambda _, verdict: verdict.standing,
     common_name: Rename = str,
 ) -> tuple[Comparison, int]:
     """Gives the comparison, and the signal that cut it short or 0.
 
-    Without `stops_rows`, a row is measured on after it is decided. Benchmarks are matched by
-    `common_name`. Raises `InputError`, `NoGpuError`, and `InterruptError` if the signal came before
-    there were any rows.
+    `standing_of` says whether a row needs more pairs. Benchmarks are matched by `common_name`.
+    Raises `InputError`, `NoGpuError`, and `InterruptError` if the signal came before there were any
+    rows.
     """
     started = time.monotonic()
     file = SampleFile(folder) if folder else None
@@ -84,9 +85,8 @@ def run_versus(
             samples.pairs[pair.name].append(pair)
             if file:
                 file.add(samples, pair)
-            goes_on = not stops_rows and not math.isnan(pair.change)
-            standing = Standing.OPEN if goes_on else judge.verdict(pair.name).standing
-            progress.count(standing == Standing.DECIDED)
+            standing = standing_of(pair.name, judge.verdict(pair.name))
+            progress.count(standing.decided)
             return standing
 
         measure = (turns.Turns if in_turns else short_processes.ShortProcesses)(

@@ -18,6 +18,7 @@ _TIME_SHARE, _FIGURE_SHARE = 0.8, 0.1  # of a row's part: its time; its kernel; 
 _INTERVAL_RISK = 0.025  # at each end of a row's own interval
 _TIMER_NOISE_US = 0.3
 FEWEST_PAIRS = 8  # below which even a large change may not be told from noise
+_ERRORS_TO_REGRESS = 5.5  # about what the test asks of one row among tens, from tens of pairs
 _GLARING = math.log(1.25)
 _MEMORY = re.compile(r"\bmemory\b|bad_alloc", re.IGNORECASE)
 
@@ -39,12 +40,18 @@ class Verdict:
     change_high: float = math.nan
     detectable_change: float = math.nan
     looks_worse: bool = False
+    error: float = math.inf  # the standard error of the change's logarithm
+    sought_change: float = math.nan  # the largest that the row may well have
+
+    def pairs_to_show(self, change: float) -> float:
+        """A guess at how many more it takes, which only steers sampling. 0 while pairs are few."""
+        if self.pairs < FEWEST_PAIRS or math.isinf(self.error):
+            return 0
+        return self.pairs * max((_ERRORS_TO_REGRESS * self.error / change) ** 2 - 1, 0.25)
 
     @property
     def standing(self) -> Standing:
-        if self.decided:
-            return Standing.DECIDED
-        return Standing.SUSPECTED if self.looks_worse else Standing.OPEN
+        return Standing(self.decided, self.looks_worse, self.pairs_to_show(self.sought_change))
 
 
 def _relative(logarithm: float) -> float:
@@ -165,6 +172,8 @@ def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: int) 
         change_high=_relative(time.size + margin),
         detectable_change=_relative(max(limit, alarm)),
         looks_worse=result.looks_worse or time.size > limit,
+        error=time.error,
+        sought_change=max(abs(time.size) + time.error, 1.5 * limit),
     )
 
 
