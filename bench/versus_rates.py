@@ -71,8 +71,11 @@ def _standing_in_a_recording(name: str, verdict: Verdict) -> Standing:
     """Rows go first until they have the pairs that a slowdown would need, decided or not."""
     if math.isnan(verdict.change):
         return Standing(decided=True)
+    # As suspects, the first rows would keep later ones from their first pairs.
+    if math.isnan(verdict.detectable_change):
+        return Standing()
     sought = _SHARP_ENOUGH * kind_of(name).slowdown
-    if not verdict.detectable_change <= sought:
+    if verdict.detectable_change > sought:
         return Standing(suspected=True, pairs_to_go=verdict.pairs_to_show(sought))
     is_sharp = verdict.detectable_change <= 1.001 * POLICY.threshold
     return Standing(is_sharp and verdict.decided, pairs_to_go=_PAIRS_IN_SPARE_TIME)
