@@ -1,7 +1,6 @@
 // The model's error over the full grid of pinned plans. It times each plan and nothing else, so it
 // takes seconds where `--sweep full` takes minutes. Rows go to standard output as CSV.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <iostream>
 #include <numeric>
@@ -52,10 +51,50 @@ Microseconds mean_time(PipelineRun run) {
   return total / runs;
 }
 
-void summarise(const char* name, std::vector<double> errors) {
-  std::ranges::sort(errors);
-  fmt::print(stderr, "{}: median {:.1f}%, 90th percentile {:.1f}%, of {} plans\n", name,
-             100 * median(errors), 100 * errors.at(errors.size() * 9 / 10), errors.size());
+// The sizes of some relative errors.
+class Errors {
+ public:
+  explicit Errors(const char* name) : name_(name) {}
+
+  void add(Microseconds guess, Microseconds truth) {
+    sizes_.push_back(std::abs((guess / truth) - 1));
+  }
+
+  void print() {
+    std::ranges::sort(sizes_);
+    fmt::print(stderr, "{}: median {:.1f}%, 90th percentile {:.1f}%, of {} plans\n", name_,
+               100 * median(sizes_), 100 * sizes_.at(sizes_.size() * 9 / 10), sizes_.size());
+  }
+
+ private:
+  const char* name_;
+  std::vector<double> sizes_;
+};
+
+struct Timings {
+  Plan plan;
+  std::vector<Microseconds> predicted;
+  std::vector<Microseconds> measured;
+};
+
+Microseconds mean_of(const std::vector<Microseconds>& times) {
+  return std::reduce(times.begin(), times.end()) / times.size();
+}
+
+std::vector<Timings> time_grid(Workbench& bench, Problem& problem, Microseconds kernel) {
+  const Shape& shape = problem.shape();
+  std::vector<Timings> grid;
+  for (const auto& spec : pipeline_grid(shape, Coverage::every_schedule, bench.options()).specs) {
+    if (starts_pinned(spec.memory))
+      grid.push_back({make_plan(shape, bench.with_pace(spec, shape))});
+  }
+  for (std::size_t pass = 0; pass < passes; ++pass) {
+    for (auto& [plan, predicted, measured] : grid) {
+      predicted.push_back(predict(plan, bench.current_profile(), kernel).value_or(Microseconds()));
+      measured.push_back(mean_time({problem, plan.spec.memory, plan}));
+    }
+  }
+  return grid;
 }
 
 void measure_grid() {
@@ -63,43 +102,32 @@ void measure_grid() {
   RunInfo info;
   bench.open(info);
   const MachineProfile& profile = bench.profile();
-  std::vector<double> of_model;
-  std::vector<double> of_closed_form;
-  std::vector<double> of_repeating;
+  Errors of_model("model");
+  Errors of_calibration("model, from the calibration alone");
+  Errors of_closed_form("closed form");
+  Errors of_repeating("the first pass against the last");
   fmt::print(
       "workload,size,schedule,streams,chunks,kernel_alone_us,real_time,predicted_us,"
-      "closed_form_us\n");
+      "closed_form_us,from_calibration_us\n");
   for (const ProblemSpec& named : problems()) {
     Problem& problem = bench.problem(std::make_shared<const ProblemSpec>(named));
-    const Shape& shape = problem.shape();
     const Microseconds kernel = kernel_alone_time(problem, bench.device_memory_limit());
-    auto specs = pipeline_grid(shape, Coverage::every_schedule, bench.options()).specs;
-    std::erase_if(specs, [](const PlanSpec& spec) { return !starts_pinned(spec.memory); });
-    const auto plan_of = [&](const PlanSpec& spec) {
-      return make_plan(shape, bench.with_pace(spec, shape));
-    };
-    std::vector<std::array<Microseconds, passes>> times(specs.size());
-    for (std::size_t pass = 0; pass < passes; ++pass) {
-      for (std::size_t index = 0; const PlanSpec& spec : specs)
-        times[index++].at(pass) = mean_time({problem, spec.memory, plan_of(spec)});
-    }
-    for (std::size_t index = 0; const PlanSpec& spec : specs) {
-      const Plan plan = plan_of(spec);
-      const Microseconds predicted = predict(plan, profile, kernel).value_or(Microseconds());
-      const Microseconds textbook = closed_form(plan, profile, kernel);
-      const auto& own = times[index++];
-      const Microseconds time = std::reduce(own.begin(), own.end()) / passes;
-      of_repeating.push_back(std::abs((own.front() / own.back()) - 1));
-      of_model.push_back(std::abs((predicted / time) - 1));
-      of_closed_form.push_back(std::abs((textbook / time) - 1));
-      fmt::print("{},{},{},{},{},{:.1f},{:.1f},{:.1f},{:.1f}\n", named.workload, named.size,
-                 name_of(spec.schedule), spec.streams, spec.chunks, kernel.count(), time.count(),
-                 predicted.count(), textbook.count());
+    for (const auto& [plan, predicted, measured] : time_grid(bench, problem, kernel)) {
+      const Microseconds time = mean_of(measured);
+      const Microseconds from_calibration = predict(plan, profile, kernel).value_or(Microseconds());
+      const Microseconds textbook = closed_form(plan, bench.current_profile(), kernel);
+      of_model.add(mean_of(predicted), time);
+      of_calibration.add(from_calibration, time);
+      of_closed_form.add(textbook, time);
+      of_repeating.add(measured.front(), measured.back());
+      fmt::print("{},{},{},{},{},{:.1f},{:.1f},{:.1f},{:.1f},{:.1f}\n", named.workload, named.size,
+                 name_of(plan.spec.schedule), plan.spec.streams, plan.spec.chunks, kernel.count(),
+                 time.count(), mean_of(predicted).count(), textbook.count(),
+                 from_calibration.count());
     }
   }
-  summarise("model", of_model);
-  summarise("closed form", of_closed_form);
-  summarise("the first pass against the last", of_repeating);
+  for (Errors* errors : {&of_model, &of_calibration, &of_closed_form, &of_repeating})
+    errors->print();
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ if(STREAMLAP_CUDA)
     SOURCES
       $<TARGET_OBJECTS:streamlap_shared_tests> execute/failures_test.cpp
       fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp tune/differences_test.cpp
-      measure/families_test.cpp measure/suite_test.cpp
+      measure/families_test.cpp measure/link_tracker_test.cpp measure/suite_test.cpp
     LIBRARIES streamlap_families streamlap_harness_on_fake)
 
   # One at a time: CUDA tells only the whole card's free memory, by which a test finds leaks.

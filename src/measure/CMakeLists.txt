@@ -6,8 +6,8 @@ if(NOT STREAMLAP_CUDA)
 endif()
 
 target_sources(streamlap_measure_objects PRIVATE
-  baselines.cpp bound.cpp cold_timer.cpp gate.cpp kernel_measurement.cpp link_floor.cpp nvml.cpp
-  occupancy.cpp pipeline_case.cpp pipeline_measurement.cpp problem.cpp workbench.cpp)
+  baselines.cpp bound.cpp cold_timer.cpp gate.cpp kernel_measurement.cpp link_floor.cpp link_tracker.cpp
+  nvml.cpp occupancy.cpp pipeline_case.cpp pipeline_measurement.cpp problem.cpp workbench.cpp)
 streamlap_objects(streamlap_measure_device kernels.cu)
 if(STREAMLAP_CUPTI AND TARGET CUDA::cupti)
   target_sources(streamlap_measure_device PRIVATE tracer_cupti.cpp)

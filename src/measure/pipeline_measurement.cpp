@@ -127,7 +127,7 @@ void add_baselines(Survey& survey, const Plan& plan, Problem& problem, Memory me
   if (plan.spec.schedule != Schedule::serial)
     survey.serial = serial_time(problem, memory, device_memory, bench.options().pinned_memory);
 
-  const MachineProfile& profile = bench.profile();
+  const MachineProfile& profile = bench.current_profile();
   if (const auto predicted = predict(plan, profile, survey.kernel_alone)) {
     survey.figures.predicted_us = predicted->count();
     survey.figures.closed_form_us = closed_form(plan, profile, survey.kernel_alone).count();

@@ -68,12 +68,20 @@ bool Workbench::usable() {
 
 std::string Workbench::calibration_json() { return to_json(profile()); }
 
-const MachineProfile& Workbench::profile() {
+std::size_t Workbench::calibration_memory() const {
   // A smaller ring would skip every case for want of a calibration.
   constexpr std::size_t least_memory = 16 * mebi;
-  const std::size_t limit = options_.device_memory;
-  if (!profile_) profile_ = calibrate(limit == 0 ? 0 : std::max(limit, least_memory));
+  return options_.device_memory == 0 ? 0 : std::max(options_.device_memory, least_memory);
+}
+
+const MachineProfile& Workbench::profile() {
+  if (!profile_) link_tracker_.emplace(profile_.emplace(calibrate(calibration_memory())));
   return *profile_;
+}
+
+const MachineProfile& Workbench::current_profile() {
+  const MachineProfile& first = profile();
+  return link_tracker_ ? link_tracker_->update(calibration_memory()) : first;
 }
 
 ColdTimer& Workbench::cold_timer() { return cold_timer_ ? *cold_timer_ : cold_timer_.emplace(); }

@@ -9,6 +9,7 @@
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/measure/cold_timer.hpp"
 #include "streamlap/detail/measure/intervals.hpp"
+#include "streamlap/detail/measure/link_tracker.hpp"
 #include "streamlap/detail/measure/machine.hpp"
 #include "streamlap/detail/measure/nvml.hpp"
 #include "streamlap/detail/measure/problem.hpp"
@@ -31,6 +32,8 @@ class Workbench : public Machine {
 
   [[nodiscard]] const Options& options() const { return options_; }
   const MachineProfile& profile();
+  // The same, with the link's rates of the last few seconds. A given profile stays as it is.
+  const MachineProfile& current_profile();
   ColdTimer& cold_timer();
   // Its device memory would otherwise be missing for whichever cases come after a `kernel` case.
   void release_cold_timer() { cold_timer_.reset(); }
@@ -51,9 +54,12 @@ class Workbench : public Machine {
   std::vector<Trace> trace(std::size_t passes, const std::function<void()>& work) const;
 
  private:
+  [[nodiscard]] std::size_t calibration_memory() const;
+
   Options options_;
   std::optional<Nvml> nvml_;
   std::optional<MachineProfile> profile_;
+  std::optional<LinkTracker> link_tracker_;
   std::optional<ColdTimer> cold_timer_;
   PinnedBuffer<std::byte> pinned_;
   std::shared_ptr<const ProblemSpec> live_spec_;

@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <bit>
+#include <iterator>
 #include <vector>
-
-#include <fmt/format.h>
 
 #include "streamlap/cuda.hpp"
 #include "streamlap/detail/cuda/device.hpp"
@@ -11,21 +9,20 @@
 #include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/detail/tune/link_rates.hpp"
 #include "streamlap/detail/tune/sample_pipelines.hpp"
-#include "streamlap/errors.hpp"
 #include "streamlap/tune.hpp"
 #include "streamlap/units.hpp"
 
 namespace streamlap {
 namespace {
 
-constexpr std::size_t most_memory = 128 * mebi;
-// The sample pipelines need this much beside the buffers, which also hold their arrays.
-constexpr std::size_t least_memory = 8 * mebi;
 // Past the size up to which the driver sends an upload inside its command stream.
 constexpr std::size_t small = 96 * kibi;
 constexpr int repeats = 16;
 // The host's speed wavers over tenths of a second, so each sample pipeline is timed this often.
 constexpr int passes = 3;
+// So does the link's, which is sampled before and after each pass.
+constexpr Microseconds time_a_stretch = std::chrono::milliseconds(150);
+constexpr std::size_t most_rounds_a_stretch = 8;
 // Long enough to enqueue all repeats behind it, so that the GPU never waits for the host.
 constexpr Microseconds head_start{500};
 
@@ -42,10 +39,19 @@ class Calibration {
     MachineProfile profile{.gpu = device_properties().name,
                            .copy_engines = device_attribute(cudaDevAttrAsyncEngineCount)};
     profile.launch_us = device_us([&] { empty_kernel(first_.get()); });
+    // The first round loads the kernels, and the second gives a pace for the rest.
+    sample_link(host_, device_, 0);
+    const LinkRound first_look = sample_link(host_, device_, 0);
+    set_link_rates(profile, {&first_look, 1});
+    std::vector<LinkRound> rounds;
     std::vector<std::vector<Observation>> timed;
-    measure_link_rates(profile, host_, device_, passes, [&] {
-      timed.push_back(time_sample_pipelines(host_, Microseconds(profile.launch_us)));
-    });
+    for (int pass = 0; pass <= passes; ++pass) {
+      if (pass > 0) timed.push_back(time_sample_pipelines(host_, Microseconds(profile.launch_us)));
+      const auto round = [&] { return sample_link(host_, device_, profile.d2h_gbps); };
+      std::ranges::copy(sample_briefly(round, time_a_stretch, most_rounds_a_stretch),
+                        std::back_inserter(rounds));
+    }
+    set_link_rates(profile, rounds);
     measure_calls(profile);
     measure_latencies(profile);
     // No call shows these alone, so the fit starts from shares that are usual on an H100.
@@ -153,13 +159,7 @@ MachineProfile calibrate() { return calibrate(0); }
 MachineProfile calibrate(std::size_t device_memory) {
   const NvtxRange range("calibration");
   forget_old_error();
-  const std::size_t allowed =
-      std::min(device_memory_or_most(device_memory), device_memory_or_most(0));
-  if (allowed < 2 * least_memory) {
-    throw Unsupported(fmt::format("calibration needs {} of device memory, and may have {}",
-                                  format_bytes(2 * least_memory), format_bytes(allowed)));
-  }
-  return Calibration(std::min(most_memory, std::bit_floor(allowed - least_memory))).run();
+  return Calibration(link_buffer_bytes(device_memory)).run();
 }
 
 }  // namespace streamlap
