@@ -10,6 +10,8 @@ namespace {
 
 // The driver has a slower path for small uploads, which 20 KiB take and 32 KiB do not.
 constexpr std::size_t small_upload_bytes = 24 * kibi;
+// What each further copy of a batch costs the host on an H100, as a share of a call.
+constexpr double batched_call_share = 0.5;
 
 // Turns steps into operations, following the host's clock as it issues them.
 class Issuer {
@@ -63,10 +65,14 @@ class Issuer {
     for (const Transfer& transfer : step.transfers) {
       bytes += transfer.from.bytes;
       if (step.mover == Mover::kernel) continue;
-      enqueue(profile_->copy_call_us);
+      if (is_batch && &transfer != &step.transfers.front()) {
+        call(batched_call_share * profile_->copy_call_us);
+      } else {
+        enqueue(profile_->copy_call_us);
+      }
       if (engine == Engine::h2d && transfer.from.bytes <= small_upload_bytes)
         call(is_batch ? profile_->small_batch_us : small_upload_us());
-      // A batch saves the engine's pause between copies, and none of the host's time.
+      // A batch saves the engine's pause between copies.
       if (is_batch && &transfer != &step.transfers.back()) continue;
       add(step, engine, profile_->copy_us, std::exchange(bytes, 0));
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -88,7 +89,13 @@ class Simulation {
     double total = up.by_kernel ? 0 : profile_->mixed_total_gbps;
     if (total == 0) total = profile_->paced_total_gbps;
     if (total == 0) total = 2 * profile_->mapped_duplex_gbps;
-    return std::max(unpaced, std::min(total - down.pace_gbps, gbps_alone(up)));
+    double left = total - down.pace_gbps;
+    // Past the pace at which that total was measured, the download comes ever closer to bursts.
+    const double even = even_pace_share * profile_->d2h_gbps;
+    const double bursts = up.by_kernel ? profile_->movers_d2h_gbps : profile_->mixed_d2h_gbps;
+    if (down.pace_gbps > even && bursts > even)
+      left = std::lerp(total - even, unpaced, (down.pace_gbps - even) / (bursts - even));
+    return std::max(unpaced, std::min(left, gbps_alone(up)));
   }
 
   [[nodiscard]] double bytes_per_us(const Running& running) const {

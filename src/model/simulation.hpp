@@ -9,6 +9,10 @@
 // Times are in microseconds.
 namespace streamlap {
 
+// Of `d2h_gbps`, the pace at which a profile's totals are measured: fast enough to fill the link
+// beside an upload, and too slow to starve it.
+inline constexpr double even_pace_share = 0.6;
+
 enum class Engine : std::uint8_t { h2d, d2h, kernel };
 
 struct Dependency {

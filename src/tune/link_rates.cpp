@@ -11,6 +11,7 @@
 #include "streamlap/cuda.hpp"
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/model/simulation.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/units.hpp"
 
@@ -22,8 +23,6 @@ constexpr std::size_t most_memory = 128 * mebi;
 constexpr std::size_t least_memory = 8 * mebi;
 // Long enough to enqueue both directions behind it.
 constexpr Microseconds time_to_enqueue{60};
-// Fast enough to fill the link beside an upload, and too slow to starve it.
-constexpr double paced_share = 0.6;
 
 using Issue = std::function<void(cudaStream_t)>;
 
@@ -94,7 +93,7 @@ LinkRound sample_link(std::span<std::byte> pinned, std::span<std::byte> device, 
       move_by_kernel({.parts = {move}, .count = 1, .gbps = gbps, .upload = upload}, stream);
     };
   };
-  const Issue paced_down = mover(down, false, paced_share * d2h_gbps);
+  const Issue paced_down = mover(down, false, even_pace_share * d2h_gbps);
   const LinkTimer timer(bytes);
   // The first copy through fresh or long idle buffers can take twice as long.
   static_cast<void>(timer.sample(engine(up), engine(down)));

@@ -110,6 +110,30 @@ TEST(Model, AnEnginesUploadHasATotalOfItsOwnBesideAPacedDownload) {
   EXPECT_NEAR(time(Schedule::paced), 900 + (3 * 25), 1e-6);
 }
 
+TEST(Model, APaceNearToBurstsLeavesTheUploadWhatBurstsDo) {
+  MachineProfile profile = ideal_machine();
+  profile.mixed_h2d_gbps = 0.2;
+  profile.mixed_total_gbps = 1.8;
+  const auto time = [&](double bursts_gbps) {
+    profile.mixed_d2h_gbps = bursts_gbps;
+    return predicted({.schedule = Schedule::paced, .streams = 3, .chunks = 4, .download_gbps = 0.8},
+                     profile, 0);
+  };
+  // Each download takes 125 us. The upload has 1.2 GB/s at the even pace and 0.2 beside bursts, and
+  // what it falls short of 1 is made up afterwards.
+  EXPECT_NEAR(time(1), 900 + (3 * 125 * 0.3), 1e-6);
+  EXPECT_NEAR(time(0.8), 900 + (3 * 125 * 0.8), 1e-6);
+}
+
+TEST(Model, AFurtherCopyInABatchCostsTheHostHalfACall) {
+  MachineProfile profile = ideal_machine();
+  profile.copy_call_us = 1000;
+  const Shape shape{400, {{"a", Role::in, 1000}, {"b", Role::in, 1000}, {"c", Role::out, 1000}}};
+  const Plan plan = make_plan(shape, {Schedule::engines, Memory::pinned, 3, 4});
+  // The host sets the pace, and the last download follows its last call.
+  EXPECT_NEAR(predict(plan, profile, {}).value_or(Microseconds()).count(), (4 * 2500) + 100, 1e-6);
+}
+
 TEST(Model, ACopyStartsLateOnlyBesideTheOtherDirection) {
   MachineProfile profile = ideal_machine();
   profile.duplex_copy_us = 150;
