@@ -27,6 +27,12 @@ __device__ inline std::uint64_t eviction_policy([[maybe_unused]] Eviction evicti
   return policy;
 }
 
+// The mask changes no address. It keeps ptxas 13.0 from moving part of one to a uniform register,
+// which in a copy with a policy gives an illegal instruction on sm_90.
+__device__ inline unsigned copy_address(void* shared) {
+  return shared_address(shared) & 0x7FFFFFFFU;
+}
+
 // Of 4, 8 or 16 aligned bytes. Only the last can pass L1 by.
 template <int bytes = vector_bytes>
 __device__ void start_copy(void* to, const void* from) {
@@ -35,7 +41,7 @@ __device__ void start_copy(void* to, const void* from) {
 template <int bytes>
 __device__ void start_copy(void* to, const void* from, [[maybe_unused]] std::uint64_t policy) {
 #if __CUDA_ARCH__ >= 800
-  const auto shared = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  const unsigned shared = copy_address(to);
   if constexpr (bytes == vector_bytes) {
     asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared),
                  "l"(from), "l"(policy)

@@ -55,6 +55,11 @@ __device__ inline void sync_barrier(int number, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
+// Counts the calling warp at such a barrier, and goes on.
+__device__ inline void arrive_at_barrier(int number, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
 // Hides where a value came from, so that the compiler keeps it and does not work it out again.
 template <class T>
 __device__ T kept_in_register(T value) {
@@ -75,6 +80,15 @@ __device__ T* advanced(T* pointer, unsigned step, unsigned steps) {
 __device__ inline std::byte* dynamic_shared() {
   extern __shared__ __align__(128) std::byte bytes[];
   return bytes;
+}
+
+// Arithmetic on 32-bit addresses in shared memory, unlike that on pointers, stays as it is written.
+__device__ inline unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+template <class T>
+__device__ T* at_shared_address(unsigned address) {
+  return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
 // The only difference between a workload's static and dynamic variants.

@@ -14,7 +14,7 @@ endfunction()
 streamlap_tests(streamlap-tests
   SOURCES
     support/host_side_test.cpp runner/harness_test.cpp results/results_test.cpp kernels/reference_test.cpp
-    kernels/tiling_test.cpp ../kernels/pixel_loss/tiling.cpp
+    kernels/tiling_test.cpp ../kernels/pixel_loss/tiling.cpp ../kernels/pixel_loss/tiling_cost.cpp
     measure/against_best_test.cpp measure/verified_digests_test.cpp
     measure/distortions_test.cpp measure/intervals_test.cpp plan/checker_test.cpp
     plan/host_arrays_test.cpp plan/input_test.cpp model/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp

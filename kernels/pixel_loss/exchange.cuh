@@ -1,172 +1,186 @@
 #pragma once
 
 #include "kernels/pixel_loss/board.cuh"
-#include "kernels/pixel_loss/team.cuh"
+#include "kernels/pixel_loss/lanes.cuh"
+#include "kernels/pixel_loss/slots.cuh"
 
-// How the tiles' sums become a sample's totals. Whole teams call every function here. A line's
-// first row counts the pixels, and the channels come after it.
+// How the groups' sums become a sample's totals. All of a block's holders call the functions here.
+// Few warps have work in them and the rest wait, so every instruction counts.
 namespace streamlap::kernels::loss {
 
-// Where a team keeps a row of the sample's totals. Those of the channels may replace the sums.
-template <class T, int packs>
-__device__ ByClass<T>& total_of(const Member<T, packs>& member, int row) {
-  const SharedLayout& shared = member.job.tiling.shared;
-  return member.template table<ByClass<T>>(row == 0 ? shared.counts : shared.totals)[row];
-}
-
-// Adds up some rows of all the tiles' lines, from `first_row` on, and calls `take(row, its total)`.
-// Neighbouring lanes read neighbouring rows, since a load costs by the cache lines that it touches.
-template <class T, int packs>
-__device__ void gather(const Member<T, packs>& member, const ByClass<T>* lines, int first_row,
+// Calls `take(column, its total)`. `rank` and `warp` may count the holders in any order of warps.
+template <class T>
+__device__ void add_up(const Block<T>& block, const Table& table, unsigned rank, int warp,
                        auto take) {
-  const Tiling& tiling = member.job.tiling;
-  const Gathering& plan = tiling.gathering;
-  const int rows = 1 << plan.log_rows;
-  const int row = member.rank & (rows - 1);
-  const bool is_real = first_row + row <= member.job.channels;
-  auto* stripes = member.template mailbox<ByClass<T>>() + row;
-  if (member.warp < plan.warps) {
-    const int end = tiling.tiles * tiling.line_entries;
-    const int first = is_real ? (member.rank >> plan.log_rows) * tiling.line_entries : end;
-    const int step = plan.readers * tiling.line_entries;
-    lines += first_row + row;
-    const ByClass<T> own = 2 * step >= end ? collect_as_warp<2>(lines, first, step, end)
-                                           : collect_as_warp(lines, first, step, end);
-    const ByClass<T> sums = sum_over_lanes(own, rows, warp_size);
-    if (lane() < rows) stripes[(member.rank >> max(plan.log_rows, 5)) * rows] = sums;
-  }
-  member.sync_team();
-  if (member.rank >= rows || !is_real) return;
-  ByClass<T> total{};
-  for_each_row<4>(plan.stripes, [&](int stripe) { total += stripes[stripe * rows]; });
-  take(first_row + row, total);
-}
-
-template <class T, int packs>
-__device__ void await_totals(const Member<T, packs>& member, const ByClass<T>* totals) {
-  constexpr int in_flight = 3;
-  const int rows = member.job.channels + 1;
-  const int threads = member.job.tiling.team_threads;
+  constexpr int in_flight = 4;
 #pragma unroll 1
-  for (int first = member.warp * warp_size; first < rows; first += in_flight * threads) {
-    const int row = first + lane();
-    ByClass<T> batch[in_flight];
-    await(batch, totals + row, threads, rows - row);
+  for (; warp < table.warps; warp += holders / warp_size, rank += holders) {
+    const unsigned adder = rank & (table.adders - 1);
+    const unsigned column = rank >> table.log_adders;
+    unsigned entry =
+        block.memory + table.offset + (column * table.column_bytes) + (adder * table.line_bytes);
+    int lines_left = column < table.columns ? table.lines - static_cast<int>(adder) : 0;
+    ByClass<T> total{};
+#pragma unroll 1
+    do {
+      ByClass<T> batch[in_flight] = {};
 #pragma unroll
-    for (int i = 0; i < in_flight; ++i) {
-      if (row + (i * threads) < rows) total_of(member, row + (i * threads)) = batch[i];
-    }
-  }
-}
-
-// The team synchronises before this. `lines` are this exchange's on the sample's board.
-template <class T, int packs>
-__device__ void post_sums(const Member<T, packs>& member, int tile, ByClass<T>* lines) {
-  const Tiling& tiling = member.job.tiling;
-  const int rows = member.job.channels + 1;
-#pragma unroll 1
-  for (int row = member.rank; row < rows; row += member.shape().threads()) {
-    const ByClass<T>* parts = member.template table<ByClass<T>>(tiling.shared.sums) + row;
-    ByClass<T> sums = *parts;
-    if (tiling.parts > 1) {
-      sums = {};
-      for_each_row<8>(tiling.parts,
-                      [&](int part) { sums += parts[part * (member.shape().channels() + 1)]; });
-    }
-    if (tiling.tiles == 1) {
-      total_of(member, row) = sums;
-    } else {
-      post(lines + ((tile * tiling.line_entries) + row), sums);
-    }
-  }
-}
-
-// The team synchronises after this.
-template <class T, int packs>
-__device__ void receive_totals(const Member<T, packs>& member, int tile, ByClass<T>* lines) {
-  const Tiling& tiling = member.job.tiling;
-  const int rows = member.job.channels + 1;
-  const Gathering& plan = tiling.gathering;
-  ByClass<T>* relayed = lines + (tiling.tiles * tiling.line_entries);
-  const int first = plan.relays ? tile << plan.log_rows : 0;
-#pragma unroll 1
-  for (int first_row = first; first_row < rows;
-       first_row += (plan.relays ? tiling.tiles : 1) << plan.log_rows) {
-    if (first_row > first) member.sync_team();
-    gather(member, lines, first_row, [&](int row, ByClass<T> total) {
-      if (plan.relays) {
-        post(relayed + row, total);
-      } else {
-        total_of(member, row) = total;
+      for (int i = 0; i < in_flight; ++i, lines_left -= table.adders, entry += table.step_bytes) {
+        if (lines_left > 0) batch[i] = *at_shared_address<ByClass<T>>(entry);
       }
-    });
+      total += (batch[0] += batch[1]) += (batch[2] += batch[3]);
+    } while (in_any_lane(lines_left > 0));
+    total = sum_over_lanes(total, table.log_adders);
+    if (adder == 0 && column < table.columns) take(column, total);
   }
-  if (plan.relays) await_totals(member, relayed);
 }
 
-// Calls `work(row, its totals)` for the group's channels, which its part's lanes share.
-template <class T, int packs>
-__device__ void for_own_totals(const Member<T, packs>& member, auto work) {
-  const ByClass<T>* totals =
-      member.template table<ByClass<T>>(member.job.tiling.shared.totals) + 1 + member.first_channel;
-#pragma unroll 1
-  for (int row = member.part_lane; row < member.real_rows; row += member.job.tiling.part_lanes)
-    work(row, totals[row]);
-  __syncwarp();
+template <class T>
+__device__ ByClass<T>* board_of(const Job<T>& job, int sample) {
+  return advanced(job.boards, job.board_entries, sample);
 }
 
-// Each warp leaves its part of the pixels' terms and of the gap between the centres in shared
-// memory. After the team's next barrier, which it would have met anyway, one thread reports the
-// tile's loss: to the batch or, where teams share a sample, to the board.
-template <class T, int packs>
-class TileLoss {
+// A team writes the two pages of its first sample's board in turn. No block can be two exchanges
+// ahead of another, so nobody still reads the page that it writes.
+template <class T>
+class Exchange {
  public:
-  __device__ void leave(const Member<T, packs>& member, Place place, T terms, T gap) {
-    place_ = place;
-    const ByClass<T> own{member.first_channel == 0 ? terms : 0,
-                         member.group_lane < warp_size ? gap : 0};
-    const ByClass<T> both = sum_over_lanes(own, member.shape().threads());
-    if (member.rank % warp_size == 0) parts(member)[member.warp] = {both.negative, both.positive};
-  }
+  __device__ explicit Exchange(const Block<T>& block)
+      : block_(block),
+        board_(block.job.tiling.board),
+        pages_(board_of(block.job, block.team) + board_.loss_entries) {}
 
-  __device__ void report(const Member<T, packs>& member) {
-    const Job<T>& job = member.job;
-    if (place_.tile != none && member.rank == member.shape().threads() - 1) {
-      const Part all = sum_of_parts(member);
-      const T hinge = job.beta - all.gap;
-      const T loss = all.terms + (place_.tile != 0 || hinge < 0 ? 0 : hinge);
-      if (job.tiling.tiles > 1) {
-        post(board_of(job, place_.sample) + place_.tile, ByClass<T>{loss, 0});
-      } else if (place_.sample + member.sample < job.samples) {
-        job.batch.losses[place_.sample + member.sample] = loss;
+  // Of the block's own entries, by all its threads. The grid synchronises after this.
+  __device__ void clear() const {
+    const Job<T>& job = block_.job;
+    // Warps leave this loop whole, or the compiler would guard every later shuffle.
+#pragma unroll 1
+    for (unsigned row = threadIdx.x; in_any_lane(row < job.entries); row += block_threads) {
+      if (row >= job.entries) continue;
+      for (ByClass<T>* page : {pages_, pages_ + board_.page_entries}) {
+        post(page + entry_of(block_.part, row), {}, 1);
+        if (block_.part == 0) post(page + board_.totals + row, {}, 1);
       }
     }
-    place_.tile = none;
+#pragma unroll 1
+    for (unsigned sample = block_.team + (threadIdx.x * job.teams); sample < job.samples;
+         sample += block_threads * job.teams) {
+      post(board_of(job, sample) + block_.part, {}, 1);
+    }
   }
 
-  __device__ static bool centres_too_close(const Member<T, packs>& member) {
-    return sum_of_parts(member).gap < member.job.beta;
+  // From the groups' sums, which must be complete, to the totals of `pass`.
+  __device__ void run(int pass) {
+    const Job<T>& job = block_.job;
+    const SharedLayout& shared = job.tiling.shared;
+    auto* totals =
+        block_.template shared<ByClass<T>>(pass == for_means ? shared.totals[0] : shared.totals[1]);
+    const unsigned rank = kept_in_register(threadIdx.x);
+    if (job.tiling.parts == 1)
+      return add_up(block_, job.sums, rank, block_.warp,
+                    [&](unsigned row, ByClass<T> sums) { totals[row] = sums; });
+
+    ByClass<T>* page = advanced(pages_, board_.page_entries, count_ & 1U);
+    const unsigned parity = (count_++ >> 1U) & 1U;
+    add_up(block_, job.sums, rank, block_.warp, [&](unsigned row, ByClass<T> sums) {
+      post(page + entry_of(block_.part, row), sums, parity);
+    });
+    const unsigned first = board_.relays ? block_.part * board_.rows_gathered : 0;
+    if (first < job.entries) {
+      gather(page, parity, first, rank, [&](unsigned nth, ByClass<T> total) {
+        if (!board_.relays) {
+          totals[nth] = total;
+        } else if (first + nth < job.entries) {
+          post(page + (board_.totals + first + nth), total, parity);
+        }
+      });
+    }
+    if (!board_.relays) return;
+#pragma unroll 1
+    for (unsigned start = block_.warp * 2 * warp_size; start < job.entries; start += 2 * holders) {
+      const unsigned row = start + (rank % warp_size);
+      const int rows_left = job.entries - static_cast<int>(row);
+      ByClass<T> pair[2];
+      await<warp_size>(pair, page + (board_.totals + row), (rows_left + warp_size - 1) / warp_size,
+                       parity);
+      if (rows_left > 0) totals[row] = pair[0];
+      if (rows_left > warp_size) totals[row + warp_size] = pair[1];
+    }
   }
 
  private:
-  struct alignas(8) Part {
-    T terms;
-    T gap;
-  };
-  __device__ static Part* parts(const Member<T, packs>& member) {
-    return member.template table<Part>(member.job.tiling.shared.losses);
-  }
-  __device__ static Part sum_of_parts(const Member<T, packs>& member) {
-    Part all{};
-    for_each_row<4>(member.job.tiling.team_threads / warp_size, [&](int warp) {
-      const Part part = parts(member)[warp];
-      all = {all.terms + part.terms, all.gap + part.gap};
-    });
-    return all;
+  __device__ unsigned entry_of(unsigned part, unsigned row) const {
+    return (((row / strip_rows * block_.job.tiling.parts) + part) * strip_rows) +
+           (row % strip_rows);
   }
 
-  static constexpr int none = -1;
-  Place place_{0, none};
+  // Calls `take(n, the total of row first + n)`. Neighbouring lanes read neighbouring rows, since a
+  // load costs by the cache lines that it touches.
+  __device__ void gather(const ByClass<T>* page, unsigned parity, unsigned first, unsigned rank,
+                         auto take) const {
+    const Job<T>& job = block_.job;
+    const int threads = board_.readers * board_.rows_gathered;
+    auto* mailbox = block_.template shared<ByClass<T>>(job.gathered.offset);
+#pragma unroll 1
+    for (int start = block_.warp * warp_size; start < threads; start += holders) {
+      const int thread = start + static_cast<int>(rank % warp_size);
+      const auto [reader, nth] = job.rows_gathered.divide(thread);
+      const int part = reader * board_reads;
+      const bool reads = thread < threads && first + nth < job.entries;
+      const ByClass<T> sums = collect<strip_rows, board_reads>(
+          page + entry_of(part, first + nth), kept_in_register(reads ? job.tiling.parts - part : 0),
+          parity);
+      if (board_.readers == 1) {
+        if (reads) take(nth, sums);
+      } else {
+        mailbox[thread] = sums;
+      }
+    }
+    if (board_.readers == 1) return;
+    sync_holders();
+    add_up(block_, job.gathered, rank, block_.warp, take);
+  }
+
+  Block<T> block_;
+  const Board& board_;  // NOLINT(*-ref-data-members): the kernel's parameter
+  ByClass<T>* pages_;
+  unsigned count_ = 0;
 };
+
+// From the holders' losses, which must be complete: to the batch or, where blocks share a sample,
+// to the board.
+template <class T>
+__device__ void report_losses(const Block<T>& block, int first) {
+  const Job<T>& job = block.job;
+  // From the last warp down, since the first have an exchange to begin.
+  constexpr int last_warp = (holders / warp_size) - 1;
+  add_up(block, job.losses, kept_in_register(threadIdx.x) ^ (last_warp * warp_size),
+         last_warp - block.warp, [&](unsigned sample, ByClass<T> sums) {
+           const auto [pixel_terms, gap] = sums;
+           // Written so that a NaN stays in.
+           const T centre_hinge = gap > job.beta ? 0 : job.beta - gap;
+           block.template shared<T>(job.tiling.shared.centre_hinges)[sample] = centre_hinge;
+           const T loss = pixel_terms + (block.part == 0 ? centre_hinge : 0);
+           if (job.tiling.parts > 1) {
+             post(board_of(job, first) + block.part, {loss, 0}, 0);
+           } else if (first + sample < job.samples) {
+             job.batch.losses[first + sample] = loss;
+           }
+         });
+}
+
+template <class T>
+__device__ void collect_losses(const Block<T>& block) {
+  const Job<T>& job = block.job;
+#pragma unroll 1
+  for (unsigned sample = (block.warp * gridDim.x) + blockIdx.x; sample < job.samples;
+       sample += gridDim.x * (holders / warp_size)) {
+    const T loss = sum_over_warp(
+        collect<warp_size, board_reads>(board_of(job, sample) + lane(),
+                                        (job.tiling.parts - lane() + warp_size - 1) / warp_size, 0)
+            .negative);
+    if (lane() == 0) job.batch.losses[sample] = loss;
+  }
+}
 
 }  // namespace streamlap::kernels::loss

@@ -27,7 +27,8 @@ __device__ void start_loading(const LossBatch<T>& batch, const OwnPixels<T, whol
   close_copy_group();
 }
 
-// A warp takes whole channels, as in `prefetch_item`.
+// Brings a tile into L2. A warp takes whole channels and not its own pixels, since DRAM serves long
+// runs faster.
 template <class T>
 __device__ void prefetch_tile(const LossBatch<T>& batch, unsigned tiles, unsigned item) {
   static_assert(team_threads * vector_bytes == warp_size * 128, "a lane takes one cache line");
@@ -44,7 +45,8 @@ __device__ void prefetch_tile(const LossBatch<T>& batch, unsigned tiles, unsigne
     prefetch_line(batch.mask + (sample * batch.pixels) + pixel);
 }
 
-// A `LoadQueue` for teams of eight warps.
+// Lets a block's warps load in the order of their tiles, a few at a time. Left alone, all teams
+// would load at once, then all compute at once, and DRAM would idle meanwhile.
 class TurnQueue {
  public:
   __device__ explicit TurnQueue(int* landed) : landed_(landed) {}

@@ -4,8 +4,9 @@
 #include "kernels/pixel_loss/fixed_tiles.hpp"
 #include "kernels/pixel_loss/phases.cuh"
 
-// The design of on_chip.cuh with one shape of tile: 256 threads, each with a pack of every channel.
-// With less to work out at run time, it is the faster of the two where that shape suits the sample.
+// A kernel for one shape of tile: 256 threads, each with a pack of every channel. Up to three teams
+// a block hold such tiles in shared memory, and one loads while the others wait for their samples'
+// sums. Where that shape suits the sample, this is faster than on_chip.cuh.
 namespace streamlap::kernels::loss {
 namespace {
 

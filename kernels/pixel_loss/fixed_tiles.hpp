@@ -4,7 +4,7 @@
 
 namespace streamlap::kernels::loss {
 
-// Runs the on-chip design on the two passes' tiles, whose shape is a constant, if the samples fill
+// Keeps the two passes' tiles, whose shape is a constant, in shared memory, if the samples fill
 // those tiles well. Otherwise it returns false and launches nothing.
 template <class T>
 bool try_fixed_tiles(const Chip& chip, const LossBatch<T>& batch, std::byte* scratch,

@@ -17,6 +17,8 @@ class Divisor {
         multiplier_(cuda::ceil_div(std::uint64_t{1} << (31 + shift_),
                                    static_cast<std::uint64_t>(divisor))) {}
 
+  __device__ int value() const { return divisor_; }
+
   struct Result {
     int quotient;
     int remainder;
@@ -34,6 +36,28 @@ class Divisor {
 
 enum Pass : std::uint8_t { for_means, for_loss, for_gradient };
 
+// A `CopySplit`, ready for the device.
+struct Lines {
+  Divisor columns{1};
+  Divisor step{1};  // in runs, or in bytes along one
+  int runs_apart = 0;
+  int shared_step = 0;  // bytes
+  std::size_t global_step = 0;
+};
+
+// Entries in shared memory whose columns are to be added up, each by several neighbouring threads.
+struct Table {
+  unsigned offset;
+  unsigned columns;
+  int lines;
+  unsigned column_bytes;
+  unsigned line_bytes;
+  int adders;  // of a column
+  int log_adders;
+  unsigned step_bytes;  // from an adder's line to its next
+  int warps;
+};
+
 template <class T>
 struct Job {
   LossBatch<T> batch;
@@ -41,41 +65,69 @@ struct Job {
   int samples;
   int channels;
   int pixels;
-  std::size_t sample_values;
-  bool aligned;  // whether every channel of every array begins at a pack's alignment
   int last_pass;
-  // An item is a team's whole share of a sample, or the samples that it takes at once. The items go
-  // to all blocks' first teams, then to their second teams, and so on round.
-  int items;
+  int teams;  // of blocks that share a sample
+  int steps;  // how many of its pixels a holder works on
+  int pitch_bytes;
+  bool is_one_run;  // whether a tile's rows follow each other in the slot as they do in the batch
+  Divisor parts;
+  Divisor lanes;
+  Divisor bands;
+  Divisor rows_gathered;
+  Divisor run_lines;  // of the cache
+  int entries;        // for a sample, in a table of sums
+  Lines lines;
+  Table sums;      // of the groups
+  Table gathered;  // of the readers
+  Table losses;    // of the holders
+  const std::byte* features_end;
+  const std::uint8_t* mask_end;
   ByClass<T>* boards;
   int board_entries;  // for a sample
-  int board_starts[2];
-  Divisor by_team_threads;
-  Divisor by_lanes;
-  Divisor by_tile_threads;
-  Divisor by_tiles;
-  Divisor by_channel_lines;  // of the cache, in a tile
-  int channels_prefetched;   // by a team at once
   T alpha;
   T beta;
   T gradient_scale;
 };
 
-// Where an item lies in the batch.
-struct Place {
-  unsigned sample;  // the team's first
-  int tile;         // among the teams that share it
+// What a block knows of itself. The compiler would otherwise ask a slow special register for the
+// address of shared memory at every use.
+template <class T>
+struct Block {
+  const Job<T>& job;  // NOLINT(*-ref-data-members): the kernel's parameter
+  unsigned memory = __shfl_sync(whole_warp, shared_address(dynamic_shared()), 0);
+  int warp = warp_in_block();
+  int team = job.parts.divide(static_cast<int>(blockIdx.x)).quotient;
+  int part = job.parts.divide(static_cast<int>(blockIdx.x)).remainder;
+
+  template <class Entry>
+  __device__ Entry* shared(int offset) const {
+    return at_shared_address<Entry>(memory + offset);
+  }
 };
 
-template <class T>
-__device__ Place place_of(const Job<T>& job, int item) {
-  const auto [quotient, tile] = job.by_tiles.divide(item);
-  return {static_cast<unsigned>(quotient * job.tiling.samples), tile};
-}
+// Where a tile lies in the batch. The last tiles of a sample may have no pixels.
+struct Tile {
+  std::size_t first;  // value
+  std::size_t first_in_mask;
+  int samples;
+  int pixels;
 
-template <class T>
-__device__ ByClass<T>* board_of(const Job<T>& job, unsigned sample) {
-  return job.boards + (std::size_t{sample} * static_cast<unsigned>(job.board_entries));
-}
+  // Each pass goes the other way. So it begins with the tile that the block holds, and goes on to
+  // those that L2 is likeliest to have.
+  template <class T>
+  __device__ Tile(const Block<T>& block, int sample, int pass, int step) {
+    const Job<T>& job = block.job;
+    const TileShape& shape = job.tiling.tile;
+    const int nth = pass == for_loss ? job.tiling.tiles - 1 - step : step;
+    // Parts take turns along a channel, so that blocks read neighbouring bytes at about one time.
+    const int pixel = min(((nth * job.tiling.parts) + block.part) * shape.pixels, job.pixels);
+    const std::size_t before =
+        std::size_t{static_cast<unsigned>(sample)} * static_cast<unsigned>(job.pixels);
+    first = (before * static_cast<unsigned>(job.channels)) + static_cast<unsigned>(pixel);
+    first_in_mask = before + static_cast<unsigned>(pixel);
+    samples = min(shape.samples, job.samples - sample);
+    pixels = min(shape.pixels, job.pixels - pixel);
+  }
+};
 
 }  // namespace streamlap::kernels::loss

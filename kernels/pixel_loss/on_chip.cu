@@ -6,63 +6,120 @@ namespace streamlap::kernels {
 namespace loss {
 namespace {
 
+bool is_one_run(const Tiling& tiling) {
+  return tiling.path == LossPath::one_tile && tiling.tile.pitch == tiling.tile.pixels;
+}
+
+// The most aligned pieces that one run of a tile can touch.
 template <class T>
-bool is_aligned(const LossBatch<T>& batch) {
-  return in_whole_packs(batch) && reinterpret_cast<std::uintptr_t>(batch.mask) % Pack<T>::size == 0;
+int pieces_of_a_run(const LossBatch<T>& batch, const Tiling& tiling, int piece_bytes) {
+  const TileShape& tile = tiling.tile;
+  const int rows = is_one_run(tiling) ? tile.samples * static_cast<int>(batch.channels) : 1;
+  // Every run begins and ends at a multiple of this.
+  const int alignment =
+      1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(batch.features) |
+                            (batch.pixels * sizeof(T)) | (tile.pixels * sizeof(T)) | piece_bytes);
+  return cuda::ceil_div((rows * tile.pixels * int{sizeof(T)}) + piece_bytes - alignment,
+                        piece_bytes);
+}
+
+template <class T>
+Lines lines_for(const LossBatch<T>& batch, const Tiling& tiling) {
+  const TileShape& tile = tiling.tile;
+  const std::size_t row_bytes = batch.pixels * sizeof(T);
+  const auto [columns, runs_apart] =
+      split_copies(is_one_run(tiling) ? 1 : tile.samples * static_cast<int>(batch.channels),
+                   pieces_of_a_run(batch, tiling, chunk_bytes),
+                   chunk_bytes >> std::countr_zero(row_bytes | chunk_bytes));
+  const int along = columns * chunk_bytes;
+  if (runs_apart == 0)
+    return {Divisor(columns), Divisor(along), 0, along, static_cast<std::size_t>(along)};
+  return {Divisor(columns), Divisor(runs_apart), runs_apart,
+          runs_apart * tile.pitch * int{sizeof(T)}, runs_apart * row_bytes};
+}
+
+// A column gets an adder for every four lines, while threads last and a warp still has
+// `side_by_side` columns, which it can then post in one store.
+template <class T>
+Table table_of(unsigned offset, unsigned lines, unsigned line_step, unsigned columns,
+               unsigned column_step, unsigned side_by_side) {
+  constexpr unsigned entry_bytes = sizeof(ByClass<T>);
+  const unsigned adders = std::bit_floor(
+      std::clamp<unsigned>(std::min(std::bit_ceil(cuda::ceil_div(lines, 4U)), holders / columns), 1,
+                           warp_size / std::min(std::bit_ceil(columns), side_by_side)));
+  return {.offset = offset,
+          .columns = columns,
+          .lines = static_cast<int>(lines),
+          .column_bytes = column_step * entry_bytes,
+          .line_bytes = line_step * entry_bytes,
+          .adders = static_cast<int>(adders),
+          .log_adders = std::countr_zero(adders),
+          .step_bytes = adders * line_step * entry_bytes,
+          .warps = cuda::ceil_div(static_cast<int>(columns * adders), warp_size)};
 }
 
 template <class T>
 Job<T> job_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte* scratch) {
-  const int last_pass = batch.gradient != nullptr ? for_gradient : for_loss;
+  const TileShape& tile = tiling.tile;
+  const SharedLayout& shared = tiling.shared;
+  const Board& board = tiling.board;
   const auto samples = static_cast<int>(batch.samples);
-  const int channel_lines = cuda::ceil_div(tiling.pixels * int{sizeof(T)}, cache_line_bytes);
+  const auto channels = static_cast<int>(batch.channels);
+  const int sums = tile.samples * tile.entries();
+  const int threads = tile.bands * tile.lanes();
   return {.batch = batch,
           .tiling = tiling,
           .samples = samples,
-          .channels = static_cast<int>(batch.channels),
+          .channels = channels,
           .pixels = static_cast<int>(batch.pixels),
-          .sample_values = batch.channels * batch.pixels,
-          .aligned = is_aligned(batch),
-          .last_pass = last_pass,
-          .items = cuda::ceil_div(samples, tiling.samples) * tiling.tiles,
+          .last_pass = batch.gradient != nullptr ? for_gradient : for_loss,
+          .teams = std::min(tiling.blocks / tiling.parts, cuda::ceil_div(samples, tile.samples)),
+          .steps = cuda::ceil_div(tile.pixels, tile.lanes()),
+          .pitch_bytes = tile.pitch * int{sizeof(T)},
+          .is_one_run = is_one_run(tiling),
+          .parts = Divisor(tiling.parts),
+          .lanes = Divisor(tile.lanes()),
+          .bands = Divisor(tile.bands),
+          .rows_gathered = Divisor(board.rows_gathered),
+          .run_lines = Divisor(pieces_of_a_run(batch, tiling, cache_line_bytes)),
+          .entries = tile.entries(),
+          .lines = lines_for(batch, tiling),
+          .sums = table_of<T>(shared.group_sums, tile.groups, sums, sums, 1,
+                              tiling.parts > 1 ? strip_rows : 1),
+          .gathered = table_of<T>(shared.mailbox, board.readers, board.rows_gathered,
+                                  board.rows_gathered, 1, board.relays ? strip_rows : 1),
+          .losses = table_of<T>(shared.losses, threads, 1, tile.samples, threads, 1),
+          .features_end = reinterpret_cast<const std::byte*>(
+              batch.features + (batch.samples * batch.channels * batch.pixels)),
+          .mask_end = batch.mask + (batch.samples * batch.pixels),
           .boards = reinterpret_cast<ByClass<T>*>(scratch),
-          .board_entries = tiling.board_start(last_pass),
-          .board_starts = {tiling.board_start(for_means), tiling.board_start(for_loss)},
-          .by_team_threads = Divisor(tiling.team_threads),
-          .by_lanes = Divisor(tiling.shape.lanes),
-          .by_tile_threads = Divisor(tiling.shape.threads()),
-          .by_tiles = Divisor(tiling.tiles),
-          .by_channel_lines = Divisor(channel_lines),
-          .channels_prefetched = tiling.team_threads / channel_lines,
+          .board_entries = tiling.board.entries(),
           .alpha = static_cast<T>(batch.margins.alpha),
           .beta = static_cast<T>(batch.margins.beta),
           .gradient_scale = 2 / static_cast<T>(batch.total_samples)};
 }
 
 template <class T, std::size_t nth = 0>
-auto kernel_for(const Tiling& tiling) -> void (*)(Job<T>) {
-  constexpr int packs = pack_counts[nth];
-  if constexpr (nth + 1 < pack_counts.size()) {
-    if (tiling.shape.packs != packs) return kernel_for<T, nth + 1>(tiling);
+auto* kernel_for(int rows) {
+  constexpr int its_rows = row_counts[nth];
+  if constexpr (nth + 1 < row_counts.size()) {
+    if (rows != its_rows) return kernel_for<T, nth + 1>(rows);
   }
-  if constexpr (can_walk(packs)) {
-    if (tiling.rounds > 1) return on_chip_loss<T, packs, true>;
-  }
-  return on_chip_loss<T, packs, false>;
+  return on_chip_loss<T, its_rows>;
 }
 
 template <class T>
 void launch_on_chip(const Tiling& tiling, const LossBatch<T>& batch, std::byte* scratch,
                     cudaStream_t stream) {
   const Job<T> job = job_for(batch, tiling, scratch);
-  auto* kernel = kernel_for<T>(tiling);
+  auto* kernel = kernel_for<T>(tiling.tile.rows);
   allow_all_shared_memory(kernel);
   // Blocks that wait for each other must all be resident, whatever other streams are running.
   cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative,
-                                  .val = {.cooperative = tiling.tiles > 1}};
+                                  .val = {.cooperative = tiling.parts > 1}};
   const cudaLaunchConfig_t config{
-      .gridDim = static_cast<unsigned>(std::min(tiling.blocks, job.items)),
-      .blockDim = static_cast<unsigned>(tiling.teams * tiling.team_threads),
+      .gridDim = static_cast<unsigned>(job.teams * tiling.parts),
+      .blockDim = block_threads,
       .dynamicSmemBytes = static_cast<std::size_t>(tiling.shared_bytes()),
       .stream = stream,
       .attrs = &cooperative,

@@ -80,7 +80,7 @@ template <class T>
 __device__ void post_line(ByClass<T>* lines, const BoardLayout<T>& layout, unsigned tile, int row,
                           int channels, const WarpSums<T>& sums) {
   if (team_warp() == 0 && row <= channels)
-    post(lines + (tile * layout.pitch) + row, team_total<T>(sums));
+    post(lines + (tile * layout.pitch) + row, team_total<T>(sums), 0);
 }
 
 // Each warp takes some of the tiles' lines; `team_total` then gives the sample's sums for `row`.
@@ -88,8 +88,8 @@ template <class T>
 __device__ void collect_lines(const ByClass<T>* lines, const BoardLayout<T>& layout, int row,
                               int channels, WarpSums<T>& sums) {
   if (row > channels) return;
-  sums[team_warp()][lane()] = collect(lines + row, team_warp() * layout.pitch,
-                                      team_warps * layout.pitch, layout.tiles * layout.pitch);
+  sums[team_warp()][lane()] = collect_all(lines + row, team_warp() * layout.pitch,
+                                          team_warps * layout.pitch, layout.tiles * layout.pitch);
 }
 
 template <class T>
@@ -139,13 +139,13 @@ __device__ void post_loss(const LossBatch<T>& batch, const Row<T>* table, unsign
                           ByClass<T>* losses) {
   T sum = sum_over_warp(own_part);
   if (tile == 0 && team_warp() == 0) sum += centre_hinge(batch, table);
-  if (lane() == 0) post(losses + (tile * team_warps) + team_warp(), ByClass<T>{sum, 0});
+  if (lane() == 0) post(losses + (tile * team_warps) + team_warp(), ByClass<T>{sum, 0}, 0);
 }
 
 template <class T>
 __device__ void write_sample_loss(const LossBatch<T>& batch, std::size_t sample,
                                   const ByClass<T>* losses, unsigned tiles) {
-  const T loss = sum_over_warp(collect(losses, lane(), warp_size, tiles * team_warps).negative);
+  const T loss = sum_over_warp(collect_all(losses, lane(), warp_size, tiles * team_warps).negative);
   if (lane() == 0) batch.losses[sample] = loss;
 }
 

@@ -35,6 +35,46 @@ struct BoardLayout {
   }
 };
 
+// These boards are written once, with parity 0.
+template <class T>
+__device__ void empty_boards(ByClass<T>* boards, std::size_t entries) {
+  auto* words = reinterpret_cast<uint4*>(boards);
+#pragma unroll 1
+  for (std::size_t i = grid_thread(); i < entries * sizeof(ByClass<T>) / sizeof(uint4);
+       i += grid_threads()) {
+    words[i] = {~0U, ~0U, ~0U, ~0U};
+  }
+}
+
+// Waits for entries `first`, `first + step` and so on below `end`, and adds them in that order.
+template <class T>
+__device__ ByClass<T> collect_all(const ByClass<T>* entries, unsigned first, unsigned step,
+                                  unsigned end) {
+  constexpr int in_flight = 8;
+  ByClass<T> total{};
+#pragma unroll 1
+  for (; first < end; first += in_flight * step) {
+    ByClass<T> batch[in_flight] = {};
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      if (first + (i * step) < end) peek(batch[i], entries + first + (i * step));
+    }
+    for (bool waiting = true; waiting;) {
+      waiting = false;
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) {
+        if (has_arrived(batch[i], 0)) continue;
+        peek(batch[i], entries + first + (i * step));
+        waiting = true;
+      }
+    }
+#pragma unroll
+    for (int i = 1; i < in_flight; ++i) batch[0] += batch[i];
+    total += batch[0];
+  }
+  return total;
+}
+
 // One thread's pixels. Padding past the sample's end repeats real pixels and counts for nothing:
 // clamping, unlike a branch, lets an unrolled loop issue all its loads before it waits for one.
 template <class T, bool whole_packs>

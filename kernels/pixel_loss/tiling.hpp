@@ -5,10 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
-// How the fused loss divides its work. A tile is all channels of a run of one sample's pixels, and
-// a team is the warps that hold one in shared memory. Nothing here depends on the number of
-// samples, so neither does the order of a sum.
+// How the fused loss divides its work. A tile is all channels of a run of one sample's pixels, or
+// several whole samples. A block holds one in its registers while the next ones land in shared
+// memory. Nothing here depends on the number of samples, so neither does the order of a sum.
 namespace streamlap::kernels {
 
 // What the fused loss may use of a card. Tests give less than the card has.
@@ -22,7 +23,7 @@ struct Chip {
 
 enum class LossPath : std::uint8_t {
   one_tile,     // a sample is one tile
-  on_chip,      // a sample's tiles are all in shared memory at once
+  on_chip,      // a sample's tiles are all held at once
   fixed_tiles,  // the same, by the kernel for one shape of tile
   walk_back,  // only some are; each pass starts with those, and goes back the way the last one came
   two_passes,  // no tile fits, or blocks cannot wait for each other
@@ -32,13 +33,30 @@ std::string_view name_of(LossPath path);
 
 namespace loss {
 
-// A pack is the pixels of one channel that a thread takes at a time.
-inline constexpr int pack_bytes = 16;
-// Each has a kernel. A thread keeps a bit for each of its pixels in 32.
-inline constexpr std::array pack_counts{1, 3, 4, 8};
-constexpr int rows_summed_at_once(int packs) { return packs == 1 ? 8 : 16 / std::max(packs, 4); }
-constexpr bool can_walk(int packs) { return packs == 1 || packs == 4; }
-inline constexpr int most_block_threads = 768;
+// A block's threads: those that hold the tile, and those that fetch the next.
+inline constexpr int holders = 512;
+inline constexpr int loaders = 128;
+inline constexpr int most_slots = 4;
+inline constexpr int chunk_bytes = 16;  // what a loader copies at a time
+
+// A holder has so many rows of a tile, and as many pixels of each as its registers take. Each count
+// has a kernel, since registers cannot be indexed at run time.
+inline constexpr std::array row_counts{1, 2, 3, 4, 5, 8};
+// It takes so many of its pixels at once, even if the last are past the tile's end.
+constexpr int pixels_at_once(int rows, int value_bytes) {
+  return (rows == 1 ? 32 : 16) / value_bytes;
+}
+constexpr int pixels_held(int rows, int value_bytes) {
+  // More would not fit the registers, or the 64 bits that a holder has for its pixels.
+  return std::min((value_bytes == 4 ? 66 : 26) / rows, 64);
+}
+// With fewer rows, a holder has all channels.
+constexpr bool can_share_channels(int rows) { return rows >= 3; }
+// From one of a holder's packs of partial distances to its next. Neighbouring bands meet different
+// banks.
+inline constexpr int distances_pitch = holders + 4;
+
+constexpr auto ceil_div(auto value, auto divisor) { return (value + divisor - 1) / divisor; }
 
 struct Sample {
   std::size_t channels = 0;
@@ -49,79 +67,93 @@ struct Sample {
   auto operator<=>(const Sample&) const = default;
 };
 
-// A tile's threads form groups of lanes. A group takes `rows` neighbouring channels, and each of
-// its lanes `packs` packs of every one. Channels past the sample's last are zeros.
+// The holders form a band for each of a tile's samples and each `bands`th of its channels. A band's
+// lanes take turns along the pixels. They form groups, each within a warp.
 struct TileShape {
-  int lanes = 0;  // a power of two from 2, or whole warps
-  int groups = 0;
-  int rows = 0;
-  int packs = 0;
+  int samples = 1;
+  int pixels = 0;  // of one sample
+  // From row to row in shared memory, in values. It leaves every row the alignment that it has in
+  // global memory, so rows of any length are copied in whole chunks.
+  int pitch = 0;
+  int rows = 0;  // of a holder
+  int bands = 0;
+  int log_group_lanes = 0;
+  int groups = 0;  // in a band
 
-  [[nodiscard]] constexpr int threads() const { return lanes * groups; }
-  [[nodiscard]] constexpr int channels() const { return groups * rows; }
+  // A sample has an entry for its counts of pixels, and then one for each row that is held.
+  [[nodiscard]] constexpr int entries() const { return 1 + (bands * rows); }
+  // How many pixels a holder works on.
+  [[nodiscard]] constexpr int steps(int value_bytes) const {
+    const int at_once = pixels_at_once(rows, value_bytes);
+    return std::min(ceil_div(pixels, at_once * lanes()) * at_once, pixels_held(rows, value_bytes));
+  }
+  [[nodiscard]] constexpr int lanes() const { return groups << log_group_lanes; }
 };
 
-// Byte offsets. A block has its load queue and then its teams. A team has its warps' packs, its
-// mailbox, and then the tables of each of its tiles.
+// Byte offsets. The slots' barriers come first.
 struct SharedLayout {
-  static constexpr int first_team = 16;
-  int mailbox = 0;
-  int tables = 0;
-  int team_bytes = 0;
-
-  int sums = 0;
-  int totals = 0;
-  int counts = 0;
-  int means = 0;
-  int pivots = 0;
+  static constexpr int barrier_bytes = 128;
+  int group_sums = 0;
+  int totals[2] = {};  // of all pixels, and of those with a loss
   int losses = 0;
-  int table_bytes = 0;
+  int centre_hinges = 0;
+  int mailbox = 0;
+
+  int slots = 0;
+  int slot_bytes = 0;
+  int pivots = 0;  // within a slot, after the mask
+  int values = 0;
 };
 
-// How a team adds up rows of the board: so many at once, each by several readers. Readers in one
-// warp meet by shuffles, and leave a stripe of sums in the mailbox.
-struct Gathering {
-  // Whether each row is added up by only one team, which posts the total for the others.
+// A sample's board has an entry for each part's loss, and then two pages. For each strip of rows, a
+// page has a cache line of sums from each part; and then it has the rows' totals. A line that
+// others poll is slow to write, so each gets just one store.
+inline constexpr int strip_rows = 16;
+inline constexpr int board_reads = 5;  // of one thread
+struct Board {
+  int readers = 1;  // threads that add up a row
+  // Whether the blocks share out the rows and post the totals, or each adds up all.
   bool relays = false;
-  int log_rows = 0;
-  int readers = 0;
-  int warps = 0;
-  int stripes = 0;
+  int rows_gathered = 1;  // by one block
+  int loss_entries = 0;
+  int totals = 0;  // within a page
+  int page_entries = 0;
+
+  [[nodiscard]] constexpr int entries() const { return loss_entries + (2 * page_entries); }
+};
+
+// A loader copies lines of chunks, which lie a constant step apart: down the tile's runs of bytes
+// if `runs_apart` is not 0, and otherwise along one run, `columns` apart.
+struct CopySplit {
+  int columns = 1;
+  int runs_apart = 0;
 };
 
 struct Tiling {
   LossPath path = LossPath::two_passes;
-  TileShape shape;
-  int pixels = 0;         // in a tile
-  int part_lanes = 0;     // a part is the lanes of a group that are in one warp
-  int parts = 0;          // in a group
-  int warps_a_pixel = 0;  // that share its channels
-  int team_threads = 0;   // whole warps
-  int samples = 0;        // that a team takes at once; several if a tile has less than a warp
-  int teams = 0;          // in a block
-  int blocks = 0;         // at most
-  int tiles = 0;          // teams that share a sample
-  int rounds = 0;         // tiles of a sample that each of them takes
+  TileShape tile;
+  int parts = 1;   // blocks that share a sample
+  int tiles = 1;   // in a part
+  int blocks = 0;  // at most
+  int slots = 0;   // for tiles on their way
   SharedLayout shared;
 
-  Gathering gathering;
-  // A sample's board has an entry for each team's loss. Then, for each exchange, it has a line of
-  // sums for each team and one for their totals.
-  int loss_entries = 0;
-  int line_entries = 0;
-
-  int warps_loading = 0;  // of a block, at a time
-  int turns_ahead = 0;    // how far a block prefetches, in its teams' turns; 0 for not at all
+  Board board;
+  // Of a loader's copies, behind its newest. Whatever is in flight delays the exchanges.
+  int batches_in_flight = 0;
 
   [[nodiscard]] constexpr int shared_bytes() const {
-    return SharedLayout::first_team + (teams * shared.team_bytes);
-  }
-  [[nodiscard]] constexpr int board_start(int exchange) const {
-    return loss_entries + (exchange * (tiles + 1) * line_entries);
+    return shared.slots + (slots * shared.slot_bytes);
   }
 };
 
+// The ways that fit the chip. They keep the sample on it if any can.
+std::vector<Tiling> all_tilings(const Sample& sample, const Chip& chip);
+// The one of those that should be quickest, or else two passes.
 Tiling plan_tiling(const Sample& sample, const Chip& chip);
+
+// Runs that are `period` apart have the same alignment.
+CopySplit split_copies(int runs, int run_chunks, int period);
 
 // No chip's tiling needs a larger board for a sample.
 std::size_t most_board_bytes(std::size_t channels, std::size_t pixels, int value_bytes);

@@ -46,10 +46,17 @@ struct alignas(sizeof(T) == 4 ? vector_bytes : sizeof(T)) Row {
   T pivot;
 };
 
+// Within a unit in the last place, at a tenth of a division's cost.
+__device__ inline float reciprocal(float count) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(count));
+  return count;
+}
+__device__ inline double reciprocal(double count) { return 1 / count; }
+
 template <class T>
 __device__ ByClass<T> reciprocals(ByClass<T> counts) {
-  return {counts.negative > 0 ? 1 / counts.negative : 0,
-          counts.positive > 0 ? 1 / counts.positive : 0};
+  return {counts.negative > 0 ? reciprocal(counts.negative) : 0,
+          counts.positive > 0 ? reciprocal(counts.positive) : 0};
 }
 
 template <class T>
@@ -90,6 +97,37 @@ __device__ ByClass<T> gradient_offsets(ByClass<T> mean, ByClass<T> weights, ByCl
           pull};
 }
 
+// One instruction, where C++ would add and then select.
+template <class T>
+__device__ void add_if(bool condition, T& sum, T value) {
+  if constexpr (sizeof(T) == 4) {  // NOLINT(*-branch-clone): the types differ
+    asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p add.f32 %0, %0, %1; }"
+        : "+f"(sum)
+        : "f"(value), "r"(unsigned{condition}));
+  } else {
+    asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p add.f64 %0, %0, %1; }"
+        : "+d"(sum)
+        : "d"(value), "r"(unsigned{condition}));
+  }
+}
+
+// In one access, which the compiler would split.
+template <class T>
+__device__ Pack<T> load_pack(const Pack<T>* pack) {
+  return __builtin_bit_cast(Pack<T>, *reinterpret_cast<const uint4*>(pack));
+}
+
+// With a constant `index`.
+template <class Bits>
+__device__ bool has_bit(Bits bits, int index) {
+  unsigned masked = 0;  // NOLINT(*-const-correctness): the assembly writes it
+  // Written in C++, the test takes three instructions and not one.
+  asm("and.b32 %0, %1, %2;"
+      : "=r"(masked)
+      : "r"(static_cast<unsigned>(bits >> (index & 32))), "r"(1U << (index % 32)));
+  return masked != 0;
+}
+
 // So that the gradient does not push features out of L2.
 template <class T>
 __device__ void store_streaming(T* to, const Pack<T>& pack) {
@@ -98,11 +136,13 @@ __device__ void store_streaming(T* to, const Pack<T>& pack) {
                "r"(bits.z), "r"(bits.w));
 }
 // NOLINTBEGIN(*-non-const-parameter): the assembly writes there
-__device__ inline void store_streaming(float* to, float value) {
-  asm volatile("st.global.cs.f32 [%0], %1;" ::"l"(to), "f"(value));
+__device__ inline void store_streaming_if(bool condition, float* to, float value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.cs.f32 [%0], %1; }" ::"l"(to),
+               "f"(value), "r"(unsigned{condition}));
 }
-__device__ inline void store_streaming(double* to, double value) {
-  asm volatile("st.global.cs.f64 [%0], %1;" ::"l"(to), "d"(value));
+__device__ inline void store_streaming_if(bool condition, double* to, double value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.cs.f64 [%0], %1; }" ::"l"(to),
+               "d"(value), "r"(unsigned{condition}));
 }
 // NOLINTEND(*-non-const-parameter)
 

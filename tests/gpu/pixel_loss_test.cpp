@@ -109,9 +109,14 @@ TEST_F(GpuLoss, FixedTilesWhereSamplesFillThem) {
 
 TEST_F(GpuLoss, WithoutCooperativeLaunchesOrRoomForATile) {
   EXPECT_EQ(expect_right_within<float>({4, 64 << 10, false}, fused_backward, {5, 8, 100, 101}),
-            "two passes");
+            "walk back");
   EXPECT_EQ(expect_right_within<float>({4, 64 << 10}, fused_backward, {2, 5000, 3, 3}),
             "two passes");
+}
+
+TEST_F(GpuLoss, BlocksShareOutTheRowsOfALargeExchange) {
+  for (const LossVariant variant : {fused, fused_backward})
+    EXPECT_EQ(expect_right_within<float>({12, 64 << 10}, variant, {3, 300, 15, 15}), "on chip");
 }
 
 TEST_F(GpuLoss, OnePixel) { expect_right({3, 4, 1, 1}); }

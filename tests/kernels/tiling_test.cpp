@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include <gmock/gmock.h>
 
@@ -15,38 +16,48 @@ constexpr Chip h100{132, 227 << 10};
 Sample floats(std::size_t channels, std::size_t pixels) { return {channels, pixels, 4}; }
 
 void expect_every_value_covered(const Tiling& tiling, const Sample& sample) {
-  const std::size_t in_a_round = static_cast<std::size_t>(tiling.tiles) * tiling.pixels;
-  EXPECT_GE(tiling.rounds * in_a_round, sample.pixels);
-  EXPECT_LT((tiling.rounds - 1) * in_a_round, sample.pixels);
-  EXPECT_GE(tiling.shape.channels(), sample.channels);
-  EXPECT_EQ(tiling.samples * tiling.shape.threads(), tiling.team_threads);
+  const TileShape& tile = tiling.tile;
+  EXPECT_GE(std::size_t{1} * tiling.parts * tiling.tiles * tile.pixels, sample.pixels);
+  EXPECT_GE(tile.bands * tile.rows, sample.channels);
+  EXPECT_LE(tile.bands, sample.channels);
+  EXPECT_GE(tile.steps(sample.value_bytes) * tile.lanes(), tile.pixels);
+  EXPECT_LE(tile.samples * tile.bands * tile.lanes(), holders);
+  EXPECT_TRUE(tile.bands == 1 || can_share_channels(tile.rows));
 }
 
 void expect_to_fit(const Tiling& tiling, const Sample& sample, const Chip& chip) {
+  const TileShape& tile = tiling.tile;
   const SharedLayout& shared = tiling.shared;
-  EXPECT_GE(shared.mailbox, tiling.samples * sample.channels * tiling.pixels * sample.value_bytes);
-  EXPECT_TRUE(std::ranges::is_sorted(
-      std::array{shared.mailbox, shared.tables,
-                 shared.tables + (tiling.samples * shared.table_bytes), shared.team_bytes}));
+  EXPECT_GE(shared.slot_bytes - shared.values,
+            tile.samples * sample.channels * tile.pitch * sample.value_bytes -
+                (tile.pitch - tile.pixels) * sample.value_bytes);
+  EXPECT_GE(shared.pivots, tile.samples * tile.pixels);
+  EXPECT_GE(tiling.slots, 1);
   EXPECT_LE(tiling.shared_bytes(), chip.shared_bytes);
-  EXPECT_LE(tiling.teams * tiling.team_threads, most_block_threads);
 }
 
-// A team that waited for one that is not resident would wait for ever.
+// Whole chunks are copied, and those of two rows must not meet unless the rows are one run.
+void expect_rows_to_keep_their_alignment(const TileShape& tile, const Sample& sample) {
+  const int chunk = chunk_bytes / sample.value_bytes;
+  EXPECT_EQ(tile.pitch % chunk, sample.pixels % chunk);
+  const bool is_one_run = std::cmp_equal(tile.pixels, sample.pixels) && tile.pitch == tile.pixels;
+  EXPECT_TRUE(is_one_run || tile.pitch >= tile.pixels + chunk - 1);
+}
+
+// A block that waited for one that is not resident would wait for ever.
 void expect_no_deadlock(const Tiling& tiling, const Chip& chip) {
   EXPECT_LE(tiling.blocks, chip.multiprocessors);
-  EXPECT_LE(tiling.tiles, chip.cooperative_launch ? tiling.teams * tiling.blocks : 1);
-  // The load queue takes the teams in turn, so in a walk they must all be on the same sample.
-  EXPECT_TRUE(tiling.rounds == 1 || tiling.tiles == tiling.teams * tiling.blocks);
-  EXPECT_GE(tiling.warps_loading, 1);
+  EXPECT_LE(tiling.parts, chip.cooperative_launch ? tiling.blocks : 1);
 }
 
 void expect_room_on_the_board(const Tiling& tiling, const Sample& sample) {
-  EXPECT_LE(tiling.board_start(2) * 2 * sample.value_bytes,
+  const Board& board = tiling.board;
+  EXPECT_LE(board.entries() * 2 * sample.value_bytes,
             most_board_bytes(sample.channels, sample.pixels, sample.value_bytes));
-  if (tiling.tiles == 1) return;
-  EXPECT_GE(tiling.loss_entries, tiling.tiles);
-  EXPECT_GT(tiling.line_entries, sample.channels);
+  if (tiling.parts == 1) return;
+  EXPECT_GE(board.loss_entries, tiling.parts);
+  EXPECT_GE(board.readers * board_reads, tiling.parts);
+  EXPECT_GE(board.rows_gathered * (board.relays ? tiling.parts : 1), tiling.tile.entries());
 }
 
 TEST(LossTiling, RandomSamplesAreCoveredAndFitTheirChip) {
@@ -59,23 +70,23 @@ TEST(LossTiling, RandomSamplesAreCoveredAndFitTheirChip) {
     const Chip chip{draws.one_of({1, 40, 82, 132, 300}), draws.one_of({64, 99, 227}) << 10,
                     draw % 8 != 0};
     SCOPED_TRACE(::testing::Message() << "draw " << draw);
-    const Tiling tiling = plan_tiling(sample, chip);
-    paths.insert(tiling.path);
-    if (tiling.path == LossPath::two_passes) {
-      EXPECT_FALSE(chip.cooperative_launch);
-      continue;
+    const LossPath path = plan_tiling(sample, chip).path;
+    paths.insert(path);
+    EXPECT_NE(path, LossPath::two_passes);
+    for (const Tiling& tiling : all_tilings(sample, chip)) {
+      expect_every_value_covered(tiling, sample);
+      expect_to_fit(tiling, sample, chip);
+      expect_rows_to_keep_their_alignment(tiling.tile, sample);
+      expect_no_deadlock(tiling, chip);
+      expect_room_on_the_board(tiling, sample);
     }
-    expect_every_value_covered(tiling, sample);
-    expect_to_fit(tiling, sample, chip);
-    expect_no_deadlock(tiling, chip);
-    expect_room_on_the_board(tiling, sample);
   }
-  EXPECT_EQ(paths.size(), 4);
+  EXPECT_EQ(paths.size(), 3);
 }
 
 TEST(LossTiling, ThePathFollowsTheSamplesSize) {
   EXPECT_EQ(plan_tiling(floats(8, 49), h100).path, LossPath::one_tile);
-  EXPECT_GT(plan_tiling(floats(8, 49), h100).samples, 1);
+  EXPECT_GT(plan_tiling(floats(8, 49), h100).tile.samples, 1);
   EXPECT_EQ(plan_tiling(floats(16, 65536), h100).path, LossPath::on_chip);
   EXPECT_EQ(plan_tiling(floats(19, 524288), h100).path, LossPath::walk_back);
 }
@@ -93,12 +104,15 @@ TEST(LossTiling, CardsWithLessSharedMemoryKeepASampleOnChip) {
   }
 }
 
-TEST(LossTiling, TheGradientChangesNoTile) {
-  for (const Sample sample : {floats(3, 65536), floats(21, 103041), floats(256, 4096)}) {
-    const Tiling alone = plan_tiling(sample, h100);
-    const Tiling both = plan_tiling({sample.channels, sample.pixels, 4, true}, h100);
-    EXPECT_EQ(alone.pixels, both.pixels);
-    EXPECT_EQ(alone.shape.groups, both.shape.groups);
+TEST(LossTiling, LinesThatGoDownSpanARunAndKeepItsAlignment) {
+  testing::Draws draws;
+  for (int draw = 0; draw < 100; ++draw) {
+    const auto runs = static_cast<int>(draws.up_to(512));
+    const auto chunks = static_cast<int>(draws.up_to(8192 / runs));
+    const int period = draws.one_of({1, 2, 4});
+    const auto [columns, runs_apart] = split_copies(runs, chunks, period);
+    EXPECT_GE(columns, runs_apart > 0 ? chunks : 1);
+    EXPECT_EQ(runs_apart % period, 0);
   }
 }
 

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "kernels/phase_barrier.cuh"
+#include "kernels/pixel_loss/job.cuh"
+
+namespace streamlap::kernels::loss {
+
+inline constexpr int block_threads = holders + loaders;
+
+__device__ inline void sync_holders() { sync_barrier(1, holders); }
+
+// Where a tile lies in its slot, as addresses. Bytes keep the alignment that they had.
+struct alignas(16) Landing {
+  unsigned mask;
+  unsigned pivots;
+  unsigned values;
+  std::uint16_t samples;
+  std::uint16_t pixels;
+};
+
+// A ring of slots in shared memory. The loaders fill them in turn, and the holders empty them. Each
+// side keeps its own place in the ring, and all its threads make the same calls.
+template <class T>
+class Slots {
+ public:
+  __device__ explicit Slots(const Block<T>& block) : block_(block) {}
+
+  // The block synchronises after this.
+  __device__ void reset() const {
+    if (threadIdx.x < most_slots) state().landed[threadIdx.x].reset(loaders);
+  }
+
+  __device__ Landing landing(const Tile& tile) const {
+    const Job<T>& job = block_.job;
+    const SharedLayout& shared = job.tiling.shared;
+    const unsigned slot = block_.memory + shared.slots + (index_ * shared.slot_bytes);
+    return {slot + skew_of(job.batch.mask + tile.first_in_mask), slot + shared.pivots,
+            slot + shared.values + skew_of(job.batch.features + tile.first),
+            static_cast<std::uint16_t>(tile.samples), static_cast<std::uint16_t>(tile.pixels)};
+  }
+
+  __device__ void wait_until_empty() const {
+    if (lap_ > 0) sync_barrier(first_barrier + index_, block_threads);
+  }
+  // It counts as full when the calling threads' copies have landed.
+  __device__ void fill(const Landing& landing) {
+    if (threadIdx.x == holders) state().landings[index_] = landing;
+    state().landed[index_].arrive_after_copies();
+    advance();
+  }
+  // The loaders do this last, so that no barrier is left waiting.
+  __device__ void wait_until_all_empty() {
+    for (int i = 0; i < block_.job.tiling.slots; ++i, advance()) wait_until_empty();
+  }
+
+  __device__ Landing wait_until_full() const {
+    state().landed[index_].wait(lap_ & 1U);
+    return state().landings[index_];
+  }
+  __device__ void empty() {
+    arrive_at_barrier(first_barrier + index_, block_threads);
+    advance();
+  }
+
+ private:
+  static constexpr int first_barrier = 2;
+  struct State {
+    Landing landings[most_slots];
+    PhaseBarrier landed[most_slots];
+  };
+  static_assert(sizeof(State) <= SharedLayout::barrier_bytes);
+
+  __device__ State& state() const { return *block_.template shared<State>(0); }
+  __device__ void advance() {
+    if (++index_ < block_.job.tiling.slots) return;
+    index_ = 0;
+    ++lap_;
+  }
+
+  Block<T> block_;
+  int index_ = 0;
+  unsigned lap_ = 0;
+};
+
+}  // namespace streamlap::kernels::loss
