@@ -20,7 +20,6 @@ std::string_view name_of(LossPath path) {
 namespace loss {
 namespace {
 
-constexpr int warp_size = 32;
 constexpr int line_bytes = 128;
 constexpr int most_channels = holders * row_counts.back();
 
@@ -28,7 +27,7 @@ constexpr auto round_up(auto value, auto multiple) { return ceil_div(value, mult
 
 // This bounds the board, whatever the chip.
 int most_parts(std::size_t channels, std::size_t pixels, int value_bytes) {
-  return static_cast<int>(std::min<std::size_t>(warp_size * board_reads,
+  return static_cast<int>(std::min<std::size_t>(warp_lanes * board_reads,
                                                 ceil_div(channels * pixels * value_bytes, 8192)));
 }
 
@@ -71,7 +70,7 @@ class Planner {
       const int bands = ceil_div(channels_, rows);
       if (bands >= fewest_bands || (bands > 1 && !can_share_channels(rows))) continue;
       fewest_bands = bands;
-      for (int log = 0; (1 << log) <= std::min(warp_size, holders / bands); ++log) {
+      for (int log = 0; (1 << log) <= std::min(warp_lanes, holders / bands); ++log) {
         const TileShape tile{.rows = rows, .bands = bands, .log_group_lanes = log};
         try_whole_samples(tile);
         try_parts(tile);
@@ -173,7 +172,7 @@ class Planner {
     shared.centre_hinges = take(tile.samples * value_bytes);
     shared.mailbox = take(
         std::max(tile.bands > 1 ? round_up(steps, chunk_bytes / value_bytes) * distances_pitch : 0,
-                 2 * round_up(tiling.board.readers * tiling.board.rows_gathered, warp_size)) *
+                 2 * round_up(tiling.board.readers * tiling.board.rows_gathered, warp_lanes)) *
         value_bytes);
     shared.slots = std::exchange(taken, 0);
 
@@ -231,7 +230,7 @@ CopySplit split_copies(int runs, int run_chunks, int period) {
     least = cost;
     best = split;
   };
-  for (int columns = loaders; columns >= warp_size / 2; columns -= warp_size / 2)
+  for (int columns = loaders; columns >= warp_lanes / 2; columns -= warp_lanes / 2)
     consider({columns, 0}, runs * columns, ceil_div(run_chunks, columns));
   for (int apart = period; apart <= std::min(runs, loaders); apart += period)
     consider({run_chunks, apart}, apart * run_chunks, ceil_div(runs, apart));

@@ -33,6 +33,7 @@ std::string_view name_of(LossPath path);
 
 namespace loss {
 
+inline constexpr int warp_lanes = 32;
 // A block's threads: those that hold the tile, and those that fetch the next.
 inline constexpr int holders = 512;
 inline constexpr int loaders = 128;

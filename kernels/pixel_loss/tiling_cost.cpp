@@ -9,8 +9,6 @@
 namespace streamlap::kernels::loss {
 namespace {
 
-constexpr int warp_size = 32;
-
 // What a block spends on one part of a sample, or on one tile of whole samples.
 class Round {
  public:
@@ -62,9 +60,9 @@ class Round {
     constexpr int sector_values = 8;
     double factor = 1;
     if ((1 << tile_.log_group_lanes) < sector_values)
-      factor += 12.0 / std::min({tile_.lanes(), tile_.pixels, warp_size});
+      factor += 12.0 / std::min({tile_.lanes(), tile_.pixels, warp_lanes});
     if (sample_.pixels % sector_values != 0 || tile_.pixels % sector_values != 0)
-      factor += (17.0 / tile_.pixels) + (tile_.lanes() > warp_size ? 1.3 : 0);
+      factor += (17.0 / tile_.pixels) + (tile_.lanes() > warp_lanes ? 1.3 : 0);
     return (0.025 * bytes_ * factor) + (tiling_.tiles * values_);
   }
 
@@ -103,7 +101,7 @@ class Round {
 
 int bank_conflicts(const TileShape& tile, const Sample& sample) {
   const int banks = 128 / sample.value_bytes;
-  std::array<int, warp_size> reads{};
+  std::array<int, warp_lanes> reads{};
   for (int lane = 0; lane < std::min(banks, tile.samples * tile.bands * tile.lanes()); ++lane) {
     const int band = lane / tile.lanes();
     const int row = (band / tile.bands * static_cast<int>(sample.channels)) + (band % tile.bands);
