@@ -18,17 +18,21 @@ class alignas(8) PhaseBarrier {
 #endif
   }
 
-  // Returns at once. The phase cannot end before this thread's copies have landed.
-  __device__ void arrive_after_copies() {
+  __device__ void arrive() {
 #if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "cp.async.mbarrier.arrive.shared.b64 [%0]; mbarrier.arrive.shared.b64 _, [%0];" ::"r"(
-            address())
-        : "memory");
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address()) : "memory");
 #else
     __threadfence_block();
     atomicAdd(&arrived_, 1);
 #endif
+  }
+
+  // Returns at once. The phase cannot end before this thread's copies have landed.
+  __device__ void arrive_after_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(address()) : "memory");
+#endif
+    arrive();
   }
 
   // A whole warp calls this. If lanes could leave singly, the compiler would guard every later

@@ -39,7 +39,7 @@ __device__ void load_tiles(const Block<T>& block, auto join_holders) {
       }
     }
   }
-  slots.wait_until_all_empty();
+  wait_for_copies();
 }
 
 template <class T, int rows>

@@ -27,7 +27,9 @@ class Slots {
 
   // The block synchronises after this.
   __device__ void reset() const {
-    if (threadIdx.x < most_slots) state().landed[threadIdx.x].reset(loaders);
+    if (threadIdx.x >= most_slots) return;
+    state().landed[threadIdx.x].reset(loaders);
+    state().emptied[threadIdx.x].reset(holders / warp_size);
   }
 
   __device__ Landing landing(const Tile& tile) const {
@@ -40,7 +42,7 @@ class Slots {
   }
 
   __device__ void wait_until_empty() const {
-    if (lap_ > 0) sync_barrier(first_barrier + index_, block_threads);
+    if (lap_ > 0) state().emptied[index_].wait((lap_ - 1) & 1U);
   }
   // It counts as full when the calling threads' copies have landed.
   __device__ void fill(const Landing& landing) {
@@ -48,25 +50,22 @@ class Slots {
     state().landed[index_].arrive_after_copies();
     advance();
   }
-  // The loaders do this last, so that no barrier is left waiting.
-  __device__ void wait_until_all_empty() {
-    for (int i = 0; i < block_.job.tiling.slots; ++i, advance()) wait_until_empty();
-  }
 
   __device__ Landing wait_until_full() const {
     state().landed[index_].wait(lap_ & 1U);
     return state().landings[index_];
   }
   __device__ void empty() {
-    arrive_at_barrier(first_barrier + index_, block_threads);
+    __syncwarp();
+    if (lane() == 0) state().emptied[index_].arrive();
     advance();
   }
 
  private:
-  static constexpr int first_barrier = 2;
   struct State {
     Landing landings[most_slots];
     PhaseBarrier landed[most_slots];
+    PhaseBarrier emptied[most_slots];
   };
   static_assert(sizeof(State) <= SharedLayout::barrier_bytes);
 
