@@ -76,9 +76,10 @@ class Exchange {
     auto* totals =
         block_.template shared<ByClass<T>>(pass == for_means ? shared.totals[0] : shared.totals[1]);
     const unsigned rank = kept_in_register(threadIdx.x);
-    if (job.tiling.parts == 1)
+    if (job.tiling.parts == 1) {
       return add_up(block_, job.sums, rank, block_.warp,
                     [&](unsigned row, ByClass<T> sums) { totals[row] = sums; });
+    }
 
     ByClass<T>* page = advanced(pages_, board_.page_entries, count_ & 1U);
     const unsigned parity = (count_++ >> 1U) & 1U;

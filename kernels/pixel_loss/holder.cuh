@@ -47,7 +47,7 @@ class Holder {
       });
     });
     if (shape().bands * rows > job_.channels) clear_rows_past_the_last();
-    const bool is_real = real_rows_ > 0 && sample_ < landing.samples;
+    const bool is_real = real_rows_ > 0 && sample_ < int{landing.samples};
     real_pixels_ = is_real ? job_.lanes.divide(landing.pixels + lanes() - 1 - lane_).quotient : 0;
     summed_ = real_pixels_ > 0 ? ~Bits{0} >> ((8 * sizeof(Bits)) - real_pixels_) : 0;
   }
@@ -231,7 +231,7 @@ class Holder {
     const unsigned lead =
         (0U - static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(row) / sizeof(T))) &
         ((1U << shape().log_group_lanes) - 1);
-    const bool is_ahead = lane_ < lead;
+    const bool is_ahead = lane_ < static_cast<int>(lead);
     const int count = r < real_rows_ ? real_pixels_ : 0;
     store_streaming_if(is_ahead && count > 0, row + lane_, values_[0][r]);
     T* first = row + static_cast<unsigned>(is_ahead ? lane_ + lanes() : lane_);

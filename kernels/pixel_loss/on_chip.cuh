@@ -7,8 +7,15 @@
 
 // One persistent block a multiprocessor. It holds a tile in registers while the sample's other
 // parts, on other multiprocessors, report their sums; so the features come from DRAM once.
-// Meanwhile the next tiles land in shared memory, so DRAM never waits for an exchange.
+// Meanwhile the next tiles land in shared memory.
 namespace streamlap::kernels::loss {
+
+// What will not be read again leaves L2 first, so that the boards and other tiles stay.
+template <class T>
+__device__ Eviction eviction_for(const Job<T>& job, int pass, int step) {
+  const bool stays_held = step == job.tiling.tiles - 1 && (pass + 1 == job.last_pass || step == 0);
+  return pass == job.last_pass || stays_held ? Eviction::first : Eviction::normal;
+}
 
 // Calls `join_holders` once, when the first tile is on its way.
 template <class T>
@@ -25,14 +32,10 @@ __device__ void load_tiles(const Block<T>& block, auto join_holders) {
 #pragma unroll 1
       for (int step = pass == for_means ? 0 : 1; step < tiling.tiles; ++step) {
         const Tile tile(block, sample, pass, step);
-        // What will not be read again leaves L2 first, so that the boards and other tiles stay.
-        const bool is_last_read =
-            pass == job.last_pass ||
-            (step == tiling.tiles - 1 && (pass + 1 == job.last_pass || step == 0));
         if (has_joined && tiling.slots == 1) prefetch_start(job, Runs(job, tile));
         const Landing landing = slots.landing(tile);
         slots.wait_until_empty();
-        copy_tile(job, tile, sample, landing, is_last_read ? Eviction::first : Eviction::normal);
+        copy_tile(job, tile, sample, landing, eviction_for(job, pass, step));
         slots.fill(landing);
         if (!has_joined) join_holders();
         has_joined = true;
@@ -40,6 +43,29 @@ __device__ void load_tiles(const Block<T>& block, auto join_holders) {
     }
   }
   wait_for_copies();
+}
+
+// Over the block's part of a sample. A later pass begins with the tile that is still held.
+template <class T, int rows>
+__device__ void make_pass(const Block<T>& block, Holder<T, rows>& holder, Slots<T>& slots,
+                          int sample, int pass) {
+  const Job<T>& job = block.job;
+  int step = 0;
+#pragma unroll 1
+  do {
+    const bool loads = pass == for_means || step > 0;
+    if (loads) {
+      holder.load(slots.wait_until_full());
+      slots.empty();
+    }
+    // A tile that comes back for the gradient needs its residuals again.
+    if (pass == for_loss || (pass == for_gradient && loads)) {
+      if (loads) sync_holders();  // the last tile's distances have been read
+      holder.find_hinges(job.last_pass == for_gradient, step > 0);
+    }
+    if (pass < job.last_pass) holder.sum_classes(step > 0);
+    if (pass == for_gradient) holder.write_gradient(Tile(block, sample, pass, step));
+  } while (++step < job.tiling.tiles);
 }
 
 template <class T, int rows>
@@ -56,23 +82,7 @@ __device__ void work_on_tiles(const Block<T>& block) {
   for (; sample < job.samples; sample += stride) {
 #pragma unroll 1
     for (int pass = for_means;; ++pass) {
-      int step = 0;
-#pragma unroll 1
-      do {
-        const bool loads = pass == for_means || step > 0;
-        if (loads) {
-          const Landing landing = slots.wait_until_full();
-          holder.load(landing);
-          slots.empty();
-        }
-        // A tile that comes back for the gradient needs its residuals again.
-        if (pass == for_loss || (pass == for_gradient && loads)) {
-          if (loads) sync_holders();  // the last tile's distances have been read
-          holder.find_hinges(backward, step > 0);
-        }
-        if (pass < job.last_pass) holder.sum_classes(step > 0);
-        if (pass == for_gradient) holder.write_gradient(Tile(block, sample, pass, step));
-      } while (++step < tiling.tiles);
+      make_pass(block, holder, slots, sample, pass);
       if (pass == job.last_pass) break;
       sync_holders();
       // Losses go out while an exchange waits: without the gradient, the next sample's.

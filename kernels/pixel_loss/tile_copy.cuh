@@ -99,9 +99,10 @@ __device__ void copy_tile(const Job<T>& job, const Tile& tile, int sample, const
   if (job.tiling.path != LossPath::one_tile) {
     const T* pivots = job.batch.features + (std::size_t{1} * sample * job.channels * job.pixels);
 #pragma unroll 1
-    for (int channel = loader_rank(); channel < job.channels; channel += loaders)
+    for (int channel = loader_rank(); channel < job.channels; channel += loaders) {
       start_copy<sizeof(T)>(at_shared_address<T>(landing.pivots) + channel,
                             advanced(pivots, job.pixels, channel));
+    }
   }
   copy_runs(job, Runs(job, tile), landing.values, policy);
 }

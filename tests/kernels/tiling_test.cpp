@@ -28,9 +28,9 @@ void expect_every_value_covered(const Tiling& tiling, const Sample& sample) {
 void expect_to_fit(const Tiling& tiling, const Sample& sample, const Chip& chip) {
   const TileShape& tile = tiling.tile;
   const SharedLayout& shared = tiling.shared;
+  const std::size_t rows = tile.samples * sample.channels;
   EXPECT_GE(shared.slot_bytes - shared.values,
-            tile.samples * sample.channels * tile.pitch * sample.value_bytes -
-                (tile.pitch - tile.pixels) * sample.value_bytes);
+            (((rows - 1) * tile.pitch) + tile.pixels) * sample.value_bytes);
   EXPECT_GE(shared.pivots, tile.samples * tile.pixels);
   EXPECT_GE(tiling.slots, 1);
   EXPECT_LE(tiling.shared_bytes(), chip.shared_bytes);
