@@ -29,7 +29,7 @@ class Slots {
   __device__ void reset() const {
     if (threadIdx.x >= most_slots) return;
     state().landed[threadIdx.x].reset(loaders);
-    state().emptied[threadIdx.x].reset(holders / warp_size);
+    state().emptied[threadIdx.x].reset(holders);
   }
 
   __device__ Landing landing(const Tile& tile) const {
@@ -56,8 +56,7 @@ class Slots {
     return state().landings[index_];
   }
   __device__ void empty() {
-    __syncwarp();
-    if (lane() == 0) state().emptied[index_].arrive();
+    state().emptied[index_].arrive();
     advance();
   }
 
