@@ -228,10 +228,9 @@ class Holder {
   // A store that fills part of a sector costs several whole ones. So where a row begins within one,
   // the lanes that have its first pixels go a step ahead of the others.
   __device__ void store_row(int r, T* row) const {
-    const unsigned lead =
-        (0U - static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(row) / sizeof(T))) &
-        ((1U << shape().log_group_lanes) - 1);
-    const bool is_ahead = lane_ < static_cast<int>(lead);
+    const auto before = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(row) / sizeof(T));
+    const auto lead = static_cast<int>((0U - before) & ((1U << shape().log_group_lanes) - 1));
+    const bool is_ahead = lane_ < lead;
     const int count = r < real_rows_ ? real_pixels_ : 0;
     store_streaming_if(is_ahead && count > 0, row + lane_, values_[0][r]);
     T* first = row + static_cast<unsigned>(is_ahead ? lane_ + lanes() : lane_);
