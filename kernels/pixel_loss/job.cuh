@@ -38,11 +38,11 @@ enum Pass : std::uint8_t { for_means, for_loss, for_gradient };
 
 // A `CopySplit`, ready for the device.
 struct Lines {
-  Divisor columns{1};
-  Divisor step{1};  // in runs, or in bytes along one
-  int runs_apart = 0;
-  int shared_step = 0;  // bytes
-  std::size_t global_step = 0;
+  Divisor columns;
+  Divisor step;  // in runs, or in bytes along one
+  int runs_apart;
+  int shared_step;  // bytes
+  std::size_t global_step;
 };
 
 // Entries in shared memory whose columns are to be added up, each by several neighbouring threads.
@@ -67,7 +67,7 @@ struct Job {
   int pixels;
   int last_pass;
   int teams;  // of blocks that share a sample
-  int steps;  // how many of its pixels a holder works on
+  int steps;  // the most pixels that a holder has in a tile
   int pitch_bytes;
   bool is_one_run;  // whether a tile's rows follow each other in the slot as they do in the batch
   Divisor parts;

@@ -55,6 +55,7 @@ class Slots {
     state().landed[index_].wait(lap_ & 1U);
     return state().landings[index_];
   }
+  // Every holder arrives: racecheck does not follow one arrival for a whole warp.
   __device__ void empty() {
     state().emptied[index_].arrive();
     advance();

@@ -26,7 +26,7 @@ enum class LossPath : std::uint8_t {
   on_chip,      // a sample's tiles are all held at once
   fixed_tiles,  // the same, by the kernel for one shape of tile
   walk_back,  // only some are; each pass starts with those, and goes back the way the last one came
-  two_passes,  // no tile fits, or blocks cannot wait for each other
+  two_passes,  // no tile fits
 };
 
 std::string_view name_of(LossPath path);
@@ -48,7 +48,8 @@ constexpr int pixels_at_once(int rows, int value_bytes) {
   return (rows == 1 ? 32 : 16) / value_bytes;
 }
 constexpr int pixels_held(int rows, int value_bytes) {
-  // More would not fit the registers, or the 64 bits that a holder has for its pixels.
+  // Registers spill at 72 floats. 66, unlike 64, leaves room for a further pixel of three rows or
+  // five. A holder has 64 bits for its pixels.
   return std::min((value_bytes == 4 ? 66 : 26) / rows, 64);
 }
 // With fewer rows, a holder has all channels.

@@ -46,7 +46,7 @@ struct alignas(sizeof(T) == 4 ? vector_bytes : sizeof(T)) Row {
   T pivot;
 };
 
-// Within a unit in the last place, at a tenth of a division's cost.
+// Within a unit in the last place, and without a division's branches.
 __device__ inline float reciprocal(float count) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(count));
   return count;

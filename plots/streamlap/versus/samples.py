@@ -67,9 +67,8 @@ class Pair:
     base: Reading | None
     new: Reading | None
     seconds: float = 0.0
-    starting_seconds: float = (
-        0.0  # before that, to replace the processes, which serve later rows too
-    )
+    # Before that, to replace the processes, which serve later rows too.
+    starting_seconds: float = 0.0
 
     @cached_property
     def change(self) -> float:
