@@ -55,6 +55,11 @@ __device__ inline void sync_barrier(int number, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
+// Counts towards such a barrier's threads, and does not wait.
+__device__ inline void arrive_at_barrier(int number, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
 // Hides where a value came from, so that the compiler keeps it and does not work it out again.
 template <class T>
 __device__ T kept_in_register(T value) {

@@ -8,7 +8,7 @@
 namespace streamlap::kernels::loss {
 
 __device__ inline unsigned parity_of(float value) { return __float_as_uint(value) & 1U; }
-__device__ inline unsigned parity_of(double value) { return __double2loint(value) & 1U; }
+__device__ inline unsigned parity_of(double value) { return __double_as_longlong(value) & 1U; }
 
 __device__ inline float with_parity(float value, unsigned parity) {
   return __uint_as_float((__float_as_uint(value) & ~1U) | parity);

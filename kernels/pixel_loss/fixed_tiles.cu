@@ -14,9 +14,6 @@ namespace {
 constexpr int least_channels = 12;
 constexpr int least_teams = 2;
 constexpr int most_teams = 3;
-// This count gets a kernel of its own, whose loops unroll fully.
-constexpr int usual_channels = 16;
-constexpr int any_channels = 0;
 
 template <class T>
 struct TeamSums {
@@ -51,14 +48,13 @@ __device__ ByClass<T> from_lane(ByClass<T> value, int source) {
           __shfl_sync(whole_warp, value.positive, source)};
 }
 
-template <class T, bool backward, bool whole_packs, int known_channels>
+template <class T, bool backward, bool whole_packs>
 __global__ void __launch_bounds__(most_teams* team_threads, 1)
     fixed_tile_loss(LossBatch<T> batch, BoardLayout<T> layout, TeamLayout<T> shared,
                     ByClass<T>* boards) {
   // Waiting warps take issue slots from working ones, and a turn with the gradient is twice as
   // long.
   constexpr unsigned queue_pause_ns = backward ? 200 : 100;
-  if constexpr (known_channels != any_channels) batch.channels = known_channels;
   const int channels = static_cast<int>(batch.channels);
   const unsigned entries = layout.entries(backward);
   const auto items = static_cast<unsigned>(batch.samples * layout.tiles);
@@ -135,9 +131,8 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
 
 template <class T, bool backward>
 auto* kernel_for(const LossBatch<T>& batch) {
-  if (!in_whole_packs(batch)) return fixed_tile_loss<T, backward, false, any_channels>;
-  return batch.channels == usual_channels ? fixed_tile_loss<T, backward, true, usual_channels>
-                                          : fixed_tile_loss<T, backward, true, any_channels>;
+  return in_whole_packs(batch) ? fixed_tile_loss<T, backward, true>
+                               : fixed_tile_loss<T, backward, false>;
 }
 
 // A sample that straddles two turns holds its first tiles for longer. With the gradient's second

@@ -12,12 +12,11 @@ template <class T, int rows>
 class Holder {
  public:
   __device__ explicit Holder(const Block<T>& block) : block_(block), job_(block.job) {
-    const Job<T>& job = block.job;
-    const auto [run, lane] = job.lanes.divide(threadIdx.x);
-    const auto [sample, band] = job.bands.divide(run);
+    const auto [run, lane] = job_.lanes.divide(threadIdx.x);
+    const auto [sample, band] = job_.bands.divide(run);
     // Spare threads go through the motions with the first sample, for their warps' sake.
     const bool is_spare = sample >= shape().samples;
-    const int real_rows = is_spare ? 0 : job.bands.divide(job.channels - 1 - band).quotient + 1;
+    const int real_rows = is_spare ? 0 : job_.bands.divide(job_.channels - 1 - band).quotient + 1;
     place_ =
         (((((real_rows * holders) + (is_spare ? 0 : sample)) * holders) + band) * holders) + lane;
   }
@@ -38,18 +37,14 @@ class Holder {
       firsts[r] = kept_in_register(row + (r * row_step) + (lane_ * value_bytes));
     });
 
-    const unsigned mask = kept_in_register(landing.mask + (sample_ * shape().pixels) + lane_);
-    positive_ = 0;
-    for_each_pixel([&](int k) {
-      if (*at_shared_address<std::uint8_t>(mask + (k * lanes())) != 0) positive_ |= Bits{1} << k;
+    positive_ = positive_in(landing, [&](int k) {
       for_each_row([&](int r) {
-        values_[k][r] = *at_shared_address<T>(firsts[r] + (k * lanes() * value_bytes)) - pivots[r];
+        values_[k][r] = *at_shared_address<T>(firsts[r] + job_.pixel_bytes[k]) - pivots[r];
       });
     });
     if (shape().bands * rows > job_.channels) clear_rows_past_the_last();
-    const bool is_real = real_rows_ > 0 && sample_ < int{landing.samples};
-    real_pixels_ = is_real ? job_.lanes.divide(landing.pixels + lanes() - 1 - lane_).quotient : 0;
-    summed_ = real_pixels_ > 0 ? ~Bits{0} >> ((8 * sizeof(Bits)) - real_pixels_) : 0;
+    real_pixels_ = real_pixels_in(landing);
+    summed_ = first_bits(real_pixels_);
   }
 
   // To the group's sums; with `adds`, they join those of the part's earlier tiles.
@@ -64,24 +59,48 @@ class Holder {
         add_if(has_bit(positive, k), sums[r].positive, values_[k][r]);
       });
     });
-    const int log_lanes = shape().log_group_lanes;
-    unsigned counts = count(negative) + (count(positive) << 16U);
-    fold_over_group<rows>(sums, counts, lane_, log_lanes);
-
-    if (real_rows_ == 0) return;
-    ByClass<T>* line = entries_of(job_.sums.offset + ((lane_ >> log_lanes) * job_.sums.line_bytes));
-    const auto leave = [&](int entry, ByClass<T> sum) {
-      line[entry] = adds ? sum += line[entry] : sum;
-    };
-    if (band_ == 0 && group_lane() == 0)
-      leave(0, {static_cast<T>(counts & 0xFFFFU), static_cast<T>(counts >> 16U)});
-#pragma unroll
-    for (int i = 0; i < rows; ++i) {
-      if (i > 0 && (i << log_lanes) >= rows) break;
-      const int r = (i << log_lanes) + group_lane();
-      if (r < rows) leave(1 + band_ + (r * shape().bands), sums[i]);
-    }
+    leave_sums(sums, negative, positive, adds);
   }
+
+  // The same for the next tile, which is still in its slot. Few registers are free, so it takes few
+  // rows at a time.
+  __device__ void sum_classes_in(const Landing& landing) {
+    constexpr int at_once = rows == 3 ? 3 : std::min(rows, 2);
+    recall_place();
+    const Bits real = first_bits(real_pixels_in(landing));
+    const Bits positive = real & positive_in(landing, [](int) {});
+    const Bits negative = real & ~positive;
+    unsigned row = landing.values + (band_ * job_.pitch_bytes) + (lane_ * value_bytes);
+    unsigned pivot = landing.pivots + (band_ * value_bytes);
+    ByClass<T> sums[rows] = {};
+#pragma unroll
+    for (int first = 0; first < rows; first += at_once) {
+      T pivots[at_once];
+      unsigned firsts[at_once];
+      for_each_row<at_once>([&](int r) {
+        if (first + r >= rows) return;
+        pivots[r] = *at_shared_address<T>(pivot);
+        firsts[r] = kept_in_register(row);
+        pivot += shape().bands * value_bytes;
+        row += shape().bands * job_.pitch_bytes;
+      });
+      for_each_pixel([&](int k) {
+        for_each_row<at_once>([&](int r) {
+          if (first + r >= rows) return;
+          const T value = *at_shared_address<T>(firsts[r] + job_.pixel_bytes[k]) - pivots[r];
+          add_if(has_bit(negative, k), sums[first + r].negative, value);
+          add_if(has_bit(positive, k), sums[first + r].positive, value);
+        });
+      });
+    }
+    recall_place();
+    for_each_row([&](int r) {
+      if (r > 0 && r >= real_rows_) sums[r] = {};
+    });
+    leave_sums(sums, negative, positive, false);
+  }
+
+  __device__ void use_totals_at(int offset) { totals_ = offset; }
 
   // Turns the values into residuals, and leaves the thread's share of the pixel terms and of the
   // squared gap between the means; with `adds`, the terms join those of the part's earlier tiles.
@@ -117,11 +136,11 @@ class Holder {
     // Comparisons are written so that a NaN stays in, and reaches the loss.
     T loss = 0;
     if (can_share_channels(rows) && shape().bands > 1) {
-      auto* distances = block_.template shared<Pack<T>>(job_.tiling.shared.mailbox) + threadIdx.x;
+      auto* distances = block_.template shared<Pack<T>>(job_.tiling.shared.distances) + threadIdx.x;
       Pack<T> pack{};
       for_each_pixel([&](int k) {
         pack.values[k % pack.size] = distance_of(k);
-        if ((k + 1) % pack.size == 0 || k + 1 == pixels)
+        if ((k + 1) % std::min(pack.size, pixels_at_once(rows, sizeof(T))) == 0 || k + 1 == pixels)
           distances[k / pack.size * distances_pitch] = pack;
       });
       sync_holders();
@@ -196,11 +215,52 @@ class Holder {
   // Each step does this anew, or the compiler would keep every address for all tiles, and run out
   // of registers.
   __device__ void recall_place() {
-    place_ = kept_in_register(place_);
-    lane_ = place_ % holders;
-    band_ = place_ / holders % holders;
-    sample_ = place_ / holders / holders % holders;
-    real_rows_ = place_ / holders / holders / holders;
+    const unsigned packed = place_ = kept_in_register(place_);
+    lane_ = packed % holders;
+    band_ = packed / holders % holders;
+    sample_ = packed / holders / holders % holders;
+    real_rows_ = packed / holders / holders / holders;
+  }
+
+  __device__ int real_pixels_in(const Landing& landing) const {
+    const bool is_real = real_rows_ > 0 && sample_ < int{landing.samples};
+    return is_real ? job_.lanes.divide(landing.pixels + lanes() - 1 - lane_).quotient : 0;
+  }
+
+  // Other reads for a pixel go in `meanwhile`, so that all are in flight together.
+  __device__ Bits positive_in(const Landing& landing, auto meanwhile) const {
+    const unsigned mask = kept_in_register(landing.mask + (sample_ * shape().pixels) + lane_);
+    Bits positive = 0;
+    for_each_pixel([&](int k) {
+      if (*at_shared_address<std::uint8_t>(mask + job_.pixel_steps[k]) != 0)
+        positive |= Bits{1} << k;
+      meanwhile(k);
+    });
+    return positive;
+  }
+
+  __device__ static Bits first_bits(int count) {
+    return count > 0 ? ~Bits{0} >> ((8 * sizeof(Bits)) - count) : 0;
+  }
+
+  __device__ void leave_sums(ByClass<T> (&sums)[rows], Bits negative, Bits positive, bool adds) {
+    unsigned counts = count(negative) + (count(positive) << 16U);
+    const int log_lanes = shape().log_group_lanes;
+    fold_over_group<rows>(sums, counts, lane_, log_lanes);
+
+    if (real_rows_ == 0) return;
+    ByClass<T>* line = entries_of(job_.sums.offset + ((lane_ >> log_lanes) * job_.sums.line_bytes));
+    const auto leave = [&](int entry, ByClass<T> sum) {
+      line[entry] = adds ? sum += line[entry] : sum;
+    };
+    if (band_ == 0 && group_lane() == 0)
+      leave(0, {static_cast<T>(counts & 0xFFFFU), static_cast<T>(counts >> 16U)});
+#pragma unroll
+    for (int i = 0; i < rows; ++i) {
+      if (i > 0 && (i << log_lanes) >= rows) break;
+      const int r = (i << log_lanes) + group_lane();
+      if (r < rows) leave(1 + band_ + (r * shape().bands), sums[i]);
+    }
   }
 
   __device__ void clear_rows_past_the_last() {
@@ -218,11 +278,10 @@ class Holder {
   __device__ ByClass<T>* entries_of(int table) const {
     return block_.template shared<ByClass<T>>(table) + (sample_ * job_.entries);
   }
-  __device__ ByClass<T> class_weights() const {
-    return reciprocals(*entries_of(job_.tiling.shared.totals[for_means]));
-  }
+  __device__ ByClass<T> class_weights() const { return reciprocals(*entries_of(totals_)); }
   __device__ ByClass<T> total(int pass, int r) const {
-    return (entries_of(job_.tiling.shared.totals[pass]) + 1 + band_)[r * shape().bands];
+    return (entries_of(pass == for_means ? totals_ : job_.tiling.shared.active_totals) + 1 +
+            band_)[r * shape().bands];
   }
 
   // A store that fills part of a sector costs several whole ones. So where a row begins within one,
@@ -241,22 +300,40 @@ class Holder {
     });
   }
 
+  __device__ static Pack<T> sum_of(const Pack<T>* first, int step, int count) {
+    Pack<T> sums = load_pack(first);
+    const Pack<T>* next = first + step;
+#pragma unroll 1
+    for (--count; count >= 3; count -= 3, next += 3 * step)
+      sums += (load_pack(next) += load_pack(next + step)) += load_pack(next + (2 * step));
+    if (count > 0) sums += load_pack(next);
+    if (count > 1) sums += load_pack(next + step);
+    return sums;
+  }
+
   // The bands take turns at a lane's packs. In the first band's place they leave bits for the
-  // pixels within the margin.
+  // pixels within the margin. Many bands are first added up in bundles.
   __device__ T add_up_bands(Pack<T>* first_band, ByClass<T> weights, bool backward) {
     constexpr int size = Pack<T>::size;
+    int step = lanes();
+    int count = shape().bands;
+    if (count > 2 * bundle_bands) {
+      const int start = band_ & -bundle_bands;
+      const int members = min(bundle_bands, count - start);
+#pragma unroll 1
+      for (int nth = band_ - start; nth * size < real_pixels_; nth += members) {
+        Pack<T>* distances = first_band + (nth * distances_pitch) + (start * step);
+        *distances = sum_of(distances, step, members);
+      }
+      sync_holders();
+      step *= bundle_bands;
+      count = cuda::ceil_div(count, bundle_bands);
+    }
     T loss = 0;
 #pragma unroll 1
     for (int nth = band_; nth * size < real_pixels_; nth += shape().bands) {
       Pack<T>* distances = first_band + (nth * distances_pitch);
-      Pack<T> sums = load_pack(distances);
-      const Pack<T>* next = distances + lanes();
-      int bands_left = shape().bands - 1;
-#pragma unroll 1
-      for (; bands_left >= 3; bands_left -= 3, next += 3 * lanes())
-        sums += (load_pack(next) += load_pack(next + lanes())) += load_pack(next + (2 * lanes()));
-      if (bands_left > 0) sums += load_pack(next);
-      if (bands_left > 1) sums += load_pack(next + lanes());
+      const Pack<T> sums = sum_of(distances, step, count);
       const unsigned positive = positive_ >> (nth * size);
       unsigned within = 0;
 #pragma unroll
@@ -284,6 +361,7 @@ class Holder {
   int band_;
   int lane_;
   int real_rows_;  // the others are zeros
+  int totals_ = 0;
   int real_pixels_ = 0;
   Bits positive_ = 0;
   Bits summed_ = 0;  // at first every real pixel, later those with a loss

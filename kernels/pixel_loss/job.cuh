@@ -36,15 +36,6 @@ class Divisor {
 
 enum Pass : std::uint8_t { for_means, for_loss, for_gradient };
 
-// A `CopySplit`, ready for the device.
-struct Lines {
-  Divisor columns;
-  Divisor step;  // in runs, or in bytes along one
-  int runs_apart;
-  int shared_step;  // bytes
-  std::size_t global_step;
-};
-
 // Entries in shared memory whose columns are to be added up, each by several neighbouring threads.
 struct Table {
   unsigned offset;
@@ -58,6 +49,26 @@ struct Table {
   int warps;
 };
 
+// How many chunks so many bytes can touch, if they begin at most `skew` past one.
+constexpr int chunks_touched(int bytes, int skew) {
+  return bytes > 0 ? (bytes + skew + chunk_bytes - 1) / chunk_bytes : 0;
+}
+
+// How the loaders divide a tile's values. Each row is a run, unless the rows follow each other in
+// the slot as they do in the batch.
+struct CopyPlan {
+  bool is_one_run;
+  bool goes_down;
+  int most_skew;  // bytes by which a run can begin past a chunk
+  int period;     // runs that are this far apart are aligned alike
+  // Of a whole tile's run.
+  Divisor columns;
+  Divisor cache_lines;
+  // For each of two slots that have bytes in common: the runs, or a single run's chunks, before
+  // those bytes begin or end.
+  int cuts[2];
+};
+
 template <class T>
 struct Job {
   LossBatch<T> batch;
@@ -68,25 +79,32 @@ struct Job {
   int last_pass;
   int teams;  // of blocks that share a sample
   int steps;  // the most pixels that a holder has in a tile
+  // From a holder's first pixel to each of the others. As constants, they cost an access nothing.
+  unsigned pixel_steps[most_pixels_held];
+  unsigned pixel_bytes[most_pixels_held];
   int pitch_bytes;
-  bool is_one_run;  // whether a tile's rows follow each other in the slot as they do in the batch
+  CopyPlan copy;
   Divisor parts;
   Divisor lanes;
   Divisor bands;
   Divisor rows_gathered;
-  Divisor run_lines;  // of the cache
-  int entries;        // for a sample, in a table of sums
-  Lines lines;
+  // Where the totals of successive exchanges go in shared memory. With the gradient, a sample takes
+  // two exchanges.
+  int totals[board_pages];
+  int entries;     // for a sample, in a table of sums
   Table sums;      // of the groups
   Table gathered;  // of the readers
   Table losses;    // of the holders
-  const std::byte* features_end;
+  const T* features_end;
   const std::uint8_t* mask_end;
   ByClass<T>* boards;
   int board_entries;  // for a sample
   T alpha;
   T beta;
   T gradient_scale;
+
+  // From a block's sample to its next.
+  __device__ int stride() const { return teams * tiling.tile.samples; }
 };
 
 // What a block knows of itself. The compiler would otherwise ask a slow special register for the

@@ -6,46 +6,39 @@ namespace streamlap::kernels {
 namespace loss {
 namespace {
 
-bool is_one_run(const Tiling& tiling) {
-  return tiling.path == LossPath::one_tile && tiling.tile.pitch == tiling.tile.pixels;
-}
-
-// The most aligned pieces that one run of a tile can touch.
 template <class T>
-int pieces_of_a_run(const LossBatch<T>& batch, const Tiling& tiling, int piece_bytes) {
+CopyPlan copy_plan_for(const LossBatch<T>& batch, const Tiling& tiling) {
   const TileShape& tile = tiling.tile;
-  const int rows = is_one_run(tiling) ? tile.samples * static_cast<int>(batch.channels) : 1;
-  // Every run begins and ends at a multiple of this.
-  const int alignment =
-      1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(batch.features) |
-                            (batch.pixels * sizeof(T)) | (tile.pixels * sizeof(T)) | piece_bytes);
-  return cuda::ceil_div((rows * tile.pixels * int{sizeof(T)}) + piece_bytes - alignment,
-                        piece_bytes);
-}
-
-template <class T>
-Lines lines_for(const LossBatch<T>& batch, const Tiling& tiling) {
-  const TileShape& tile = tiling.tile;
-  const std::size_t row_bytes = batch.pixels * sizeof(T);
-  const auto [columns, runs_apart] =
-      split_copies(is_one_run(tiling) ? 1 : tile.samples * static_cast<int>(batch.channels),
-                   pieces_of_a_run(batch, tiling, chunk_bytes),
-                   chunk_bytes >> std::countr_zero(row_bytes | chunk_bytes));
-  const int along = columns * chunk_bytes;
-  if (runs_apart == 0)
-    return {Divisor(columns), Divisor(along), 0, along, static_cast<std::size_t>(along)};
-  return {Divisor(columns), Divisor(runs_apart), runs_apart,
-          runs_apart * tile.pitch * int{sizeof(T)}, runs_apart * row_bytes};
+  const int rows = tile.samples * static_cast<int>(batch.channels);
+  const bool is_one_run = tile.pitch == tile.pixels || rows == 1;
+  const auto alignment = [](std::size_t bytes) {
+    return 1 << std::countr_zero(bytes | chunk_bytes);
+  };
+  const int most_skew =
+      chunk_bytes - alignment(reinterpret_cast<std::uintptr_t>(batch.features) |
+                              (batch.pixels * sizeof(T)) | (tile.pixels * sizeof(T)));
+  const int columns =
+      chunks_touched((is_one_run ? rows : 1) * tile.pixels * int{sizeof(T)}, most_skew);
+  const int cut_bytes = is_one_run ? chunk_bytes : tile.pitch * int{sizeof(T)};
+  constexpr int margin = 2 * chunk_bytes;  // for a run's skew
+  return {.is_one_run = is_one_run,
+          .goes_down = !is_one_run && 4 * rows > columns,
+          .most_skew = most_skew,
+          .period = chunk_bytes / alignment(batch.pixels * sizeof(T)),
+          .columns = Divisor(columns),
+          .cache_lines = Divisor(cuda::ceil_div(columns * chunk_bytes, cache_line_bytes)),
+          .cuts = {std::max(tiling.shared.values_step - margin, 0) / cut_bytes,
+                   cuda::ceil_div(tiling.shared.common_bytes() + margin, cut_bytes)}};
 }
 
 // A column gets an adder for every four lines, while threads last and a warp still has
 // `side_by_side` columns, which it can then post in one store.
 template <class T>
 Table table_of(unsigned offset, unsigned lines, unsigned line_step, unsigned columns,
-               unsigned column_step, unsigned side_by_side) {
+               unsigned column_step, unsigned side_by_side, unsigned threads = holders) {
   constexpr unsigned entry_bytes = sizeof(ByClass<T>);
   const unsigned adders = std::bit_floor(
-      std::clamp<unsigned>(std::min(std::bit_ceil(cuda::ceil_div(lines, 4U)), holders / columns), 1,
+      std::clamp<unsigned>(std::min(std::bit_ceil(cuda::ceil_div(lines, 4U)), threads / columns), 1,
                            warp_size / std::min(std::bit_ceil(columns), side_by_side)));
   return {.offset = offset,
           .columns = columns,
@@ -67,36 +60,43 @@ Job<T> job_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte* scrat
   const auto channels = static_cast<int>(batch.channels);
   const int sums = tile.samples * tile.entries();
   const int threads = tile.bands * tile.lanes();
-  return {.batch = batch,
-          .tiling = tiling,
-          .samples = samples,
-          .channels = channels,
-          .pixels = static_cast<int>(batch.pixels),
-          .last_pass = batch.gradient != nullptr ? for_gradient : for_loss,
-          .teams = std::min(tiling.blocks / tiling.parts, cuda::ceil_div(samples, tile.samples)),
-          .steps = cuda::ceil_div(tile.pixels, tile.lanes()),
-          .pitch_bytes = tile.pitch * int{sizeof(T)},
-          .is_one_run = is_one_run(tiling),
-          .parts = Divisor(tiling.parts),
-          .lanes = Divisor(tile.lanes()),
-          .bands = Divisor(tile.bands),
-          .rows_gathered = Divisor(board.rows_gathered),
-          .run_lines = Divisor(pieces_of_a_run(batch, tiling, cache_line_bytes)),
-          .entries = tile.entries(),
-          .lines = lines_for(batch, tiling),
-          .sums = table_of<T>(shared.group_sums, tile.groups, sums, sums, 1,
-                              tiling.parts > 1 ? strip_rows : 1),
-          .gathered = table_of<T>(shared.mailbox, board.readers, board.rows_gathered,
-                                  board.rows_gathered, 1, board.relays ? strip_rows : 1),
-          .losses = table_of<T>(shared.losses, threads, 1, tile.samples, threads, 1),
-          .features_end = reinterpret_cast<const std::byte*>(
-              batch.features + (batch.samples * batch.channels * batch.pixels)),
-          .mask_end = batch.mask + (batch.samples * batch.pixels),
-          .boards = reinterpret_cast<ByClass<T>*>(scratch),
-          .board_entries = tiling.board.entries(),
-          .alpha = static_cast<T>(batch.margins.alpha),
-          .beta = static_cast<T>(batch.margins.beta),
-          .gradient_scale = 2 / static_cast<T>(batch.total_samples)};
+  const bool backward = batch.gradient != nullptr;
+  Job<T> job{.batch = batch,
+             .tiling = tiling,
+             .samples = samples,
+             .channels = channels,
+             .pixels = static_cast<int>(batch.pixels),
+             .last_pass = backward ? for_gradient : for_loss,
+             .teams = std::min(tiling.blocks / tiling.parts, cuda::ceil_div(samples, tile.samples)),
+             .steps = cuda::ceil_div(tile.pixels, tile.lanes()),
+             .pitch_bytes = tile.pitch * int{sizeof(T)},
+             .copy = copy_plan_for(batch, tiling),
+             .parts = Divisor(tiling.parts),
+             .lanes = Divisor(tile.lanes()),
+             .bands = Divisor(tile.bands),
+             .rows_gathered = Divisor(board.rows_gathered),
+             .totals = {shared.totals[0], backward ? shared.active_totals : shared.totals[1],
+                        shared.totals[backward ? 1 : 0],
+                        backward ? shared.active_totals : shared.totals[1]},
+             .entries = tile.entries(),
+             .sums = table_of<T>(shared.group_sums, tile.groups, sums, sums, 1,
+                                 tiling.parts > 1 ? strip_rows : 1),
+             .gathered = table_of<T>(
+                 shared.mailbox, board.readers, board.rows_gathered, board.rows_gathered, 1,
+                 board.relays && !tiling.looks_ahead ? strip_rows : 1, tiling.crew()),
+             .losses = table_of<T>(shared.losses, threads, 1, tile.samples, threads, 1),
+             .features_end = batch.features + (batch.samples * batch.channels * batch.pixels),
+             .mask_end = batch.mask + (batch.samples * batch.pixels),
+             .boards = reinterpret_cast<ByClass<T>*>(scratch),
+             .board_entries = tiling.board.entries(),
+             .alpha = static_cast<T>(batch.margins.alpha),
+             .beta = static_cast<T>(batch.margins.beta),
+             .gradient_scale = 2 / static_cast<T>(batch.total_samples)};
+  for (unsigned k = 0; k < most_pixels_held; ++k) {
+    job.pixel_steps[k] = k * tile.lanes();
+    job.pixel_bytes[k] = job.pixel_steps[k] * sizeof(T);
+  }
+  return job;
 }
 
 template <class T, std::size_t nth = 0>

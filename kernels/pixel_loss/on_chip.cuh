@@ -7,7 +7,8 @@
 
 // One persistent block a multiprocessor. It holds a tile in registers while the sample's other
 // parts, on other multiprocessors, report their sums; so the features come from DRAM once.
-// Meanwhile the next tiles land in shared memory.
+// Meanwhile the next tiles land in shared memory. A block that looks ahead posts a tile's sums a
+// round early, so that the others have arrived when it needs them.
 namespace streamlap::kernels::loss {
 
 // What will not be read again leaves L2 first, so that the boards and other tiles stay.
@@ -26,17 +27,14 @@ __device__ void load_tiles(const Block<T>& block, auto join_holders) {
   bool has_joined = false;
 #pragma unroll 1
   for (int sample = block.team * tiling.tile.samples; sample < job.samples;
-       sample += job.teams * tiling.tile.samples) {
+       sample += job.stride()) {
 #pragma unroll 1
     for (int pass = for_means; pass <= job.last_pass; ++pass) {
 #pragma unroll 1
       for (int step = pass == for_means ? 0 : 1; step < tiling.tiles; ++step) {
-        const Tile tile(block, sample, pass, step);
-        if (has_joined && tiling.slots == 1) prefetch_start(job, Runs(job, tile));
-        const Landing landing = slots.landing(tile);
-        slots.wait_until_empty();
-        copy_tile(job, tile, sample, landing, eviction_for(job, pass, step));
-        slots.fill(landing);
+        const Loaders loaders{block.warp - (holders / warp_size), tiling.loaders() / warp_size,
+                              tiling.holds_back(), eviction_policy(eviction_for(job, pass, step))};
+        fill_slot(job, loaders, slots, Tile(block, sample, pass, step), sample);
         if (!has_joined) join_holders();
         has_joined = true;
       }
@@ -45,11 +43,29 @@ __device__ void load_tiles(const Block<T>& block, auto join_holders) {
   wait_for_copies();
 }
 
+// The gatherers of a block that looks ahead follow its holders from exchange to exchange.
+template <class T>
+__device__ void gather_sums(const Block<T>& block) {
+  const Job<T>& job = block.job;
+  unsigned number = 0;
+#pragma unroll 1
+  for (int sample = block.team; sample < job.samples; sample += job.teams) {
+#pragma unroll 1
+    for (int pass = for_means; pass < job.last_pass; ++pass) {
+      const Turn<T> turn{block, number++};
+      sync_barrier(turn.posted(), turn.both);
+      gather<gatherers>(turn);
+      arrive_at_barrier(turn.gathered(), turn.both);
+    }
+  }
+}
+
 // Over the block's part of a sample. A later pass begins with the tile that is still held.
 template <class T, int rows>
 __device__ void make_pass(const Block<T>& block, Holder<T, rows>& holder, Slots<T>& slots,
-                          int sample, int pass) {
+                          int sample, int pass, int totals) {
   const Job<T>& job = block.job;
+  holder.use_totals_at(totals);
   int step = 0;
 #pragma unroll 1
   do {
@@ -63,36 +79,56 @@ __device__ void make_pass(const Block<T>& block, Holder<T, rows>& holder, Slots<
       if (loads) sync_holders();  // the last tile's distances have been read
       holder.find_hinges(job.last_pass == for_gradient, step > 0);
     }
-    if (pass < job.last_pass) holder.sum_classes(step > 0);
+    if (pass < job.last_pass && (pass > for_means || !job.tiling.looks_ahead))
+      holder.sum_classes(step > 0);
     if (pass == for_gradient) holder.write_gradient(Tile(block, sample, pass, step));
   } while (++step < job.tiling.tiles);
+}
+
+// After a pass. With a sample's last sums go the latest losses, and the next sample's first sums if
+// the block looks ahead.
+template <class T, int rows>
+__device__ void post_sums(const Block<T>& block, Holder<T, rows>& holder, const Slots<T>& slots,
+                          Exchange<T>& exchange, int sample, int pass) {
+  const Job<T>& job = block.job;
+  const bool looks_ahead = job.tiling.looks_ahead;
+  const bool is_last_exchange = pass + 1 == job.last_pass;
+  const int finished = job.last_pass == for_gradient ? sample : sample - job.stride();
+  if (is_last_exchange && finished >= 0) report_losses(block, finished);
+  if (sample >= 0 && (pass > for_means || !looks_ahead)) {
+    exchange.start();
+    if (looks_ahead) sync_holders();  // the groups' sums have been read
+  }
+  if (is_last_exchange && looks_ahead && sample + job.stride() < job.samples) {
+    holder.sum_classes_in(slots.wait_until_full());
+    sync_holders();
+    exchange.start();
+  }
 }
 
 template <class T, int rows>
 __device__ void work_on_tiles(const Block<T>& block) {
   const Job<T>& job = block.job;
   const Tiling& tiling = job.tiling;
-  const bool backward = job.last_pass == for_gradient;
-  const int stride = job.teams * tiling.tile.samples;
+  const int stride = job.stride();
   Holder<T, rows> holder(block);
   Slots slots(block);
   Exchange exchange(block);
-  int sample = block.team * tiling.tile.samples;
+  // To look ahead at the first sample, there is a round before it, in which no tile is held.
+  int sample = (block.team * tiling.tile.samples) - (tiling.looks_ahead ? stride : 0);
 #pragma unroll 1
   for (; sample < job.samples; sample += stride) {
 #pragma unroll 1
-    for (int pass = for_means;; ++pass) {
-      make_pass(block, holder, slots, sample, pass);
+    for (int pass = sample < 0 ? job.last_pass - 1 : for_means;; ++pass) {
+      if (sample >= 0) make_pass(block, holder, slots, sample, pass, exchange.totals());
       if (pass == job.last_pass) break;
       sync_holders();
-      // Losses go out while an exchange waits: without the gradient, the next sample's.
-      const int finished = backward ? sample : sample - stride;
-      if (pass + 1 == job.last_pass && finished >= 0) report_losses(block, finished);
-      exchange.run(pass);
-      sync_holders();
+      post_sums(block, holder, slots, exchange, sample, pass);
+      if (sample < 0) break;
+      exchange.finish();
     }
   }
-  if (!backward) {
+  if (job.last_pass == for_loss) {
     sync_holders();
     report_losses(block, sample - stride);
   }
@@ -109,7 +145,7 @@ __global__ void __launch_bounds__(block_threads, 1)
   const auto grid = cooperative_groups::this_grid();
   cooperative_groups::grid_group::arrival_token arrival{};
   if (shares_samples) {
-    Exchange(block).clear();
+    clear_board(block);
     arrival = grid.barrier_arrive();
   } else {
     __syncthreads();
@@ -118,8 +154,10 @@ __global__ void __launch_bounds__(block_threads, 1)
     // NOLINTNEXTLINE(*-move-const-arg): it takes an rvalue
     if (shares_samples) grid.barrier_wait(std::move(arrival));
   };
-  if (block.warp >= holders / warp_size) return load_tiles(block, await_clear_board);
+  const int helper = (block.warp * warp_size) - holders;
+  if (helper >= 0 && helper < job.tiling.loaders()) return load_tiles(block, await_clear_board);
   await_clear_board();
+  if (helper >= 0) return gather_sums(block);
   work_on_tiles<T, rows>(block);
 }
 

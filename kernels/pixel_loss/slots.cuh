@@ -5,7 +5,7 @@
 
 namespace streamlap::kernels::loss {
 
-inline constexpr int block_threads = holders + loaders;
+inline constexpr int block_threads = holders + helpers;
 
 __device__ inline void sync_holders() { sync_barrier(1, holders); }
 
@@ -28,21 +28,28 @@ class Slots {
   // The block synchronises after this.
   __device__ void reset() const {
     if (threadIdx.x >= most_slots) return;
-    state().landed[threadIdx.x].reset(loaders);
+    state().landed[threadIdx.x].reset(block_.job.tiling.loaders());
     state().emptied[threadIdx.x].reset(holders);
   }
 
   __device__ Landing landing(const Tile& tile) const {
     const Job<T>& job = block_.job;
     const SharedLayout& shared = job.tiling.shared;
-    const unsigned slot = block_.memory + shared.slots + (index_ * shared.slot_bytes);
-    return {slot + skew_of(job.batch.mask + tile.first_in_mask), slot + shared.pivots,
-            slot + shared.values + skew_of(job.batch.features + tile.first),
+    const unsigned header = block_.memory + shared.headers + (index_ * shared.header_bytes);
+    const unsigned values = block_.memory + shared.values + (index_ * shared.values_step);
+    return {header + skew_of(job.batch.mask + tile.first_in_mask), header + shared.pivots,
+            values + skew_of(job.batch.features + tile.first),
             static_cast<std::uint16_t>(tile.samples), static_cast<std::uint16_t>(tile.pixels)};
   }
 
   __device__ void wait_until_empty() const {
     if (lap_ > 0) state().emptied[index_].wait((lap_ - 1) & 1U);
+  }
+  // Of two slots that have bytes in common.
+  __device__ bool is_first() const { return index_ == 0; }
+  __device__ bool is_at_start() const { return lap_ + index_ == 0; }
+  __device__ void wait_until_other_is_empty() const {
+    state().emptied[1 - index_].wait((lap_ + index_ - 1) & 1U);
   }
   // It counts as full when the calling threads' copies have landed.
   __device__ void fill(const Landing& landing) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <map>
 #include <utility>
 
@@ -26,29 +25,22 @@ constexpr auto round_up(auto value, auto multiple) { return ceil_div(value, mult
 
 // This bounds the board, whatever the chip.
 int most_parts(std::size_t channels, std::size_t pixels, int value_bytes) {
-  return static_cast<int>(std::min<std::size_t>(warp_lanes * board_reads,
-                                                ceil_div(channels * pixels * value_bytes, 8192)));
+  return static_cast<int>(
+      std::min<std::size_t>(most_parts_a_sample, ceil_div(channels * pixels * value_bytes, 16384)));
 }
 
-Board board_for(int rows, int parts) {
+Board board_for(int rows, int parts, int crew) {
   if (parts == 1) return {};
   Board board;
-  board.readers = ceil_div(parts, board_reads);
-  board.relays = rows * board.readers > holders;
-  board.rows_gathered =
-      board.relays ? std::min(round_up(ceil_div(rows, parts), strip_rows), rows) : rows;
+  board.readers = ceil_div(parts, board_reads(crew));
+  board.relays = rows * board.readers > crew;
+  const int share = ceil_div(rows, parts);
+  const int relayed = crew == holders ? round_up(share, strip_rows) : std::max(share, 4);
+  board.rows_gathered = board.relays ? std::min(relayed, rows) : rows;
   board.loss_entries = round_up(parts, strip_rows);
   board.totals = parts * round_up(rows, strip_rows);
   board.page_entries = board.totals + round_up(rows, strip_rows);
   return board;
-}
-
-// Loads keep DRAM busy, but every exchange queues behind them, and the more so among many parts.
-int batches_in_flight(const Tiling& tiling, bool with_gradient) {
-  constexpr int many_parts = 48;
-  if (tiling.parts == 1 || tiling.tiles > 2) return 5;
-  if (tiling.tiles == 2 || tiling.parts < many_parts) return 3;
-  return with_gradient ? 1 : 2;
 }
 
 class Planner {
@@ -81,7 +73,7 @@ class Planner {
   }
 
  private:
-  // Both of these shrink the tile until it has two slots.
+  // Both of these shrink the tile until its slots are apart.
   void try_whole_samples(TileShape tile) {
     tile.pixels = pixels_;
     for (int steps = pixels_held(tile.rows, sample_.value_bytes); steps > 0; --steps) {
@@ -99,13 +91,18 @@ class Planner {
 
   void try_parts(TileShape tile) {
     tile.groups = (holders / tile.bands) >> tile.log_group_lanes;
+    int last_width = 0;
     for (int widest = tile.lanes() * pixels_held(tile.rows, sample_.value_bytes); widest > 0;
          widest -= ceil_div(widest, 16)) {
       const int tiles = ceil_div(pixels_, widest);
       if (tiles == 1) continue;
-      const int slots = add(cut(tile, widest, ceil_div(tiles, most_parts_)));
-      if (slots > 1) return;
-      if (slots == 1) widest -= widest / 8;
+      Tiling tiling = cut(tile, widest, ceil_div(tiles, most_parts_));
+      if (std::exchange(last_width, tiling.tile.pixels) == tiling.tile.pixels) continue;
+      const int slots = add(tiling);
+      tiling.looks_ahead = true;
+      if (tiling.tiles == 1) add(tiling);
+      if (slots > 2) return;
+      if (slots >= 1) widest -= widest / 8;
     }
   }
 
@@ -125,24 +122,23 @@ class Planner {
     return {.tile = tile, .parts = ceil_div(ceil_div(pixels_, tile.pixels), tiles), .tiles = tiles};
   }
 
-  // Returns how many slots fit.
+  // Returns how many whole tiles fit.
   int add(Tiling tiling) {
     choose_pitch(tiling.tile);
-    tiling.board = board_for(tiling.tile.entries(), tiling.parts);
+    tiling.board = board_for(tiling.tile.entries(), tiling.parts, tiling.crew());
     lay_out(tiling);
     if (tiling.slots == 0) return 0;
     tiling.blocks = chip_.multiprocessors - (chip_.multiprocessors % tiling.parts);
     tiling.path = tiling.tiles > 1 ? LossPath::walk_back : LossPath::on_chip;
     if (tiling.tile.pixels == pixels_) tiling.path = LossPath::one_tile;
-    tiling.batches_in_flight = batches_in_flight(tiling, sample_.with_gradient);
     candidates_.push_back(tiling);
-    return tiling.slots;
+    return tiling.shared.common_bytes() > 0 ? 1 : tiling.slots;
   }
 
   void choose_pitch(TileShape& tile) const {
     const int chunk = chunk_bytes / sample_.value_bytes;
     // A row's first and last chunks reach past it, and must not meet the next row's.
-    int least = tile.pixels + chunk - 1;
+    int least = round_up(tile.pixels + chunk - 1, chunk);
     least += (((pixels_ - least) % chunk) + chunk) % chunk;
     tile.pitch = tile.pixels == pixels_ ? pixels_ : least;
     const auto cost = [&](const TileShape& shape) {
@@ -166,25 +162,40 @@ class Planner {
     };
     shared.group_sums = take(tile.groups * table_bytes);
     shared.totals[0] = take(table_bytes);
-    shared.totals[1] = take(sample_.with_gradient ? table_bytes : 0);
+    shared.totals[1] = tiling.looks_ahead ? take(table_bytes) : shared.totals[0];
+    shared.active_totals = take(sample_.with_gradient ? table_bytes : 0);
     shared.losses = take(holders * 2 * value_bytes);
     shared.centre_hinges = take(tile.samples * value_bytes);
-    shared.mailbox = take(
-        std::max(tile.bands > 1 ? round_up(steps, chunk_bytes / value_bytes) * distances_pitch : 0,
-                 2 * round_up(tiling.board.readers * tiling.board.rows_gathered, warp_lanes)) *
-        value_bytes);
-    shared.slots = std::exchange(taken, 0);
+    const int packs = tile.bands > 1 ? ceil_div(steps * value_bytes, chunk_bytes) : 0;
+    shared.distances = take(packs * distances_pitch * chunk_bytes);
+    const Board& board = tiling.board;
+    shared.mailbox =
+        take(board.readers > 1 ? board.readers * board.rows_gathered * 2 * value_bytes : 0);
+    shared.headers = taken;
+    lay_out_slots(tiling);
+  }
 
-    // Both arrays may begin anywhere in a chunk. Holders read their pixels and rows past the tile's
-    // last too, and make nothing of them.
-    const int reach = steps * tile.lanes();
+  void lay_out_slots(Tiling& tiling) const {
+    const TileShape& tile = tiling.tile;
+    const int value_bytes = sample_.value_bytes;
+    SharedLayout& shared = tiling.shared;
+    // Both arrays may begin anywhere in a chunk, and loaders may copy one chunk more than the
+    // values touch. Holders read their pixels and rows past the tile's last too, and make nothing
+    // of them.
+    const int reach = tile.steps(value_bytes) * tile.lanes();
     const int rows = ((tile.samples - 1) * channels_) + (tile.bands * tile.rows);
-    take((tile.samples * tile.pixels) + chunk_bytes);
-    shared.pivots = take(tile.pixels < pixels_ ? rows * value_bytes : 0);
-    shared.values = take(((((rows - 1) * tile.pitch) + reach) * value_bytes) + chunk_bytes);
-    shared.slot_bytes = taken;
-    tiling.slots =
-        std::clamp((chip_.shared_bytes - shared.slots) / shared.slot_bytes, 0, most_slots);
+    shared.pivots = round_up(((tile.samples - 1) * tile.pixels) + reach + chunk_bytes, chunk_bytes);
+    shared.header_bytes =
+        round_up(shared.pivots + (tile.pixels < pixels_ ? rows * value_bytes : 0), line_bytes);
+    shared.values_bytes = round_up(
+        ((((rows - 1) * tile.pitch) + reach) * value_bytes) + (2 * chunk_bytes), line_bytes);
+
+    const int room = chip_.shared_bytes - shared.headers;
+    tiling.slots = std::clamp(room / (shared.header_bytes + shared.values_bytes), 2, most_slots);
+    shared.values = shared.headers + (tiling.slots * shared.header_bytes);
+    const int spare = chip_.shared_bytes - shared.values - shared.values_bytes;
+    if (spare < 0) tiling.slots = 0;
+    shared.values_step = std::min(shared.values_bytes, spare / line_bytes * line_bytes);
   }
 
   Sample sample_;
@@ -220,27 +231,11 @@ Tiling plan_tiling(const Sample& sample, const Chip& chip) {
   return known[{sample, chip}] = best_tiling(sample, chip);
 }
 
-CopySplit split_copies(int runs, int run_chunks, int period) {
-  CopySplit best;
-  int least = std::numeric_limits<int>::max();
-  const auto consider = [&](CopySplit split, int lines, int chunks) {
-    const int cost = ceil_div(lines, loaders) * (8 + chunks);
-    if (cost >= least) return;
-    least = cost;
-    best = split;
-  };
-  for (int columns = loaders; columns >= warp_lanes / 2; columns -= warp_lanes / 2)
-    consider({columns, 0}, runs * columns, ceil_div(run_chunks, columns));
-  for (int apart = period; apart <= std::min(runs, loaders); apart += period)
-    consider({run_chunks, apart}, apart * run_chunks, ceil_div(runs, apart));
-  return best;
-}
-
 std::size_t most_board_bytes(std::size_t channels, std::size_t pixels, int value_bytes) {
   if (std::cmp_greater(channels, most_channels)) return 0;
   const int rows = static_cast<int>(channels) + row_counts.back();
   return std::size_t{2} * value_bytes *
-         board_for(rows, most_parts(channels, pixels, value_bytes)).entries();
+         board_for(rows, most_parts(channels, pixels, value_bytes), holders).entries();
 }
 
 }  // namespace loss

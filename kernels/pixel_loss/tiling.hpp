@@ -34,9 +34,11 @@ std::string_view name_of(LossPath path);
 namespace loss {
 
 inline constexpr int warp_lanes = 32;
-// A block's threads: those that hold the tile, and those that fetch the next.
+// A block's threads: those that hold the tile, and the helpers, which fetch the next. Where a block
+// looks ahead, some of the helpers gather the other blocks' sums instead; otherwise the holders do.
 inline constexpr int holders = 512;
-inline constexpr int loaders = 128;
+inline constexpr int helpers = 128;
+inline constexpr int gatherers = 64;
 inline constexpr int most_slots = 4;
 inline constexpr int chunk_bytes = 16;  // what a loader copies at a time
 
@@ -45,18 +47,22 @@ inline constexpr int chunk_bytes = 16;  // what a loader copies at a time
 inline constexpr std::array row_counts{1, 2, 3, 4, 5, 8};
 // It takes so many of its pixels at once, even if the last are past the tile's end.
 constexpr int pixels_at_once(int rows, int value_bytes) {
-  return (rows == 1 ? 32 : 16) / value_bytes;
+  if (rows == 1) return 32 / value_bytes;
+  return (rows < 4 ? 16 : 8) / value_bytes;
 }
+inline constexpr int most_pixels_held = 64;  // it has a bit for each
 constexpr int pixels_held(int rows, int value_bytes) {
   // Registers spill at 72 floats. 66, unlike 64, leaves room for a further pixel of three rows or
-  // five. A holder has 64 bits for its pixels.
-  return std::min((value_bytes == 4 ? 66 : 26) / rows, 64);
+  // five.
+  return std::min((value_bytes == 4 ? 66 : 26) / rows, most_pixels_held);
 }
 // With fewer rows, a holder has all channels.
 constexpr bool can_share_channels(int rows) { return rows >= 3; }
 // From one of a holder's packs of partial distances to its next. Neighbouring bands meet different
 // banks.
 inline constexpr int distances_pitch = holders + 4;
+// Past two bundles, the bands' distances are added up in two steps.
+inline constexpr int bundle_bands = 8;
 
 constexpr auto ceil_div(auto value, auto divisor) { return (value + divisor - 1) / divisor; }
 
@@ -96,39 +102,45 @@ struct TileShape {
 struct SharedLayout {
   static constexpr int barrier_bytes = 128;
   int group_sums = 0;
-  int totals[2] = {};  // of all pixels, and of those with a loss
+  int totals[2] = {};     // for alternate samples
+  int active_totals = 0;  // of the pixels with a loss
   int losses = 0;
   int centre_hinges = 0;
+  int distances = 0;
   int mailbox = 0;
 
-  int slots = 0;
-  int slot_bytes = 0;
-  int pivots = 0;  // within a slot, after the mask
+  // Each slot has a header, with the mask and then the pivots, and room for the values.
+  int headers = 0;
+  int header_bytes = 0;
+  int pivots = 0;  // within a header
   int values = 0;
+  int values_bytes = 0;
+  // Where two tiles do not fit, the first slot's last bytes are the second slot's first.
+  int values_step = 0;
+
+  [[nodiscard]] constexpr int common_bytes() const { return values_bytes - values_step; }
 };
 
-// A sample's board has an entry for each part's loss, and then two pages. For each strip of rows, a
-// page has a cache line of sums from each part; and then it has the rows' totals. A line that
-// others poll is slow to write, so each gets just one store.
+// A sample's board has an entry for each part's loss, and then pages that exchanges use in turn.
+// For each strip of rows, a page has a line of sums from each part; and then it has the rows'
+// totals. A cache line that others poll is slow to write, so parts do not share one.
+inline constexpr int board_pages = 4;
 inline constexpr int strip_rows = 16;
-inline constexpr int board_reads = 5;  // of one thread
+inline constexpr int most_parts_a_sample = 160;
+// Of one thread, at once. A holder has few registers to spare.
+constexpr int board_reads(int crew) { return crew == holders ? 5 : 12; }
 struct Board {
-  int readers = 1;  // threads that add up a row
   // Whether the blocks share out the rows and post the totals, or each adds up all.
   bool relays = false;
   int rows_gathered = 1;  // by one block
+  int readers = 1;        // threads that share a row
   int loss_entries = 0;
   int totals = 0;  // within a page
   int page_entries = 0;
 
-  [[nodiscard]] constexpr int entries() const { return loss_entries + (2 * page_entries); }
-};
-
-// A loader copies lines of chunks, which lie a constant step apart: down the tile's runs of bytes
-// if `runs_apart` is not 0, and otherwise along one run, `columns` apart.
-struct CopySplit {
-  int columns = 1;
-  int runs_apart = 0;
+  [[nodiscard]] constexpr int entries() const {
+    return loss_entries + (board_pages * page_entries);
+  }
 };
 
 struct Tiling {
@@ -139,13 +151,19 @@ struct Tiling {
   int blocks = 0;  // at most
   int slots = 0;   // for tiles on their way
   SharedLayout shared;
-
   Board board;
-  // Of a loader's copies, behind its newest. Whatever is in flight delays the exchanges.
-  int batches_in_flight = 0;
+  // Whether a tile's sums are taken from its slot and posted while the block holds the one before.
+  bool looks_ahead = false;
 
+  // Copies in flight delay an exchange, so loaders hold back where the holders often wait for one.
+  [[nodiscard]] constexpr bool holds_back() const {
+    return parts > 1 && tiles <= 2 && !looks_ahead;
+  }
+  [[nodiscard]] constexpr int loaders() const { return helpers - (looks_ahead ? gatherers : 0); }
+  // The threads that gather.
+  [[nodiscard]] constexpr int crew() const { return looks_ahead ? gatherers : holders; }
   [[nodiscard]] constexpr int shared_bytes() const {
-    return shared.slots + (slots * shared.slot_bytes);
+    return shared.values + ((slots - 1) * shared.values_step) + shared.values_bytes;
   }
 };
 
@@ -153,9 +171,6 @@ struct Tiling {
 std::vector<Tiling> all_tilings(const Sample& sample, const Chip& chip);
 // The one of those that should be quickest, or else two passes.
 Tiling plan_tiling(const Sample& sample, const Chip& chip);
-
-// Runs that are `period` apart have the same alignment.
-CopySplit split_copies(int runs, int run_chunks, int period);
 
 // No chip's tiling needs a larger board for a sample.
 std::size_t most_board_bytes(std::size_t channels, std::size_t pixels, int value_bytes);

@@ -20,70 +20,78 @@ class Round {
         values_(steps_ * tile_.rows),
         bytes_(static_cast<double>(sample.channels * sample.pixels) * tile_.samples *
                sample.value_bytes / tiling.parts),
-        later_passes_(sample.with_gradient ? 2 : 1),
-        reloads_((tiling.tiles - 1) * later_passes_),
+        reloads_((tiling.tiles - 1) * (sample.with_gradient ? 2 : 1)),
         share_of_chip_(1.0 * tiling.blocks / chip.multiprocessors) {}
 
   [[nodiscard]] double clocks_a_byte() const {
     const double work = holders_work();
+    const double waits_for_reloads = 0.044 * reloads_ * bytes_ / tiling_.tiles;
     // The longer of the two, and a little more where they are close.
     const double round =
-        std::pow(std::pow(work + waits_for_reloads(), 4) + std::pow(memory(), 4), 0.25);
-    // Nothing overlaps the work on a block's last tile.
-    constexpr double usual_bytes_a_block = 1 << 20;
-    return (round / (bytes_ * share_of_chip_)) +
-           (0.46 * work / tiling_.tiles / usual_bytes_a_block);
+        std::pow(std::pow(work + waits_for_reloads, 4) + std::pow(memory(), 4), 0.25);
+    // Nothing overlaps a block's first look ahead, nor the work on its last tile, and some blocks
+    // have a round more than others.
+    const double ends = (tiling_.looks_ahead ? 0.17 * (sums() + wait_for_parts()) : 0) +
+                        (1.5 * work / tiling_.tiles) + (round / 4);
+    constexpr double usual_bytes_a_block = 1280 << 10;
+    return (round / (bytes_ * share_of_chip_)) + (ends / usual_bytes_a_block);
   }
 
  private:
   [[nodiscard]] double holders_work() const {
-    const double load = 750 + (14 * values_ * bank_conflicts(tile_, sample_));
-    const double sums =
-        540 + (30 * values_) + (13 * tile_.rows * std::min(tile_.log_group_lanes + 1, 3));
-    const double hinges =
-        450 + (10 * values_) + (46 * steps_) + (tile_.bands > 1 ? 250 + (20 * tile_.bands) : 0);
     const int tiles = tiling_.tiles;
-    const double loss = ((tiles + reloads_) * load) + (tiles * (sums + hinges)) + exchange();
-    if (!sample_.with_gradient) return loss;
-    return loss + (tiles * sums) + ((tiles - 1) * hinges) + exchange() + stores();
+    const double reads = values_ * bank_conflicts(tile_, sample_);
+    double work = (11 * (tiles + reloads_) * reads) + (tiles * (sums() + hinges())) + exchange();
+    // The sums of the next tile wait for the bytes that its slot shares.
+    if (tiling_.looks_ahead)
+      work += (140 * tile_.rows) + (7.2 * reads) + (0.031 * tiling_.shared.common_bytes());
+    if (!sample_.with_gradient) return work;
+    return work + (tiles * sums()) + ((tiles - 1) * hinges()) + exchange() + stores();
+  }
+
+  [[nodiscard]] double sums() const { return (5.2 * values_) + (39 * tile_.rows); }
+
+  [[nodiscard]] double hinges() const {
+    // Each count of rows has its own kernel, and some are short of registers.
+    constexpr std::array<double, row_counts.size()> a_value{4.3, 5.8, 9.4, 12, 25, 20};
+    const auto kernel = std::ranges::find(row_counts, tile_.rows) - row_counts.begin();
+    return 530 + (a_value.at(kernel) * values_) + (110 * steps_) + (tile_.bands > 1 ? 360 : 0) +
+           (tile_.bands > 2 * bundle_bands ? 250 : 0);
   }
 
   [[nodiscard]] double exchange() const {
-    const double in_block =
-        330 + (0.25 * tile_.samples * tile_.entries() * (tile_.groups + 3)) + (3 * tile_.groups);
-    if (tiling_.parts == 1) return in_block;
-    return in_block + 2100 + (35 * std::min(tiling_.parts, 64)) + (tiling_.board.relays ? 650 : 0);
+    return 2600 + (0.3 * tile_.samples * tile_.entries() * (tile_.groups + 3)) +
+           ((tiling_.looks_ahead ? 0.23 : 1) * wait_for_parts());
+  }
+
+  [[nodiscard]] double wait_for_parts() const {
+    if (tiling_.parts == 1) return 0;
+    return 1200 + (280 * std::sqrt(tiling_.parts)) + (tiling_.board.relays ? 380 : 0);
   }
 
   // Those that fill only part of a sector cost the most.
   [[nodiscard]] double stores() const {
     constexpr int sector_values = 8;
+    const int lanes = tile_.lanes();
     double factor = 1;
-    if ((1 << tile_.log_group_lanes) < sector_values)
-      factor += 12.0 / std::min({tile_.lanes(), tile_.pixels, warp_lanes});
+    if (lanes % sector_values != 0) factor += 0.39 + (14.0 / std::min(lanes, tile_.pixels));
     if (sample_.pixels % sector_values != 0 || tile_.pixels % sector_values != 0)
-      factor += (17.0 / tile_.pixels) + (tile_.lanes() > warp_lanes ? 1.3 : 0);
-    return (0.025 * bytes_ * factor) + (tiling_.tiles * values_);
-  }
-
-  [[nodiscard]] double waits_for_reloads() const {
-    constexpr std::array a_byte_by_slots{0.054, 0.021, 0.005, 0.005};
-    return reloads_ * (bytes_ / tiling_.tiles) * a_byte_by_slots.at(tiling_.slots - 1);
+      factor += (15.0 / tile_.pixels) + (lanes > warp_lanes ? 0.81 : 0);
+    const double rows_a_warp = 1.0 * warp_lanes / std::min(lanes, warp_lanes);
+    return (0.026 * bytes_ * factor) + (tiling_.tiles * (160 + (4.5 * values_ * rows_a_warp)));
   }
 
   [[nodiscard]] double memory() const {
-    constexpr double bytes_a_clock = 11.75;
-    constexpr double tiles_in_l2 = 0.3;
-    const int tiles = tiling_.tiles;
-    const double misses = tiles == 1 ? 0 : reloads_ - (later_passes_ * tiles_in_l2);
-    const double masks = (1 + (1.0 * reloads_ / tiles)) /
-                         static_cast<double>(sample_.channels * sample_.value_bytes);
+    constexpr double bytes_a_clock = 13.2;
+    const double reads = 1 + (1.0 * reloads_ / tiling_.tiles);
+    const double masks = reads / static_cast<double>(sample_.channels * sample_.value_bytes);
     const double row_ends =
-        std::cmp_equal(tile_.pitch, sample_.pixels) ? 1 : 1 + (3.4 / tile_.pixels);
-    const double traffic = bytes_ * (later_passes_ + (misses / tiles) + masks) * row_ends;
-    // A single slot is idle while the holders empty it.
+        std::cmp_equal(tile_.pitch, sample_.pixels) ? 1 : 1 + (3.1 / tile_.pixels);
+    const double traffic = bytes_ * (reads + masks + (sample_.with_gradient ? 1 : 0)) * row_ends;
+    // Bytes that two slots share have to wait, and a block that looks ahead has fewer loaders.
     return (traffic * share_of_chip_ / bytes_a_clock) +
-           (tiling_.slots == 1 ? 1000 * (tiles + reloads_) : 0);
+           (0.0062 * (tiling_.tiles + reloads_) * tiling_.shared.common_bytes()) +
+           (tiling_.looks_ahead ? 0.0099 * bytes_ : 0);
   }
 
   Tiling tiling_;
@@ -92,7 +100,6 @@ class Round {
   double steps_;
   double values_;  // of a holder
   double bytes_;
-  int later_passes_;
   int reloads_;
   double share_of_chip_;
 };

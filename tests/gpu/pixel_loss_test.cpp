@@ -34,12 +34,17 @@ void expect_right(const LossInputs& inputs,
   }
 }
 
-// Returns the label of the path that ran.
-template <class T>
-std::string expect_right_within(kernels::Chip chip, LossVariant variant, const LossInputs& inputs) {
+kernels::Chip within_card(kernels::Chip chip) {
   const kernels::Chip card = kernels::current_chip();
   chip.multiprocessors = std::min(chip.multiprocessors, card.multiprocessors);
   chip.shared_bytes = std::min(chip.shared_bytes, card.shared_bytes);
+  return chip;
+}
+
+// Returns the label of the path that ran.
+template <class T>
+std::string expect_right_within(kernels::Chip chip, LossVariant variant, const LossInputs& inputs) {
+  chip = within_card(chip);
   SCOPED_TRACE(::testing::Message()
                << inputs.samples << 'x' << inputs.channels << 'x' << inputs.pixels() << " of "
                << sizeof(T) << " bytes, on " << chip.multiprocessors << " x " << chip.shared_bytes
@@ -117,6 +122,24 @@ TEST_F(GpuLoss, WithoutCooperativeLaunchesOrRoomForATile) {
 TEST_F(GpuLoss, BlocksShareOutTheRowsOfALargeExchange) {
   for (const LossVariant variant : {fused, fused_backward})
     EXPECT_EQ(expect_right_within<float>({12, 64 << 10}, variant, {3, 300, 15, 15}), "on chip");
+}
+
+// There are enough samples to use each page of the board with both parities.
+TEST_F(GpuLoss, BlocksThatLookAheadIntoSlotsThatOverlap) {
+  const kernels::Chip chip = within_card({14, 64 << 10});
+  for (const LossVariant variant : {fused, fused_backward}) {
+    for (const std::size_t channels : {200, 3}) {
+      // The cost model decides which widths those are.
+      LossInputs inputs{10, channels, 1, (60'000 / channels) | 1U};
+      for (;; inputs.width += 2 * (inputs.width / 100)) {
+        const kernels::loss::Tiling tiling = kernels::loss::plan_tiling(
+            {channels, inputs.width, sizeof(float), variant == fused_backward}, chip);
+        ASSERT_EQ(tiling.path, kernels::LossPath::on_chip) << "no width looks ahead";
+        if (tiling.looks_ahead && tiling.shared.common_bytes() > 0) break;
+      }
+      expect_right_within<float>(chip, variant, inputs);
+    }
+  }
 }
 
 TEST_F(GpuLoss, OnePixel) { expect_right({3, 4, 1, 1}); }

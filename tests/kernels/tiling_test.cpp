@@ -29,10 +29,15 @@ void expect_to_fit(const Tiling& tiling, const Sample& sample, const Chip& chip)
   const TileShape& tile = tiling.tile;
   const SharedLayout& shared = tiling.shared;
   const std::size_t rows = tile.samples * sample.channels;
-  EXPECT_GE(shared.slot_bytes - shared.values,
-            (((rows - 1) * tile.pitch) + tile.pixels) * sample.value_bytes);
+  // A skewed row's chunks reach past it.
+  EXPECT_GE(shared.values_bytes,
+            ((((rows - 1) * tile.pitch) + tile.pixels) * sample.value_bytes) + (2 * chunk_bytes));
   EXPECT_GE(shared.pivots, tile.samples * tile.pixels);
-  EXPECT_GE(tiling.slots, 1);
+  EXPECT_GE(shared.values, shared.headers + (tiling.slots * shared.header_bytes));
+  // The loaders know of common bytes only between two slots.
+  EXPECT_GE(shared.values_step, 0);
+  EXPECT_GE(tiling.slots, 2);
+  EXPECT_TRUE(shared.common_bytes() == 0 || tiling.slots == 2);
   EXPECT_LE(tiling.shared_bytes(), chip.shared_bytes);
 }
 
@@ -48,6 +53,8 @@ void expect_rows_to_keep_their_alignment(const TileShape& tile, const Sample& sa
 void expect_no_deadlock(const Tiling& tiling, const Chip& chip) {
   EXPECT_LE(tiling.blocks, chip.multiprocessors);
   EXPECT_LE(tiling.parts, chip.cooperative_launch ? tiling.blocks : 1);
+  // The sums of a part's first tile are not the part's.
+  EXPECT_TRUE(!tiling.looks_ahead || (tiling.tiles == 1 && tiling.parts > 1));
 }
 
 void expect_room_on_the_board(const Tiling& tiling, const Sample& sample) {
@@ -56,7 +63,7 @@ void expect_room_on_the_board(const Tiling& tiling, const Sample& sample) {
             most_board_bytes(sample.channels, sample.pixels, sample.value_bytes));
   if (tiling.parts == 1) return;
   EXPECT_GE(board.loss_entries, tiling.parts);
-  EXPECT_GE(board.readers * board_reads, tiling.parts);
+  EXPECT_GE(board.readers * board_reads(tiling.crew()), tiling.parts);
   EXPECT_GE(board.rows_gathered * (board.relays ? tiling.parts : 1), tiling.tile.entries());
 }
 
@@ -104,16 +111,18 @@ TEST(LossTiling, CardsWithLessSharedMemoryKeepASampleOnChip) {
   }
 }
 
-TEST(LossTiling, LinesThatGoDownSpanARunAndKeepItsAlignment) {
-  testing::Draws draws;
-  for (int draw = 0; draw < 100; ++draw) {
-    const auto runs = static_cast<int>(draws.up_to(512));
-    const auto chunks = static_cast<int>(draws.up_to(8192 / runs));
-    const int period = draws.one_of({1, 2, 4});
-    const auto [columns, runs_apart] = split_copies(runs, chunks, period);
-    EXPECT_GE(columns, runs_apart > 0 ? chunks : 1);
-    EXPECT_EQ(runs_apart % period, 0);
+TEST(LossTiling, EveryChannelCountHasATileOnTheSmallestChip) {
+  for (std::size_t channels = 1; channels <= 512; channels += 7) {
+    for (const std::size_t pixels : {1, 49, 1001}) {
+      EXPECT_NE(plan_tiling({channels, pixels, 8, true}, {40, 64 << 10}).path, LossPath::two_passes)
+          << channels << 'x' << pixels;
+    }
   }
+}
+
+TEST(LossTiling, BlocksLookAheadWhereTheyWouldWaitMost) {
+  EXPECT_TRUE(plan_tiling({64, 40'000, 4, true}, h100).looks_ahead);
+  EXPECT_FALSE(plan_tiling(floats(64, 1024), h100).looks_ahead);
 }
 
 TEST(LossTiling, WhatNoTileCanHoldTakesTwoPasses) {
