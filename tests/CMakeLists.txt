@@ -52,8 +52,8 @@ if(STREAMLAP_CUDA)
   # One at a time: CUDA tells only the whole card's free memory, by which a test finds leaks.
   streamlap_tests(streamlap-gpu-tests PROPERTIES RESOURCE_LOCK gpu
     SOURCES
-      $<TARGET_OBJECTS:streamlap_shared_tests> gpu/gate_test.cpp gpu/kernels_test.cpp gpu/on_device.cu
-      gpu/pixel_loss_test.cpp
+      $<TARGET_OBJECTS:streamlap_shared_tests> gpu/busy_test.cpp gpu/gate_test.cpp gpu/kernels_test.cpp
+      gpu/on_device.cu gpu/pixel_loss_test.cpp
     LIBRARIES streamlap_workloads)
 
   # Compiles as it stands; tests/cli compiles it again with its misuses.
