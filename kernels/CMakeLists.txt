@@ -8,3 +8,4 @@ add_library(streamlap_kernels STATIC
   progress.cu)
 target_include_directories(streamlap_kernels PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(streamlap_kernels PUBLIC streamlap::core PRIVATE CCCL::CCCL)
+streamlap_compile_cuda_together(streamlap_kernels)

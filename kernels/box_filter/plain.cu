@@ -8,7 +8,7 @@ namespace box {
 namespace {
 
 constexpr int side = 32;
-using Grid = TileGrid<side, side>;
+using Squares = TileGrid<side, side>;
 constexpr dim3 block(side, side);
 
 __host__ __device__ constexpr int tile_side(int radius) { return side + (2 * radius); }
@@ -18,7 +18,7 @@ struct DefaultTile {
 };
 
 // `pixel_at` takes a position inside the window.
-__device__ __forceinline__ void write_mean(const BoxBand& band, const Grid& grid, int radius,
+__device__ __forceinline__ void write_mean(const BoxBand& band, const Squares& grid, int radius,
                                            auto pixel_at) {
   const std::int64_t x = grid.left + threadIdx.x;
   const std::int64_t y = grid.top + threadIdx.y;
@@ -32,7 +32,7 @@ __device__ __forceinline__ void write_mean(const BoxBand& band, const Grid& grid
 }
 
 __device__ __forceinline__ void filter_tile(const BoxBand& band, int radius, std::uint8_t* tile) {
-  const Grid grid(band);
+  const Squares grid(band);
   const int pitch = tile_side(radius);
   for (int y = threadIdx.y; y < pitch; y += side) {
     for (int x = threadIdx.x; x < pitch; x += side) {
@@ -46,7 +46,7 @@ __device__ __forceinline__ void filter_tile(const BoxBand& band, int radius, std
 }
 
 __global__ void __launch_bounds__(side* side) box_from_global(BoxBand band) {
-  const Grid grid(band);
+  const Squares grid(band);
   const std::int64_t left = grid.left + threadIdx.x - band.radius;
   const std::int64_t top = grid.top + threadIdx.y - band.radius;
   write_mean(band, grid, band.radius,
@@ -66,7 +66,7 @@ template <Declaration declaration>
 void launch_constant_tile(const BoxBand& band, cudaStream_t stream) {
   require_radius(band, default_box_radius, default_box_radius);
   box_constant_tile<declaration>
-      <<<Grid::blocks(band), block, dynamic_bytes<DefaultTile, declaration>, stream>>>(band);
+      <<<Squares::blocks(band), block, dynamic_bytes<DefaultTile, declaration>, stream>>>(band);
   check_launch("box_constant_tile");
 }
 
@@ -75,7 +75,7 @@ void launch_constant_tile(const BoxBand& band, cudaStream_t stream) {
 
 void box_global(const BoxBand& band, cudaStream_t stream) {
   box::require_radius(band, 0, largest_box_radius);
-  box::box_from_global<<<box::Grid::blocks(band), box::block, 0, stream>>>(band);
+  box::box_from_global<<<box::Squares::blocks(band), box::block, 0, stream>>>(band);
   check_launch("box_from_global");
 }
 
@@ -89,7 +89,7 @@ void box_dynamic_runtime(const BoxBand& band, cudaStream_t stream) {
                       std::to_string(limit) + " bytes of shared memory");
   }
   allow_all_shared_memory(box::box_runtime_tile);
-  box::box_runtime_tile<<<box::Grid::blocks(band), box::block, bytes, stream>>>(band);
+  box::box_runtime_tile<<<box::Squares::blocks(band), box::block, bytes, stream>>>(band);
   check_launch("box_runtime_tile");
 }
 

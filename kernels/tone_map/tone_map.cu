@@ -4,7 +4,7 @@
 namespace streamlap::kernels {
 namespace {
 
-constexpr std::size_t threads = 256;
+constexpr std::size_t tone_map_threads = 256;
 
 // As a user would write it: the `frames` family compares the loops round it.
 __global__ void tone_map_kernel(const float* light, float* shade, std::size_t pixels, float gain) {
@@ -16,8 +16,8 @@ __global__ void tone_map_kernel(const float* light, float* shade, std::size_t pi
 
 void tone_map(const float* light, float* shade, std::size_t pixels, float gain,
               cudaStream_t stream) {
-  tone_map_kernel<<<blocks_for(cuda::ceil_div(pixels, threads)), threads, 0, stream>>>(
-      light, shade, pixels, gain);
+  tone_map_kernel<<<blocks_for(cuda::ceil_div(pixels, tone_map_threads)), tone_map_threads, 0,
+                    stream>>>(light, shade, pixels, gain);
   check_launch("tone_map");
 }
 
