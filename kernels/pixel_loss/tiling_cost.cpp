@@ -5,7 +5,8 @@
 #include <cmath>
 #include <utility>
 
-// The constants are clocks of a multiprocessor, fitted to timings of many tilings on an H100.
+// The constants are clocks of a multiprocessor, fitted to timings of many tilings on an H100
+// (that for halves of sectors, on an H200).
 namespace streamlap::kernels::loss {
 namespace {
 
@@ -74,7 +75,10 @@ class Round {
     constexpr int sector_values = 8;
     const int lanes = tile_.lanes();
     double factor = 1;
-    if (lanes % sector_values != 0) factor += 0.39 + (14.0 / std::min(lanes, tile_.pixels));
+    if (lanes % sector_values != 0) {
+      const bool in_halves = (lanes | tile_.pixels | sample_.pixels) % (sector_values / 2) == 0;
+      factor += (in_halves ? 0.3 : 1) * (0.39 + (14.0 / std::min(lanes, tile_.pixels)));
+    }
     if (sample_.pixels % sector_values != 0 || tile_.pixels % sector_values != 0)
       factor += (15.0 / tile_.pixels) + (lanes > warp_lanes ? 0.81 : 0);
     const double rows_a_warp = 1.0 * warp_lanes / std::min(lanes, warp_lanes);
