@@ -168,9 +168,11 @@ def test_old_plans_give_their_streams_back(fake):
 
     gc.collect()  # earlier tests leave pipelines in their tracebacks
     pipeline, before, held = fake.pipeline(double), _fake.live_streams(), []
+    in_pieces = []  # tuning goes by the clock, and such a plan has a second stream
     for width in range(1, 8):
         pipeline(noise(1, width))
-        held.append(_fake.live_streams())
+        in_pieces.append(pipeline.report.startswith("chose pieces"))
+        held.append(_fake.live_streams() - sum(in_pieces[-4:]))
     assert held[-1] == held[3] > held[0]
     del pipeline
     assert _fake.live_streams() == before
