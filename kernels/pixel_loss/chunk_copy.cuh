@@ -11,6 +11,11 @@ namespace streamlap::kernels::loss {
 // A loader copies a line of so many chunks, which lie a constant step apart.
 inline constexpr int line_chunks = 8;
 
+// To a multiple of a power of two, without a division.
+__device__ inline int round_up_to_power(int value, int power) {
+  return (value + power - 1) & -power;
+}
+
 // The warps that share a copy, as the caller's warp sees them. All of them make the same calls.
 struct Loaders {
   int warp;
@@ -103,7 +108,7 @@ __device__ void copy_along(const Runs<Unit>& runs, const Loaders& loaders) {
   const Unit* end = runs.overruns() ? runs.array_end : nullptr;
   int first = loaders.warp * stretch;
 #pragma unroll 1
-  for (int run = 0; run < runs.count; ++run, first -= (runs.columns + stretch - 1) & -stretch) {
+  for (int run = 0; run < runs.count; ++run, first -= round_up_to_power(runs.columns, stretch)) {
 #pragma unroll 1
     for (; first < runs.columns; first += loaders.warps * stretch) {
       const int column = first + lane();
@@ -114,28 +119,27 @@ __device__ void copy_along(const Runs<Unit>& runs, const Loaders& loaders) {
 
 // For many short runs: a loader takes one column of several.
 template <class Unit>
-__device__ void copy_down(const Runs<Unit>& runs, const CopyPlan& plan, const Loaders& loaders) {
-  const int apart =
-      (((runs.count + line_chunks - 1) / line_chunks) + plan.period - 1) & -plan.period;
+__device__ void copy_down(const Runs<Unit>& runs, const Job<Unit>& job, const Loaders& loaders) {
+  const int apart = round_up_to_power(ceil_div(runs.count, line_chunks), job.copy.period);
   const Step step{apart, apart * runs.pitch * unsigned{sizeof(Unit)},
                   std::size_t{1} * apart * runs.stride};
   const Unit* end = runs.overruns() ? runs.array_end : nullptr;
 #pragma unroll 1
-  for (int first = loaders.warp * warp_size; first < apart * plan.columns.value();
+  for (int first = loaders.warp * warp_size; first < apart * job.run_columns.value();
        first += loaders.threads()) {
-    const auto [run, column] = plan.columns.divide(first + lane());
+    const auto [run, column] = job.run_columns.divide(first + lane());
     const bool is_real = run < apart && column < runs.columns;
     copy_line(runs.chunk(run, column), is_real ? runs.count - run : 0, step, end, loaders);
   }
 }
 
 template <class Unit>
-__device__ void prefetch_start(const Runs<Unit>& runs, const CopyPlan& plan,
+__device__ void prefetch_start(const Runs<Unit>& runs, const Job<Unit>& job,
                                const Loaders& loaders) {
   constexpr int bytes = 40 << 10;
 #pragma unroll 1
   for (int nth = loaders.rank(); nth < bytes / cache_line_bytes; nth += loaders.threads()) {
-    const auto [run, line] = plan.cache_lines.divide(nth);
+    const auto [run, line] = job.run_cache_lines.divide(nth);
     const int column = line * (cache_line_bytes / chunk_bytes);
     const Unit* from = runs.chunk(run, column).from;
     if (run < runs.count && column < runs.columns && from < runs.array_end) prefetch_line(from);

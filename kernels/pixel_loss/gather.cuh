@@ -119,7 +119,7 @@ __device__ void gather(const Turn<T>& turn) {
 #pragma unroll 1
   for (unsigned start = warp * warp_size; start < job.entries; start += reads * crew) {
     const unsigned row = start + (rank % warp_size);
-    const int count = (job.entries - static_cast<int>(row) + crew - 1) / crew;
+    const int count = ceil_div(job.entries - static_cast<int>(row), crew);
     ByClass<T> sums[reads];
     await<crew>(sums, turn.relayed(row), count, turn.parity());
 #pragma unroll

@@ -38,9 +38,7 @@ class Holder {
     });
 
     positive_ = positive_in(landing, [&](int k) {
-      for_each_row([&](int r) {
-        values_[k][r] = *at_shared_address<T>(firsts[r] + job_.pixel_bytes[k]) - pivots[r];
-      });
+      for_each_row([&](int r) { values_[k][r] = pixel_at(firsts[r], k) - pivots[r]; });
     });
     if (shape().bands * rows > job_.channels) clear_rows_past_the_last();
     real_pixels_ = real_pixels_in(landing);
@@ -87,7 +85,7 @@ class Holder {
       for_each_pixel([&](int k) {
         for_each_row<at_once>([&](int r) {
           if (first + r >= rows) return;
-          const T value = *at_shared_address<T>(firsts[r] + job_.pixel_bytes[k]) - pivots[r];
+          const T value = pixel_at(firsts[r], k) - pivots[r];
           add_if(has_bit(negative, k), sums[first + r].negative, value);
           add_if(has_bit(positive, k), sums[first + r].positive, value);
         });
@@ -225,6 +223,10 @@ class Holder {
   __device__ int real_pixels_in(const Landing& landing) const {
     const bool is_real = real_rows_ > 0 && sample_ < int{landing.samples};
     return is_real ? job_.lanes.divide(landing.pixels + lanes() - 1 - lane_).quotient : 0;
+  }
+
+  __device__ T pixel_at(unsigned first, int k) const {
+    return *at_shared_address<T>(first + (job_.pixel_steps[k] * value_bytes));
   }
 
   // Other reads for a pixel go in `meanwhile`, so that all are in flight together.

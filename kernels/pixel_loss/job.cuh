@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "kernels/pixel_loss/tiling.hpp"
+#include "kernels/pixel_loss/copy_plan.hpp"
 #include "kernels/pixel_loss/values.cuh"
 
 // What the fused kernel is told.
@@ -49,26 +49,6 @@ struct Table {
   int warps;
 };
 
-// How many chunks so many bytes can touch, if they begin at most `skew` past one.
-constexpr int chunks_touched(int bytes, int skew) {
-  return bytes > 0 ? (bytes + skew + chunk_bytes - 1) / chunk_bytes : 0;
-}
-
-// How the loaders divide a tile's values. Each row is a run, unless the rows follow each other in
-// the slot as they do in the batch.
-struct CopyPlan {
-  bool is_one_run;
-  bool goes_down;
-  int most_skew;  // bytes by which a run can begin past a chunk
-  int period;     // runs that are this far apart are aligned alike
-  // Of a whole tile's run.
-  Divisor columns;
-  Divisor cache_lines;
-  // For each of two slots that have bytes in common: the runs, or a single run's chunks, before
-  // those bytes begin or end.
-  int cuts[2];
-};
-
 template <class T>
 struct Job {
   LossBatch<T> batch;
@@ -79,11 +59,12 @@ struct Job {
   int last_pass;
   int teams;  // of blocks that share a sample
   int steps;  // the most pixels that a holder has in a tile
-  // From a holder's first pixel to each of the others. As constants, they cost an access nothing.
+  // From a holder's first pixel to each of the others. As constants, they take no registers.
   unsigned pixel_steps[most_pixels_held];
-  unsigned pixel_bytes[most_pixels_held];
   int pitch_bytes;
   CopyPlan copy;
+  Divisor run_columns;
+  Divisor run_cache_lines;
   Divisor parts;
   Divisor lanes;
   Divisor bands;

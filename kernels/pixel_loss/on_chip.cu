@@ -7,28 +7,8 @@ namespace loss {
 namespace {
 
 template <class T>
-CopyPlan copy_plan_for(const LossBatch<T>& batch, const Tiling& tiling) {
-  const TileShape& tile = tiling.tile;
-  const int rows = tile.samples * static_cast<int>(batch.channels);
-  const bool is_one_run = tile.pitch == tile.pixels || rows == 1;
-  const auto alignment = [](std::size_t bytes) {
-    return 1 << std::countr_zero(bytes | chunk_bytes);
-  };
-  const int most_skew =
-      chunk_bytes - alignment(reinterpret_cast<std::uintptr_t>(batch.features) |
-                              (batch.pixels * sizeof(T)) | (tile.pixels * sizeof(T)));
-  const int columns =
-      chunks_touched((is_one_run ? rows : 1) * tile.pixels * int{sizeof(T)}, most_skew);
-  const int cut_bytes = is_one_run ? chunk_bytes : tile.pitch * int{sizeof(T)};
-  constexpr int margin = 2 * chunk_bytes;  // for a run's skew
-  return {.is_one_run = is_one_run,
-          .goes_down = !is_one_run && 4 * rows > columns,
-          .most_skew = most_skew,
-          .period = chunk_bytes / alignment(batch.pixels * sizeof(T)),
-          .columns = Divisor(columns),
-          .cache_lines = Divisor(cuda::ceil_div(columns * chunk_bytes, cache_line_bytes)),
-          .cuts = {std::max(tiling.shared.values_step - margin, 0) / cut_bytes,
-                   cuda::ceil_div(tiling.shared.common_bytes() + margin, cut_bytes)}};
+Sample sample_of(const LossBatch<T>& batch) {
+  return {batch.channels, batch.pixels, sizeof(T), batch.gradient != nullptr};
 }
 
 // A column gets an adder for every four lines, while threads last and a warp still has
@@ -61,6 +41,8 @@ Job<T> job_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte* scrat
   const int sums = tile.samples * tile.entries();
   const int threads = tile.bands * tile.lanes();
   const bool backward = batch.gradient != nullptr;
+  const CopyPlan copy =
+      plan_copy(sample_of(batch), tiling, reinterpret_cast<std::uintptr_t>(batch.features));
   Job<T> job{.batch = batch,
              .tiling = tiling,
              .samples = samples,
@@ -70,7 +52,9 @@ Job<T> job_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte* scrat
              .teams = std::min(tiling.blocks / tiling.parts, cuda::ceil_div(samples, tile.samples)),
              .steps = cuda::ceil_div(tile.pixels, tile.lanes()),
              .pitch_bytes = tile.pitch * int{sizeof(T)},
-             .copy = copy_plan_for(batch, tiling),
+             .copy = copy,
+             .run_columns = Divisor(copy.columns),
+             .run_cache_lines = Divisor(ceil_div(copy.columns * chunk_bytes, cache_line_bytes)),
              .parts = Divisor(tiling.parts),
              .lanes = Divisor(tile.lanes()),
              .bands = Divisor(tile.bands),
@@ -92,10 +76,7 @@ Job<T> job_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte* scrat
              .alpha = static_cast<T>(batch.margins.alpha),
              .beta = static_cast<T>(batch.margins.beta),
              .gradient_scale = 2 / static_cast<T>(batch.total_samples)};
-  for (unsigned k = 0; k < most_pixels_held; ++k) {
-    job.pixel_steps[k] = k * tile.lanes();
-    job.pixel_bytes[k] = job.pixel_steps[k] * sizeof(T);
-  }
+  for (unsigned k = 0; k < most_pixels_held; ++k) job.pixel_steps[k] = k * tile.lanes();
   return job;
 }
 
@@ -142,9 +123,9 @@ LossPath loss_fused_within(const Chip& chip, const LossBatch<T>& batch, std::byt
   if (loss::try_fixed_tiles(chip, batch, scratch, stream)) return LossPath::fixed_tiles;
   // The kernel counts samples in 32 bits.
   constexpr std::size_t most_samples = 1U << 30U;
-  const loss::Sample sample{batch.channels, batch.pixels, sizeof(T), batch.gradient != nullptr};
-  const loss::Tiling tiling =
-      batch.samples <= most_samples ? loss::plan_tiling(sample, chip) : loss::Tiling{};
+  const loss::Tiling tiling = batch.samples <= most_samples
+                                  ? loss::plan_tiling(loss::sample_of(batch), chip)
+                                  : loss::Tiling{};
   if (tiling.path == LossPath::two_passes) {
     loss_two_pass_static(batch, scratch, stream);
   } else {

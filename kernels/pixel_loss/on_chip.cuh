@@ -49,7 +49,8 @@ __device__ void gather_sums(const Block<T>& block) {
   const Job<T>& job = block.job;
   unsigned number = 0;
 #pragma unroll 1
-  for (int sample = block.team; sample < job.samples; sample += job.teams) {
+  for (int sample = block.team * job.tiling.tile.samples; sample < job.samples;
+       sample += job.stride()) {
 #pragma unroll 1
     for (int pass = for_means; pass < job.last_pass; ++pass) {
       const Turn<T> turn{block, number++};

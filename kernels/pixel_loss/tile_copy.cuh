@@ -65,11 +65,11 @@ __device__ void fill_slot(const Job<T>& job, const Loaders& loaders, Slots<T>& s
                      slots.is_first() == (late == 1));
     }
     if (late == 1 && !slots.is_at_start()) {
-      prefetch_start(runs, plan, loaders);
+      prefetch_start(runs, job, loaders);
       slots.wait_until_other_is_empty();
     }
     if (plan.goes_down) {
-      copy_down(runs, plan, loaders);
+      copy_down(runs, job, loaders);
     } else {
       copy_along(runs, loaders);
     }
