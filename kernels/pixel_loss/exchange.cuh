@@ -73,10 +73,10 @@ __device__ void collect_losses(const Block<T>& block) {
 #pragma unroll 1
   for (unsigned sample = (block.warp * gridDim.x) + blockIdx.x; sample < job.samples;
        sample += gridDim.x * (holders / warp_size)) {
-    const T loss = sum_over_warp(collect<warp_size, most_parts_a_sample / warp_size>(
-                                     board_of(job, sample) + lane(),
-                                     (job.tiling.parts - lane() + warp_size - 1) / warp_size, 0)
-                                     .negative);
+    const T loss = sum_over_warp(
+        collect<warp_size, most_parts_a_sample / warp_size>(
+            board_of(job, sample) + lane(), ceil_div(job.tiling.parts - lane(), warp_size), 0)
+            .negative);
     if (lane() == 0) job.batch.losses[sample] = loss;
   }
 }

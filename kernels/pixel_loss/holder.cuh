@@ -153,7 +153,8 @@ class Holder {
     own.negative = adds ? own.negative + loss : loss;
   }
 
-  __device__ void write_gradient(const Tile& tile) {
+  // Turns the residuals into the gradient.
+  __device__ void find_gradient() {
     recall_place();
     const ByClass<T> weights = class_weights();
     const ByClass<T> scales{job_.gradient_scale * weights.negative,
@@ -178,6 +179,21 @@ class Holder {
         });
       });
     });
+  }
+
+  // Into the slot that the tile came from.
+  __device__ void put_back(const Landing& landing) const {
+    const unsigned first =
+        landing.values + (first_row() * job_.pitch_bytes) + (lane_ * value_bytes);
+    const unsigned row_step = shape().bands * job_.pitch_bytes;
+    for_each_pixel([&](int k) {
+      for_each_row([&](int r) {
+        if (k < real_pixels_ && r < real_rows_) pixel_at(first + (r * row_step), k) = values_[k][r];
+      });
+    });
+  }
+
+  __device__ void store(const Tile& tile) const {
     T* row = advanced(job_.batch.gradient + tile.first, job_.pixels, first_row());
     const std::size_t row_step = std::size_t{1} * shape().bands * job_.pixels;
     for_each_row([&](int r) { store_row(r, row + (r * row_step)); });
@@ -225,8 +241,8 @@ class Holder {
     return is_real ? job_.lanes.divide(landing.pixels + lanes() - 1 - lane_).quotient : 0;
   }
 
-  __device__ T pixel_at(unsigned first, int k) const {
-    return *at_shared_address<T>(first + (job_.pixel_steps[k] * value_bytes));
+  __device__ T& pixel_at(unsigned first, int k) const {
+    return *at_shared_address<T>(first + job_.pixel_bytes[k]);
   }
 
   // Other reads for a pixel go in `meanwhile`, so that all are in flight together.

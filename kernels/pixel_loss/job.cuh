@@ -59,13 +59,16 @@ struct Job {
   int last_pass;
   int teams;  // of blocks that share a sample
   int steps;  // the most pixels that a holder has in a tile
-  // From a holder's first pixel to each of the others. As constants, they take no registers.
+  // From a holder's first pixel to each of the others. As constants, they cost an access nothing:
+  // multiplying steps into bytes makes a block that looks ahead 3% slower.
   unsigned pixel_steps[most_pixels_held];
+  unsigned pixel_bytes[most_pixels_held];
   int pitch_bytes;
   CopyPlan copy;
   Divisor run_columns;
   Divisor run_cache_lines;
   Divisor parts;
+  Divisor tile_pixels;
   Divisor lanes;
   Divisor bands;
   Divisor rows_gathered;

@@ -56,6 +56,7 @@ Job<T> job_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte* scrat
              .run_columns = Divisor(copy.columns),
              .run_cache_lines = Divisor(ceil_div(copy.columns * chunk_bytes, cache_line_bytes)),
              .parts = Divisor(tiling.parts),
+             .tile_pixels = Divisor(tile.pixels),
              .lanes = Divisor(tile.lanes()),
              .bands = Divisor(tile.bands),
              .rows_gathered = Divisor(board.rows_gathered),
@@ -76,7 +77,10 @@ Job<T> job_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte* scrat
              .alpha = static_cast<T>(batch.margins.alpha),
              .beta = static_cast<T>(batch.margins.beta),
              .gradient_scale = 2 / static_cast<T>(batch.total_samples)};
-  for (unsigned k = 0; k < most_pixels_held; ++k) job.pixel_steps[k] = k * tile.lanes();
+  for (unsigned k = 0; k < most_pixels_held; ++k) {
+    job.pixel_steps[k] = k * tile.lanes();
+    job.pixel_bytes[k] = job.pixel_steps[k] * sizeof(T);
+  }
   return job;
 }
 

@@ -3,6 +3,7 @@
 #include <cooperative_groups.h>
 
 #include "kernels/pixel_loss/holder.cuh"
+#include "kernels/pixel_loss/slot_store.cuh"
 #include "kernels/pixel_loss/tile_copy.cuh"
 
 // One persistent block a multiprocessor. It holds a tile in registers while the sample's other
@@ -61,6 +62,18 @@ __device__ void gather_sums(const Block<T>& block) {
   }
 }
 
+template <class T, int rows>
+__device__ void write_gradient(const Block<T>& block, Holder<T, rows>& holder, Slots<T>& slots,
+                               const Tile& tile) {
+  holder.find_gradient();
+  if (!block.job.tiling.stores_from_slot) return holder.store(tile);
+  const Landing landing = slots.wait_until_full();
+  holder.put_back(landing);
+  sync_holders();
+  store_slot(block.job, landing, tile);
+  slots.empty();
+}
+
 // Over the block's part of a sample. A later pass begins with the tile that is still held.
 template <class T, int rows>
 __device__ void make_pass(const Block<T>& block, Holder<T, rows>& holder, Slots<T>& slots,
@@ -73,7 +86,7 @@ __device__ void make_pass(const Block<T>& block, Holder<T, rows>& holder, Slots<
     const bool loads = pass == for_means || step > 0;
     if (loads) {
       holder.load(slots.wait_until_full());
-      slots.empty();
+      if (!job.tiling.stores_from_slot) slots.empty();
     }
     // A tile that comes back for the gradient needs its residuals again.
     if (pass == for_loss || (pass == for_gradient && loads)) {
@@ -82,7 +95,7 @@ __device__ void make_pass(const Block<T>& block, Holder<T, rows>& holder, Slots<
     }
     if (pass < job.last_pass && (pass > for_means || !job.tiling.looks_ahead))
       holder.sum_classes(step > 0);
-    if (pass == for_gradient) holder.write_gradient(Tile(block, sample, pass, step));
+    if (pass == for_gradient) write_gradient(block, holder, slots, Tile(block, sample, pass, step));
   } while (++step < job.tiling.tiles);
 }
 

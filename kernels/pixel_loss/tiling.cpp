@@ -83,6 +83,7 @@ class Planner {
       for (tile.samples = holders / tile.bands / tile.lanes(); tile.samples > 0;
            tile.samples -= ceil_div(tile.samples, 16)) {
         const int slots = add({.tile = tile});
+        if (slots > 1 && sample_.with_gradient) add({.tile = tile, .stores_from_slot = true});
         if (slots > 1) break;
         if (slots == 1) tile.samples -= tile.samples / 8;
       }

@@ -154,6 +154,9 @@ struct Tiling {
   Board board;
   // Whether a tile's sums are taken from its slot and posted while the block holds the one before.
   bool looks_ahead = false;
+  // Whether the gradient takes the tile's place in its slot, and leaves from there in whole cache
+  // lines. Straight from registers, short rows fill only parts of sectors.
+  bool stores_from_slot = false;
 
   // Copies in flight delay an exchange, so loaders hold back where the holders often wait for one.
   [[nodiscard]] constexpr bool holds_back() const {

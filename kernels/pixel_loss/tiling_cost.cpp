@@ -5,8 +5,7 @@
 #include <cmath>
 #include <utility>
 
-// The constants are clocks of a multiprocessor, fitted to timings of many tilings on an H100
-// (that for halves of sectors, on an H200).
+// The constants are clocks of a multiprocessor, fitted to timings of many tilings on an H100.
 namespace streamlap::kernels::loss {
 namespace {
 
@@ -26,14 +25,14 @@ class Round {
 
   [[nodiscard]] double clocks_a_byte() const {
     const double work = holders_work();
-    const double waits_for_reloads = 0.044 * reloads_ * bytes_ / tiling_.tiles;
+    const double waits_for_reloads = 0.048 * reloads_ * bytes_ / tiling_.tiles;
     // The longer of the two, and a little more where they are close.
     const double round =
         std::pow(std::pow(work + waits_for_reloads, 4) + std::pow(memory(), 4), 0.25);
     // Nothing overlaps a block's first look ahead, nor the work on its last tile, and some blocks
     // have a round more than others.
     const double ends = (tiling_.looks_ahead ? 0.17 * (sums() + wait_for_parts()) : 0) +
-                        (1.5 * work / tiling_.tiles) + (round / 4);
+                        (3.3 * work / tiling_.tiles) + (0.14 * round);
     constexpr double usual_bytes_a_block = 1280 << 10;
     return (round / (bytes_ * share_of_chip_)) + (ends / usual_bytes_a_block);
   }
@@ -42,60 +41,65 @@ class Round {
   [[nodiscard]] double holders_work() const {
     const int tiles = tiling_.tiles;
     const double reads = values_ * bank_conflicts(tile_, sample_);
-    double work = (11 * (tiles + reloads_) * reads) + (tiles * (sums() + hinges())) + exchange();
+    double work = (8.8 * (tiles + reloads_) * reads) + (tiles * (sums() + hinges())) + exchange();
     // The sums of the next tile wait for the bytes that its slot shares.
     if (tiling_.looks_ahead)
-      work += (140 * tile_.rows) + (7.2 * reads) + (0.031 * tiling_.shared.common_bytes());
+      work += (130 * tile_.rows) + (7.9 * reads) + (0.021 * tiling_.shared.common_bytes());
     if (!sample_.with_gradient) return work;
-    return work + (tiles * sums()) + ((tiles - 1) * hinges()) + exchange() + stores();
+    return work + (tiles * sums()) + ((tiles - 1) * hinges()) + exchange() +
+           (tiling_.stores_from_slot ? stores_from_slot() : stores_from_registers());
   }
 
-  [[nodiscard]] double sums() const { return (5.2 * values_) + (39 * tile_.rows); }
+  [[nodiscard]] double sums() const { return (5.4 * values_) + (34 * tile_.rows); }
 
   [[nodiscard]] double hinges() const {
     // Each count of rows has its own kernel, and some are short of registers.
-    constexpr std::array<double, row_counts.size()> a_value{4.3, 5.8, 9.4, 12, 25, 20};
+    constexpr std::array<double, row_counts.size()> a_value{4.2, 6.2, 10, 12, 19, 17};
     const auto kernel = std::ranges::find(row_counts, tile_.rows) - row_counts.begin();
-    return 530 + (a_value.at(kernel) * values_) + (110 * steps_) + (tile_.bands > 1 ? 360 : 0) +
-           (tile_.bands > 2 * bundle_bands ? 250 : 0);
+    return 780 + (a_value.at(kernel) * values_) + (82 * steps_) + (tile_.bands > 1 ? 410 : 0) +
+           (tile_.bands > 2 * bundle_bands ? 280 : 0);
   }
 
   [[nodiscard]] double exchange() const {
-    return 2600 + (0.3 * tile_.samples * tile_.entries() * (tile_.groups + 3)) +
-           ((tiling_.looks_ahead ? 0.23 : 1) * wait_for_parts());
+    return 2100 + (0.21 * tile_.samples * tile_.entries() * (tile_.groups + 3)) +
+           ((tiling_.looks_ahead ? 0.32 : 1) * wait_for_parts());
   }
 
   [[nodiscard]] double wait_for_parts() const {
     if (tiling_.parts == 1) return 0;
-    return 1200 + (280 * std::sqrt(tiling_.parts)) + (tiling_.board.relays ? 380 : 0);
+    return 1100 + (230 * std::sqrt(tiling_.parts)) + (tiling_.board.relays ? 490 : 0);
+  }
+
+  [[nodiscard]] double stores_from_slot() const {
+    return 360 + (0.031 * bytes_) + (9.9 * values_ * bank_conflicts(tile_, sample_));
   }
 
   // Those that fill only part of a sector cost the most.
-  [[nodiscard]] double stores() const {
+  [[nodiscard]] double stores_from_registers() const {
     constexpr int sector_values = 8;
     const int lanes = tile_.lanes();
     double factor = 1;
     if (lanes % sector_values != 0) {
       const bool in_halves = (lanes | tile_.pixels | sample_.pixels) % (sector_values / 2) == 0;
-      factor += (in_halves ? 0.3 : 1) * (0.39 + (14.0 / std::min(lanes, tile_.pixels)));
+      factor += (in_halves ? 0.43 : 1) * (0.55 + (7.3 / std::min(lanes, tile_.pixels)));
     }
     if (sample_.pixels % sector_values != 0 || tile_.pixels % sector_values != 0)
-      factor += (15.0 / tile_.pixels) + (lanes > warp_lanes ? 0.81 : 0);
+      factor += (6.6 / tile_.pixels) + (lanes > warp_lanes ? 0.84 : 0);
     const double rows_a_warp = 1.0 * warp_lanes / std::min(lanes, warp_lanes);
-    return (0.026 * bytes_ * factor) + (tiling_.tiles * (160 + (4.5 * values_ * rows_a_warp)));
+    return (0.023 * bytes_ * factor) + (tiling_.tiles * (140 + (3.9 * values_ * rows_a_warp)));
   }
 
   [[nodiscard]] double memory() const {
-    constexpr double bytes_a_clock = 13.2;
+    constexpr double bytes_a_clock = 16;
     const double reads = 1 + (1.0 * reloads_ / tiling_.tiles);
     const double masks = reads / static_cast<double>(sample_.channels * sample_.value_bytes);
     const double row_ends =
-        std::cmp_equal(tile_.pitch, sample_.pixels) ? 1 : 1 + (3.1 / tile_.pixels);
+        std::cmp_equal(tile_.pitch, sample_.pixels) ? 1 : 1 + (2.3 / tile_.pixels);
     const double traffic = bytes_ * (reads + masks + (sample_.with_gradient ? 1 : 0)) * row_ends;
     // Bytes that two slots share have to wait, and a block that looks ahead has fewer loaders.
     return (traffic * share_of_chip_ / bytes_a_clock) +
-           (0.0062 * (tiling_.tiles + reloads_) * tiling_.shared.common_bytes()) +
-           (tiling_.looks_ahead ? 0.0099 * bytes_ : 0);
+           (0.0043 * (tiling_.tiles + reloads_) * tiling_.shared.common_bytes()) +
+           (tiling_.looks_ahead ? 0.01 * bytes_ : 0);
   }
 
   Tiling tiling_;

@@ -142,6 +142,30 @@ TEST_F(GpuLoss, BlocksThatLookAheadIntoSlotsThatOverlap) {
   }
 }
 
+// Returns the paddings of the rows that took that way. Each block uses its slots again, and the
+// last tile is short.
+template <class T>
+std::set<int> paddings_stored_from_slots() {
+  const kernels::Chip chip = within_card({2, 64 << 10});
+  std::set<int> paddings;
+  for (const std::size_t channels : {1, 2, 13}) {
+    for (const std::size_t width : {2, 5, 8}) {
+      const kernels::loss::Tiling tiling =
+          kernels::loss::plan_tiling({channels, width, sizeof(T), true}, chip);
+      if (!tiling.stores_from_slot) continue;
+      paddings.insert(tiling.tile.pitch - tiling.tile.pixels);
+      const std::size_t samples = (std::size_t{9} * tiling.tile.samples) + 1;
+      expect_right_within<T>(chip, fused_backward, {samples, channels, 1, width});
+    }
+  }
+  return paddings;
+}
+
+TEST_F(GpuLoss, GradientsThatLeaveFromTheirSlots) {
+  EXPECT_THAT(paddings_stored_from_slots<float>(), ::testing::IsSupersetOf({0, 4}));
+  EXPECT_THAT(paddings_stored_from_slots<double>(), ::testing::Contains(0));
+}
+
 TEST_F(GpuLoss, OnePixel) { expect_right({3, 4, 1, 1}); }
 
 TEST_F(GpuLoss, EmptyClasses) {

@@ -57,6 +57,14 @@ void expect_no_deadlock(const Tiling& tiling, const Chip& chip) {
   EXPECT_TRUE(!tiling.looks_ahead || (tiling.tiles == 1 && tiling.parts > 1));
 }
 
+void expect_a_slot_to_store_from(const Tiling& tiling, const Sample& sample) {
+  if (!tiling.stores_from_slot) return;
+  // Only the gradient's stores hand such a slot back.
+  EXPECT_TRUE(sample.with_gradient);
+  EXPECT_EQ(tiling.path, LossPath::one_tile);
+  EXPECT_EQ(tiling.shared.common_bytes(), 0);
+}
+
 void expect_room_on_the_board(const Tiling& tiling, const Sample& sample) {
   const Board& board = tiling.board;
   EXPECT_LE(board.entries() * 2 * sample.value_bytes,
@@ -85,6 +93,7 @@ TEST(LossTiling, RandomSamplesAreCoveredAndFitTheirChip) {
       expect_to_fit(tiling, sample, chip);
       expect_rows_to_keep_their_alignment(tiling.tile, sample);
       expect_no_deadlock(tiling, chip);
+      expect_a_slot_to_store_from(tiling, sample);
       expect_room_on_the_board(tiling, sample);
     }
   }
@@ -123,6 +132,11 @@ TEST(LossTiling, EveryChannelCountHasATileOnTheSmallestChip) {
 TEST(LossTiling, BlocksLookAheadWhereTheyWouldWaitMost) {
   EXPECT_TRUE(plan_tiling({64, 40'000, 4, true}, h100).looks_ahead);
   EXPECT_FALSE(plan_tiling(floats(64, 1024), h100).looks_ahead);
+}
+
+TEST(LossTiling, TheGradientOfShortRowsLeavesFromTheSlot) {
+  EXPECT_TRUE(plan_tiling({18, 9, 4, true}, h100).stores_from_slot);
+  EXPECT_FALSE(plan_tiling({16, 256, 4, true}, h100).stores_from_slot);
 }
 
 TEST(LossTiling, WhatNoTileCanHoldTakesTwoPasses) {
