@@ -1,6 +1,7 @@
 """`streamlap versus` on a stock CPU benchmark."""
 
 import os
+import random
 import signal
 import threading
 import time
@@ -11,6 +12,7 @@ import pytest
 from support import as_json, streamlap
 
 from streamlap.versus import short_processes
+from streamlap.versus.samples import Pair, Reading
 
 
 @pytest.fixture
@@ -133,3 +135,16 @@ def test_the_rates_script_replays_a_recording(stock, root, tmp_path, monkeypatch
     rates = run("rates", tmp_path, "--draws", "3")
     assert "0 of 3 unchanged ones fail. 100% of rows end unchanged" in rates
     assert rates.count("caught in 100.0% of 1 rows") == 3
+
+
+def test_a_replay_counts_a_pair_again_only_on_request(root, monkeypatch):
+    monkeypatch.syspath_prepend(root / "bench")
+    from versus_rates import replay
+
+    # Too few for a verdict, however large the slowdown.
+    pairs = [Pair("row", "base", Reading([100.0]), Reading([us]), 1.0) for us in (99.9, 100, 100.1)]
+    once, again = (
+        replay({"row": pairs}, 0.1, random.Random(0), reuse=reuse)["row"] for reuse in (False, True)
+    )
+    assert (once.verdict, once.pairs) == ("inconclusive", 3)
+    assert again.verdict == "regression"
