@@ -166,6 +166,17 @@ TEST_F(GpuLoss, GradientsThatLeaveFromTheirSlots) {
   EXPECT_THAT(paddings_stored_from_slots<double>(), ::testing::Contains(0));
 }
 
+TEST_F(GpuLoss, ASlotThatTakesSeveralRoundsOfStores) {
+  const kernels::Chip chip = within_card({2, 227 << 10});
+  if (chip.shared_bytes < (227 << 10)) GTEST_SKIP() << "this card's slots may be too small";
+  const kernels::loss::Tiling tiling =
+      kernels::loss::plan_tiling({13, 5, sizeof(float), true}, chip);
+  ASSERT_TRUE(tiling.stores_from_slot);
+  ASSERT_GT(tiling.tile.samples * 13 * 5, 16 * kernels::loss::holders);
+  expect_right_within<float>(chip, fused_backward,
+                             {(std::size_t{9} * tiling.tile.samples) + 1, 13, 1, 5});
+}
+
 TEST_F(GpuLoss, OnePixel) { expect_right({3, 4, 1, 1}); }
 
 TEST_F(GpuLoss, EmptyClasses) {
