@@ -3,7 +3,6 @@
 `rates` runs the command's own rounds and verdicts on the recorded pairs, in random order and with
 random sides, against a clock that each pair advances by what it cost. No verdict uses a pair
 twice: a row whose pairs run out keeps its verdict, and reuses them only to go on costing time.
-With `--reuse` they count again, which shows what more pairs might do, though they are not new.
 
 `larger` is a check without resampling. It compares two commands that differ in `--sizes` and
 `--lengths`, one of each, so that the second really does more work in rows of the same names.
@@ -91,7 +90,7 @@ def _as_if(pair: Pair, first: str, slowdown: float) -> Pair:
 
 
 def replay(
-    recorded: Mapping[str, list[Pair]], slowdown: float, chance: random.Random, *, reuse: bool
+    recorded: Mapping[str, list[Pair]], slowdown: float, chance: random.Random
 ) -> dict[str, Verdict]:
     """One comparison, in which every row is slower by `slowdown`."""
     unused = {name: chance.sample(row, len(row)) for name, row in recorded.items()}
@@ -113,7 +112,7 @@ def replay(
     def standing_after(pair: Pair) -> Standing:
         samples.pairs[pair.name].append(pair)
         verdict = judge.verdict(pair.name)
-        if reuse or verdict.pairs <= len(recorded[pair.name]):
+        if verdict.pairs <= len(recorded[pair.name]):
             verdicts[pair.name] = verdict
         return verdict.standing
 
@@ -138,7 +137,7 @@ def print_catches(title: str, comparisons: list[dict[str, Verdict]]) -> None:
             print(f"    {rates[name]:4.0%} from {pairs[name]:3.0f} pairs  {name}")
 
 
-def print_rates(folder: Path, draws: int, *, reuse: bool) -> None:
+def print_rates(folder: Path, draws: int) -> None:
     samples = read_samples(folder)
     recorded = {name: row for name, row in samples.pairs.items() if not math.isnan(row[-1].change)}
     for name in sorted(set(samples.names) - recorded.keys()):
@@ -151,13 +150,13 @@ def print_rates(folder: Path, draws: int, *, reuse: bool) -> None:
                 f"{min(counts)} to {max(counts)} independent ones a row"
             )
     print(f"Comparisons of {BUDGET_SECONDS} s, at a threshold of {POLICY.threshold:.0%}.")
-    compare = partial(replay, recorded, chance=random.Random(0), reuse=reuse)
-    comparisons = [compare(0) for _ in range(draws)]
+    chance = random.Random(0)
+    comparisons = [replay(recorded, 0, chance) for _ in range(draws)]
     failed = sum(any(verdict.fails for verdict in rows.values()) for rows in comparisons)
     settled = fmean(row.verdict == "unchanged" for rows in comparisons for row in rows.values())
     print(f"{failed} of {draws} unchanged ones fail. {settled:.0%} of rows end unchanged.")
     for slowdown in SLOWDOWNS:
-        comparisons = [compare(slowdown) for _ in range(math.ceil(draws / 10))]
+        comparisons = [replay(recorded, slowdown, chance) for _ in range(math.ceil(draws / 10))]
         title = f"{len(comparisons)} with the new side's times raised by {slowdown:.1%}"
         print_catches(title, comparisons)
 
@@ -178,7 +177,6 @@ def _parser() -> argparse.ArgumentParser:
     rates = actions.add_parser("rates", help="from a recording; needs no GPU")
     rates.add_argument("folder", type=Path)
     rates.add_argument("--draws", type=int, default=DRAWS)
-    rates.add_argument("--reuse", action="store_true", help="let a verdict count a pair again")
     return parser
 
 
@@ -186,7 +184,7 @@ def main() -> None:
     parser = _parser()
     given = parser.parse_args()
     if given.action == "rates":
-        return print_rates(given.folder, given.draws, reuse=given.reuse)
+        return print_rates(given.folder, given.draws)
     run = partial(run_versus, seconds=given.time, patience=PATIENCE_SECONDS, folder=given.folder)
     policy = replace(POLICY, pattern=given.filter)
     if given.action == "larger":

@@ -137,14 +137,11 @@ def test_the_rates_script_replays_a_recording(stock, root, tmp_path, monkeypatch
     assert rates.count("caught in 100.0% of 1 rows") == 3
 
 
-def test_a_replay_counts_a_pair_again_only_on_request(root, monkeypatch):
+def test_a_replay_counts_no_pair_twice(root, monkeypatch):
     monkeypatch.syspath_prepend(root / "bench")
     from versus_rates import replay
 
     # Too few for a verdict, however large the slowdown.
     pairs = [Pair("row", "base", Reading([100.0]), Reading([us]), 1.0) for us in (99.9, 100, 100.1)]
-    once, again = (
-        replay({"row": pairs}, 0.1, random.Random(0), reuse=reuse)["row"] for reuse in (False, True)
-    )
-    assert (once.verdict, once.pairs) == ("inconclusive", 3)
-    assert again.verdict == "regression"
+    row = replay({"row": pairs}, 0.1, random.Random(0))["row"]
+    assert (row.verdict, row.pairs) == ("inconclusive", 3)
