@@ -6,6 +6,7 @@
 
 #include "streamlap/detail/measure/verified_digests.hpp"
 #include "streamlap/errors.hpp"
+#include "streamlap/profile.hpp"
 
 namespace streamlap {
 
@@ -40,9 +41,12 @@ class Machine {
 
   // Of the open case, from earlier processes of the same build. Only `--take-turns` uses them.
   VerifiedDigests& verified() { return verified_; }
+  // Empty until the machine is calibrated. One that is put here spares it the calibration.
+  std::optional<MachineProfile>& known_profile() { return known_profile_; }
 
  private:
   VerifiedDigests verified_;
+  std::optional<MachineProfile> known_profile_;
 };
 
 // Opens the machine, and describes a run that begins now.

@@ -75,8 +75,9 @@ std::size_t Workbench::calibration_memory() const {
 }
 
 const MachineProfile& Workbench::profile() {
-  if (!profile_) link_tracker_.emplace(profile_.emplace(calibrate(calibration_memory())));
-  return *profile_;
+  std::optional<MachineProfile>& known = known_profile();
+  if (!known) link_tracker_.emplace(known.emplace(calibrate(calibration_memory())));
+  return *known;
 }
 
 const MachineProfile& Workbench::current_profile() {

@@ -23,7 +23,9 @@ class Workbench : public Machine {
  public:
   // Without a profile, the machine is calibrated when a case first needs one.
   explicit Workbench(Options options, std::optional<MachineProfile> profile = {})
-      : options_(std::move(options)), profile_(std::move(profile)) {}
+      : options_(std::move(options)) {
+    known_profile() = std::move(profile);
+  }
 
   void open(RunInfo& run) override;
   std::vector<std::string> distortions() override;
@@ -58,7 +60,6 @@ class Workbench : public Machine {
 
   Options options_;
   std::optional<Nvml> nvml_;
-  std::optional<MachineProfile> profile_;
   std::optional<LinkTracker> link_tracker_;
   std::optional<ColdTimer> cold_timer_;
   PinnedBuffer<std::byte> pinned_;

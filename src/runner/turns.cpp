@@ -63,7 +63,8 @@ class Side {
   json answer(const std::string& request) try {
     const json words = json::parse(request);
     const auto verb = words.at("do").get<std::string>();
-    if (verb == "load") return load(words.at("name").get<std::string>());
+    if (verb == "load")
+      return load(words.at("name").get<std::string>(), words.value("profile", json()));
     if (case_ != nullptr && !live_ && verb == "open") return open();
     if (live_ && verb == "turn") {
       return turn(Microseconds(words.at("us").get<double>()), words.at("cpu").get<int>(),
@@ -88,8 +89,9 @@ class Side {
     all_turns_ = {};
   }
 
-  json load(const std::string& name) {
+  json load(const std::string& name, const json& profile) {
     end_case();
+    if (!profile.is_null()) machine_->known_profile() = parse_profile(profile.dump());
     const auto found =
         std::ranges::find(*cases_, name, [](const Case& each) { return each.id.name(); });
     if (found == cases_->end()) throw UsageError(fmt::format("there is no case '{}'", name));
@@ -139,10 +141,12 @@ class Side {
     for (const auto& [name, member] : counters) {
       if (const auto value = figures.*member) numbers[name] = *value;
     }
+    const std::optional<MachineProfile>& profile = machine_->known_profile();
     return {{"figures", numbers},
             {"label", figures.label},
             {"warnings", warnings},
-            {"verified", known}};
+            {"verified", known},
+            {"profile", profile ? json::parse(to_json(*profile)) : json()}};
   }
 
   const std::vector<Case>* cases_;

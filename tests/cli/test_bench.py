@@ -1,6 +1,7 @@
 """The real binary. Tests that take `gpu` are skipped without one."""
 
 import json
+import re
 
 import pytest
 
@@ -117,3 +118,25 @@ def test_the_library_examples_are_right_without_a_warning(program, gpu, name, ve
     result = program(name)()
     assert (result.returncode, result.stderr) == (0, "")
     assert verdict in result.stdout
+
+
+def test_a_side_of_versus_paces_by_the_profile_that_it_is_given(bench, gpu):
+    def closing_answer(profile):
+        name = "pipeline/vector_sum/plain/paced/pinned/size:4194304/streams:3/chunks:8"
+        requests = [
+            {"do": "load", "name": name, "profile": profile},
+            {"do": "open"},
+            {"do": "finish"},
+            {"do": "close", "verified": []},
+        ]
+        lines = "".join(json.dumps(request) + "\n" for request in requests)
+        return json.loads(bench("--take-turns", input=lines).stdout.splitlines()[-1])
+
+    def pace(answer):
+        return float(re.search(r"down at (\S+) GB/s", answer["label"])[1])
+
+    own = closing_answer(None)
+    halved = {key: v / 2 if key.endswith("_gbps") else v for key, v in own["profile"].items()}
+    given = closing_answer(halved)
+    assert given["profile"] == halved
+    assert pace(given) == pytest.approx(pace(own) / 2, rel=0.01)

@@ -75,15 +75,18 @@ class Instant : public Measurement {
   double conclusions_ = 0;
 };
 
+bool has_fault(std::string_view fault) {
+  const char* faults = std::getenv("FAKE_FAULT");
+  return faults != nullptr && std::string_view(faults).find(fault) != std::string_view::npos;
+}
+
 // One side of `streamlap versus`. It takes 1 ms, or more where FAKE_FAULT slows it, and appends its
 // process's number to the file FAKE_LOG at each iteration. The fault `long` shows only on the
 // clock.
 class Rival : public Measurement {
  public:
   explicit Rival(const std::string& variant) {
-    const char* faults = std::getenv("FAKE_FAULT");
-    if (faults != nullptr && std::string_view(faults).find(variant) != std::string_view::npos)
-      fault_ = variant;
+    if (has_fault(variant)) fault_ = variant;
     if (fault_ == "memory") throw Unsupported("needs 1 PiB of device memory");
     std::cout << "{ no answer" << std::flush;
   }
@@ -111,8 +114,29 @@ class Rival : public Measurement {
   bool poisoned_ = false;
 };
 
+// Its time follows the machine's profile. The fault `calibration` reads the link as half as fast.
+class Calibrated : public Measurement {
+ public:
+  explicit Calibrated(Machine& machine) {
+    std::optional<MachineProfile>& profile = machine.known_profile();
+    if (!profile) {
+      const double gbps = has_fault("calibration") ? 25 : 50;
+      profile = {"Fake", 2, gbps, gbps, gbps, gbps, gbps, gbps, gbps};
+      label_ = "calibrated";
+    }
+    time_ = Microseconds(transfer_us(mebi, profile->h2d_gbps));
+  }
+
+  Microseconds iterate() override { return time_; }
+  Figures conclude(Microseconds /*mean*/) override { return {.label = label_}; }
+
+ private:
+  Microseconds time_{};
+  std::string label_;
+};
+
 // These run only when a filter asks for them.
-std::vector<Case> spare_cases() {
+std::vector<Case> spare_cases(Machine& machine) {
   const auto nothing = [](Figures&) {};
   std::vector<Case> cases{
       scripted("spare", "unlisted", nothing),
@@ -140,6 +164,8 @@ std::vector<Case> spare_cases() {
     cases.push_back({.id = {"rival", variant},
                      .set_up = [variant] { return std::make_unique<Rival>(variant); }});
   }
+  cases.push_back({.id = {"rival", "calibration"},
+                   .set_up = [&machine] { return std::make_unique<Calibrated>(machine); }});
   for (Case& spare : cases) spare.on_request = true;
   return cases;
 }
@@ -176,7 +202,7 @@ Program define(Options& /*options*/) {
                   }),
        rerunnable("racy", [](RacePass pass) { return pass != RacePass::delayed; }),
        rerunnable("broken", [](RacePass) { return false; })}};
-  std::ranges::copy(spare_cases(), std::back_inserter(program.cases));
+  std::ranges::copy(spare_cases(*machine), std::back_inserter(program.cases));
   return program;
 }
 

@@ -7,6 +7,7 @@ import pytest
 from support import as_json, streamlap
 from test_versus import by_name, processes_of
 
+from streamlap.versus.calibrations import agreed_profile
 from streamlap.versus.samples import read_samples
 
 
@@ -55,6 +56,51 @@ def test_no_long_iteration_is_thrown_away(ours, tmp_path, monkeypatch):
     turns = sum(len(pair.base.turns_us) + len(pair.new.turns_us) for pair in pairs)
     # Each process runs one more to be verified, and the first two another to find its length.
     assert len((tmp_path / "log").read_text().split()) == turns + 2 * len(pairs) + 2
+
+
+def calibrations_of_each_pair(folder):
+    pairs = read_samples(folder).pairs["rival/calibration"]
+    return [[pair.base.label, pair.new.label].count("calibrated") for pair in pairs]
+
+
+def test_only_the_first_pair_calibrates(ours, tmp_path):
+    streamlap("versus", ours(), ours(), "--filter=rival/calibration", "-o", tmp_path)
+    first, *later = calibrations_of_each_pair(tmp_path)
+    assert (first, set(later)) == (2, {0})
+
+
+def test_a_build_that_calibrates_wrongly_is_not_lent_the_right_profile(ours, tmp_path):
+    flags = ("--filter=rival/calibration", "-o", tmp_path)
+    (row,) = as_json("versus", ours(), ours("calibration"), *flags, status=1)["benchmarks"]
+    assert row["change"] == pytest.approx(1, rel=1e-4)
+    assert set(calibrations_of_each_pair(tmp_path)) == {2}
+
+
+PROFILE = {"schema": 1, "gpu": "A", "h2d_gbps": 50, "d2h_gbps": 50, "copy_us": 1}
+
+
+@pytest.mark.parametrize(
+    ("other", "agrees"),
+    [
+        (PROFILE | {"h2d_gbps": 52, "copy_us": 2, "move_us": 1}, True),
+        (PROFILE | {"d2h_gbps": 44}, False),
+        (PROFILE | {"paced_total_gbps": 80}, False),
+        (PROFILE | {"gpu": "B"}, False),
+        (PROFILE | {"schema": 2}, False),
+        (None, False),
+    ],
+)
+def test_a_profile_is_shared_only_if_both_sides_found_it(other, agrees):
+    assert agreed_profile([PROFILE, other]) == (PROFILE if agrees else None)
+    assert agreed_profile([other, PROFILE]) == (other if agrees else None)
+    assert agreed_profile([other]) is None
+
+
+def test_a_side_that_cannot_set_up_leaves_the_other_its_time(ours, tmp_path):
+    flags = ("--filter=rival/(memory|steady)", "-o", tmp_path)
+    streamlap("versus", ours("memory"), ours(), *flags, status=1)
+    (pair,) = read_samples(tmp_path).pairs["rival/memory"]
+    assert (pair.base.turns_us, pair.new.turns_us) == ([], [1000, 1000])
 
 
 def test_a_failing_side_costs_only_its_row(ours, tmp_path):

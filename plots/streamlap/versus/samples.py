@@ -58,6 +58,21 @@ def _trimmed_mean(values: list[float]) -> float:
     return fmean(sorted(values)[cut : len(values) - cut]) if values else math.nan
 
 
+def log_ratios(base_us: list[float], new_us: list[float]) -> list[float]:
+    """Of new over base, from turns that ran side by side."""
+    turns = zip(base_us, new_us, strict=False)
+    return [math.log(new / base) for base, new in turns if is_time(base) and is_time(new)]
+
+
+def trimmed_mean_error(values: list[float]) -> float:
+    """The standard error of a pair's change, from two or more log ratios."""
+    cut, ordered = int(len(values) * _TRIMMED), sorted(values)
+    kept = ordered[cut : len(values) - cut]
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    mean = fmean(winsorised)
+    return math.sqrt(sum((value - mean) ** 2 for value in winsorised) / len(kept) / (len(kept) - 1))
+
+
 @dataclass(frozen=True)
 class Pair:
     """One benchmark in a fresh process of each side. A side that lacks it has no reading."""
@@ -72,11 +87,10 @@ class Pair:
 
     @cached_property
     def change(self) -> float:
-        """The logarithm of new over base, from turns that ran side by side. NaN without any."""
+        """The logarithm of new over base. NaN without turns of both."""
         if not (self.base and self.new):
             return math.nan
-        turns = zip(self.base.turns_us, self.new.turns_us, strict=False)
-        return _trimmed_mean([math.log(b / a) for a, b in turns if is_time(a) and is_time(b)])
+        return _trimmed_mean(log_ratios(self.base.turns_us, self.new.turns_us))
 
 
 @dataclass

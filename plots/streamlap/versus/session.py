@@ -12,7 +12,7 @@ from streamlap.versus import short_processes, turns
 from streamlap.versus.child import InterruptError, deferring_signals
 from streamlap.versus.comparison import Judge
 from streamlap.versus.programs import Rename, find_programs
-from streamlap.versus.rounds import Standing, run_rounds
+from streamlap.versus.rounds import Round, Standing, run_rounds
 from streamlap.versus.samples import Pair, SampleFile, Samples
 from streamlap.versus.verdict import Verdict
 
@@ -89,8 +89,10 @@ def run_versus(
             progress.count(standing.decided)
             return standing
 
-        measure = (turns.Turns if in_turns else short_processes.ShortProcesses)(
-            programs, samples.context
+        measure: Round = (
+            turns.Turns(programs, samples.context, policy.threshold)
+            if in_turns
+            else short_processes.ShortProcesses(programs, samples.context)
         )
         left = seconds - (time.monotonic() - started)
         signal = 0

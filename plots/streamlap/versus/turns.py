@@ -3,26 +3,31 @@
 A program that is given `--take-turns` greets with `{"turns": 2, "context": {...}}`, then answers
 each line of JSON with one. A request's `do` is one of these, in this order:
 
-    load    name              {}, once what times nothing is set up; both sides do it at once
+    load    name, profile     {}, once what times nothing is set up; both sides do it at once
     open                      {}, once the case is set up and warm
     turn    us, cpu, discard  {"us": MEAN, "cpu": CPU}, of about `us` of iterations
     finish                    {}, after the iteration that will be verified
-    close   verified          {"figures", "label", "warnings", "verified"}; both sides do it at once
+    close   verified          {"figures", "label", "warnings", "verified", "profile"}; both at once
 
 A turn begins on `cpu`, with an iteration that does not count if `discard` is true. `verified` lists
-the digests of results that passed in this side's earlier processes. Any answer may be
-`{"error": CAUSE}` or `{"skipped": REASON}`, which ends the case.
+the digests of results that passed in this side's earlier processes. A `profile` is the machine's,
+or null: one that is given replaces a calibration, and the answer has the one in use. Any answer may
+be `{"error": CAUSE}` or `{"skipped": REASON}`, which ends the case.
 """
 
 import json
+import random
 import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
+from statistics import fmean
 from typing import Any
 
 from streamlap.results.context import settings
+from streamlap.versus.alternation import alternate
+from streamlap.versus.calibrations import Profile, agreed_profile
 from streamlap.versus.child import Child, ChildError
 from streamlap.versus.programs import TURNS_FLAG, Program
 from streamlap.versus.samples import SIDES, Pair, Reading, figures_in
@@ -30,21 +35,21 @@ from streamlap.versus.samples import SIDES, Pair, Reading, figures_in
 METHOD = "side by side, taking turns"
 _GREETING = b'{"turns"'
 _TURN_US = 2000
-_MOST_TURNS = 128
 # An iteration this long is a whole turn: the switch of processes hardly shows in it.
 _LONG_SECONDS = 0.005
-# Only more pairs overcome the bias of a process, so turns get this, or a share of a long set-up.
-_TURNS_SECONDS, _SHARE_OF_SET_UP = 0.1, 0.5
 
 
 class _Case:
     """One side's part in a pair. It keeps `verified` up to date."""
 
-    def __init__(self, process: Child | ChildError, name: str, verified: list[int]) -> None:
+    def __init__(
+        self, process: Child | ChildError, name: str, verified: list[int], profile: Profile | None
+    ) -> None:
         self._process, self._verified = process, verified
         self.turns_us: list[float] = []
         self.ended: Reading | None = None
-        self._send("load", name=name)
+        self.profile: Profile | None = None
+        self._send("load", name=name, profile=profile)
 
     def _send(self, verb: str, **arguments: object) -> None:
         if not self.ended and isinstance(self._process, Child):
@@ -88,26 +93,21 @@ class _Case:
         if self.ended:
             return self.ended
         self._verified[:] = answer["verified"]
+        self.profile = answer.get("profile")
         return Reading(
             self.turns_us, figures_in(answer["figures"]), answer["label"], answer["warnings"]
         )
 
 
-def _take_turns(cases: list[_Case], seconds: float, is_long: bool) -> None:
-    """In the order A B B A, which cancels a steady drift."""
-    deadline, cpu = time.monotonic() + seconds, -1
-    for _ in range(_MOST_TURNS // 2):
-        for case in (*cases, *reversed(cases)):
-            cpu = case.turn(cpu, is_long)
-        if len(cases) == 1 or any(case.ended for case in cases) or time.monotonic() > deadline:
-            return
-
-
 class Turns:
     """A `Round`. It fills in `context`, by side, as it learns it."""
 
-    def __init__(self, programs: dict[str, Program], context: dict[str, dict[str, str]]) -> None:
-        self._programs, self._context = programs, context
+    def __init__(
+        self, programs: dict[str, Program], context: dict[str, dict[str, str]], threshold: float
+    ) -> None:
+        self._programs, self._context, self._threshold = programs, context, threshold
+        self._profile: Profile | None = None
+        self._starting_seconds_a_pair = 0.0  # in the last round
         self._verified: dict[tuple[str, str], list[int]] = defaultdict(list)  # by side and row
         self._is_long: dict[str, bool] = {}  # by row, so that both sides are timed alike
         self._last_pair_ended = time.monotonic()
@@ -133,10 +133,20 @@ class Turns:
             owner.callback(child.ask_to_end)
         return greeted
 
+    def _take_turns(self, cases: list[_Case], is_long: bool, overhead_seconds: float) -> None:
+        times, cpu = [case.turns_us for case in cases], -1
+        for side in alternate(times, overhead_seconds, self._threshold, random.Random()):
+            cpu = cases[side].turn(cpu, is_long)
+
     def _readings(self, name: str, processes: dict[str, Child | ChildError]) -> dict[str, Reading]:
         begun = time.monotonic()
         cases = {
-            side: _Case(process, self._programs[side].rows[name][0], self._verified[side, name])
+            side: _Case(
+                process,
+                self._programs[side].rows[name][0],
+                self._verified[side, name],
+                self._profile,
+            )
             for side, process in processes.items()
             if name in self._programs[side].rows
         }
@@ -144,19 +154,22 @@ class Turns:
             case.answer()
         for case in cases.values():
             case.ask("open")
-        seconds = max(_TURNS_SECONDS, _SHARE_OF_SET_UP * (time.monotonic() - begun))
+        overhead_seconds = time.monotonic() - begun + self._starting_seconds_a_pair
         if name not in self._is_long:
             shortest = min(case.iteration_seconds() for case in cases.values())
             self._is_long[name] = shortest > _LONG_SECONDS
-        _take_turns(list(cases.values()), seconds, self._is_long[name])
+        self._take_turns(list(cases.values()), self._is_long[name], overhead_seconds)
         for case in cases.values():
             case.ask("finish")
         for case in cases.values():
             case.begin_closing()
-        return {side: case.reading() for side, case in cases.items()}
+        readings = {side: case.reading() for side, case in cases.items()}
+        self._profile = self._profile or agreed_profile([case.profile for case in cases.values()])
+        return readings
 
     def __call__(self, names: Iterator[str], first: str) -> Generator[Pair, None, None]:
         order = sorted(SIDES, key=lambda side: side != first)
+        starts: list[float] = []
         with ExitStack() as owner:
             processes: dict[str, Child | ChildError] = {}
             for name in names:
@@ -164,6 +177,7 @@ class Turns:
                 if not processes:
                     processes = self._start(order, owner)
                     starting_seconds = time.monotonic() - self._last_pair_ended
+                starts.append(starting_seconds)
                 started = time.monotonic()
                 readings = self._readings(name, processes)
                 base, new = readings.get("base"), readings.get("new")
@@ -174,3 +188,4 @@ class Turns:
                 if any(reading.error for reading in readings.values()):
                     owner.close()
                     processes = {}
+        self._starting_seconds_a_pair = fmean(starts or [0])
