@@ -2,7 +2,7 @@
 
 `rates` runs the command's own rounds and verdicts on the recorded pairs, in random order and with
 random sides, against a clock that each pair advances by what it cost. No verdict uses a pair
-twice: a row whose pairs run out keeps its verdict, and reuses them only to go on costing time.
+twice: a row whose pairs run out is judged on those, and reuses them only to go on costing time.
 
 `larger` is a check without resampling. It compares two commands that differ in `--sizes` and
 `--lengths`, one of each, so that the second really does more work in rows of the same names.
@@ -74,9 +74,9 @@ def _standing_in_a_recording(name: str, verdict: Verdict) -> Standing:
     # As suspects, the first rows would keep later ones from their first pairs.
     if math.isnan(verdict.detectable_change):
         return Standing()
-    sought = _SHARP_ENOUGH * kind_of(name).slowdown
-    if verdict.detectable_change > sought:
-        return Standing(suspected=True, pairs_to_go=verdict.pairs_to_show(sought))
+    slowdown = kind_of(name).slowdown
+    if verdict.detectable_change > _SHARP_ENOUGH * slowdown:
+        return Standing(suspected=True, pairs_to_go=verdict.pairs_to_show(slowdown))
     is_sharp = verdict.detectable_change <= 1.001 * POLICY.threshold
     return Standing(is_sharp and verdict.decided, pairs_to_go=_PAIRS_IN_SPARE_TIME)
 
@@ -90,15 +90,14 @@ def _as_if(pair: Pair, first: str, slowdown: float) -> Pair:
 
 
 def replay(
-    recorded: Mapping[str, list[Pair]], slowdown: float, chance: random.Random
+    recorded: Mapping[str, list[Pair]], slowdowns: Mapping[str, float], chance: random.Random
 ) -> dict[str, Verdict]:
-    """One comparison, in which every row is slower by `slowdown`."""
+    """One comparison, in which the rows that `slowdowns` names are slower by so much."""
     unused = {name: chance.sample(row, len(row)) for name, row in recorded.items()}
     starts = [p.starting_seconds for row in recorded.values() for p in row if p.starting_seconds]
     start = fmean(starts or [0])
     samples = Samples("", {side: list(recorded) for side in SIDES})
     judge = Judge(samples, POLICY)
-    verdicts = {name: judge.verdict(name) for name in recorded}
     now = 0.0
 
     def measure(wanted: Iterator[str], first: str) -> Generator[Pair, None, None]:
@@ -107,17 +106,16 @@ def replay(
             pair = unused[name].pop() if unused[name] else chance.choice(recorded[name])
             pair = replace(pair, starting_seconds=0 if drawn else start)
             now += pair.starting_seconds + pair.seconds
-            yield _as_if(pair, first, slowdown)
+            yield _as_if(pair, first, slowdowns.get(name, 0))
 
     def standing_after(pair: Pair) -> Standing:
         samples.pairs[pair.name].append(pair)
-        verdict = judge.verdict(pair.name)
-        if verdict.pairs <= len(recorded[pair.name]):
-            verdicts[pair.name] = verdict
-        return verdict.standing
+        return judge.verdict(pair.name).standing
 
     run_rounds(list(recorded), measure, standing_after, BUDGET_SECONDS, chance, lambda: now)
-    return verdicts
+    for name, row in recorded.items():
+        del samples.pairs[name][len(row) :]
+    return judge.verdicts()
 
 
 def print_catches(title: str, comparisons: list[dict[str, Verdict]]) -> None:
@@ -151,14 +149,22 @@ def print_rates(folder: Path, draws: int) -> None:
             )
     print(f"Comparisons of {BUDGET_SECONDS} s, at a threshold of {POLICY.threshold:.0%}.")
     chance = random.Random(0)
-    comparisons = [replay(recorded, 0, chance) for _ in range(draws)]
+    comparisons = [replay(recorded, {}, chance) for _ in range(draws)]
     failed = sum(any(verdict.fails for verdict in rows.values()) for rows in comparisons)
     settled = fmean(row.verdict == "unchanged" for rows in comparisons for row in rows.values())
     print(f"{failed} of {draws} unchanged ones fail. {settled:.0%} of rows end unchanged.")
     for slowdown in SLOWDOWNS:
-        comparisons = [replay(recorded, slowdown, chance) for _ in range(math.ceil(draws / 10))]
+        slowdowns = dict.fromkeys(recorded, slowdown)
+        comparisons = [replay(recorded, slowdowns, chance) for _ in range(math.ceil(draws / 10))]
         title = f"{len(comparisons)} with the new side's times raised by {slowdown:.1%}"
         print_catches(title, comparisons)
+    # A lone regression needs more evidence than one of many, but may get more of the time.
+    comparisons = [
+        {name: replay(recorded, {name: kind_of(name).slowdown}, chance)[name] for name in recorded}
+        for _ in range(math.ceil(draws / 50))
+    ]
+    sizes = ", ".join(f"{kind.slowdown:.0%} {kind.title}" for kind in KINDS)
+    print_catches(f"{len(comparisons)} a row, with that row alone raised ({sizes})", comparisons)
 
 
 def _parser() -> argparse.ArgumentParser:

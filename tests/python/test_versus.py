@@ -134,7 +134,7 @@ def test_the_rates_script_replays_a_recording(stock, root, tmp_path, monkeypatch
     run("record", stock(), "--filter", "faster", "--time", "1.5", "-o", tmp_path)
     rates = run("rates", tmp_path, "--draws", "3")
     assert "0 of 3 unchanged ones fail. 100% of rows end unchanged" in rates
-    assert rates.count("caught in 100.0% of 1 rows") == 3
+    assert rates.count("caught in 100.0% of 1 rows") == 4
 
 
 def test_a_replay_counts_no_pair_twice(root, monkeypatch):
@@ -143,5 +143,5 @@ def test_a_replay_counts_no_pair_twice(root, monkeypatch):
 
     # Too few for a verdict, however large the slowdown.
     pairs = [Pair("row", "base", Reading([100.0]), Reading([us]), 1.0) for us in (99.9, 100, 100.1)]
-    row = replay({"row": pairs}, 0.1, random.Random(0))["row"]
+    row = replay({"row": pairs}, {"row": 0.1}, random.Random(0))["row"]
     assert (row.verdict, row.pairs) == ("inconclusive", 3)

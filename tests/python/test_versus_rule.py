@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import product
 from statistics import fmean
 
 import pytest
@@ -50,7 +51,7 @@ def simulate(chance, change, rows, rounds, bias=0.005, first_bias=0.15, outliers
         return verdicts.verdict(pair.name).standing
 
     run_rounds(names, measure, standing_after, rows * rounds + 0.5, chance, lambda: now)
-    return [verdicts.verdict(name) for name in names]
+    return list(verdicts.verdicts().values())
 
 
 def share(verdict, chance, comparisons, *arguments, **options):
@@ -102,6 +103,80 @@ def test_rows_too_noisy_to_decide_leave_their_time_to_others():
     # Shared evenly, the time would give each row 13 pairs, and the steady ones need about 25.
     run_rounds(names, measure, standing_after, 150, chance, lambda: now)
     assert sum(verdicts.verdict(name).verdict == "regression" for name in names[10:]) >= 9
+
+
+def test_few_of_the_regressions_are_false_where_half_of_the_rows_are_slower():
+    chance, even = random.Random(8), tuple("02468")
+    comparisons = [simulate(chance, 0.1, 20, rounds=16, bias=0.04, only=even) for _ in range(20)]
+    true, false = (
+        sum(row.fails for rows in comparisons for row in rows[start::2]) for start in (0, 1)
+    )
+    assert true >= 150
+    assert false <= 0.02 * true
+
+
+def samples_of(changes):
+    """`changes` has a list for each row, whose pairs take the two orders in turn."""
+    samples = Samples("", {side: list(changes) for side in SIDES})
+    for name, row in changes.items():
+        for number, change in enumerate(row):
+            samples.pairs[name].append(
+                Pair(name, SIDES[number % 2], Reading([1]), Reading([1 + change]))
+            )
+    return samples
+
+
+def test_a_regression_needs_less_evidence_beside_others_but_the_first_needs_all():
+    def regressed(clear, doubtful):
+        rows = [[0.05] * 12] * clear + [[0.009, 0.009, 0.031, 0.031] * 3] * doubtful
+        rows += [[0] * 12] * (30 - len(rows))
+        samples = samples_of({f"row{number}": row for number, row in enumerate(rows)})
+        return sum(row.fails for row in Judge(samples, POLICY).verdicts().values())
+
+    assert regressed(clear=0, doubtful=30) == 0
+    assert regressed(clear=20, doubtful=5) == 25
+
+
+def test_a_regression_that_ended_its_sampling_stands_at_the_end():
+    chance = random.Random(10)
+    for _ in range(60):
+        samples = Samples("", {side: list("abcd") for side in SIDES})
+        verdicts, last = Judge(samples, POLICY), {}
+        for first, name in product(SIDES * 12, samples.names):
+            if name not in last or not last[name].decided:
+                new = Reading([chance.gauss(1.05, 0.05)])
+                samples.pairs[name].append(Pair(name, first, Reading([1]), new))
+                last[name] = verdicts.verdict(name)
+        final = verdicts.verdicts()
+        assert all(final[name].fails for name, row in last.items() if row.fails and row.decided)
+
+
+def test_a_lone_regression_is_sampled_until_it_has_held_for_half_of_its_pairs():
+    def standings(*counts):
+        changes = {f"row{number}": [0.05] * count for number, count in enumerate(counts)}
+        verdicts = Judge(samples_of(changes | {"other": [0] * 8}), POLICY)
+        rows = [verdicts.verdict(name) for name in changes]
+        assert all(row.fails for row in rows)
+        return [(row.standing.decided, row.standing.suspected) for row in rows]
+
+    assert standings(6) == [(False, True)]
+    assert standings(12) == [(True, True)]
+    assert standings(6, 6) == [(False, True), (True, True)]
+
+
+def test_processes_with_two_speeds_seldom_fail_a_comparison():
+    def fails(chance):
+        samples = Samples("", {side: ["row"] for side in SIDES})
+        verdicts = Judge(samples, POLICY)
+        for first, _ in zip(balanced_orders(chance), range(40), strict=False):
+            times = (chance.choice((1, 1.25)) * chance.gauss(1, 0.005) for _ in SIDES)
+            samples.pairs["row"].append(Pair("row", first, *(Reading([us]) for us in times)))
+            if verdicts.verdict("row").decided:
+                break
+        return verdicts.verdicts()["row"].fails
+
+    chance = random.Random(9)
+    assert fmean(fails(chance) for _ in range(300)) <= 0.02
 
 
 def test_one_wild_pair_does_not_fail_a_comparison_with_too_many_rows():

@@ -1,6 +1,6 @@
 """The verdicts of all rows, in the form that `compare` gives its own."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pandas as pd
 
@@ -13,7 +13,12 @@ from streamlap.versus.verdict import FEWEST_PAIRS, Verdict, judge
 
 
 class Judge:
-    """Judges the rows of `samples` that the policy selects, as the samples stand at each call."""
+    """Judges the rows of `samples` that the policy selects, as the samples stand at each call.
+
+    The first regression has to pass at one row's share of the false alarms, the second at two, and
+    so on: the step-down form of Benjamini and Hochberg's rule, which holds for likelihood ratios
+    however the rows depend on each other. No more unchanged comparisons fail for it.
+    """
 
     def __init__(self, samples: Samples, policy: Policy) -> None:
         self._samples, self._policy = samples, policy
@@ -21,6 +26,7 @@ class Judge:
         self.names = [
             name for name in samples.names if not policy.pattern or policy.pattern.search(name)
         ]
+        self._regressions: dict[str, Verdict] = {}  # as `verdict` last found them
         self._common = len(self._listed["base"] & self._listed["new"] & set(self.names))
         if not self._common:
             raise InputError(
@@ -29,8 +35,37 @@ class Judge:
             )
 
     def verdict(self, name: str) -> Verdict:
+        """To steer the sampling, which must give a decided row no more pairs.
+
+        It leans only on decided regressions, so one that it finds is among the final verdicts too.
+        """
+        self._regressions.pop(name, None)
+        decided = sum(other.decided for other in self._regressions.values())
+        verdict = self._with_shares(name, decided + 1)
+        if verdict.verdict == "regression":
+            # Processes with two speeds can mimic a change for a few pairs, but seldom for long.
+            if not self._regressions and not self._regressed_at_half(name):
+                verdict = replace(verdict, decided=False, looks_worse=True)
+            self._regressions[name] = verdict
+        return verdict
+
+    def _regressed_at_half(self, name: str) -> bool:
+        pairs = self._samples.pairs[name]
+        return judge(pairs[: len(pairs) // 2], self._policy, self._common).verdict == "regression"
+
+    def verdicts(self) -> dict[str, Verdict]:
+        """The final ones, which depend on the samples alone."""
+        shares = 1
+        while True:
+            verdicts = {name: self._with_shares(name, shares) for name in self.names}
+            regressed = sum(verdict.verdict == "regression" for verdict in verdicts.values())
+            if regressed < shares or regressed == self._common:
+                return verdicts
+            shares = regressed + 1
+
+    def _with_shares(self, name: str, shares: int) -> Verdict:
         if pairs := self._samples.pairs.get(name):
-            return judge(pairs, self._policy, self._common)
+            return judge(pairs, self._policy, self._common / shares)
         if name not in self._listed["new"]:
             return Verdict("missing", fails=not self._policy.allow_missing, decided=False)
         if name not in self._listed["base"]:
@@ -70,7 +105,8 @@ class Judge:
         names = [name for name in self.names if name not in not_benchmarks]
         if not names:
             raise InputError("neither program wrote results where --benchmark_out told it to")
-        rows = pd.DataFrame([asdict(self.verdict(name)) for name in names], index=names)
+        verdicts = self.verdicts()
+        rows = pd.DataFrame([asdict(verdicts[name]) for name in names], index=names)
         rows = rows.assign(name=names, judged_change=rows["change"])
         most_pairs = int(rows["pairs"].max())
         return Comparison(

@@ -136,7 +136,7 @@ def _worse_figure(pairs: Sequence[Pair], policy: Policy, risk: float) -> Verdict
     return max(findings, key=lambda finding: finding.verdict == "regression", default=None)
 
 
-def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: int) -> Verdict:
+def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: float) -> Verdict:
     risk = FALSE_ALARM_RATE / rows
     time = _estimate(pairs, lambda pair: pair.change, _TIME_SHARE * risk)
     alarm, margin = time.margin(_TIME_SHARE * risk), time.margin(_INTERVAL_RISK)
@@ -177,8 +177,8 @@ def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: int) 
     )
 
 
-def judge(pairs: Sequence[Pair], policy: Policy, rows: int) -> Verdict:
-    """`pairs` are one row's, and at least one. `rows` is how many share the false alarms."""
+def judge(pairs: Sequence[Pair], policy: Policy, rows: float) -> Verdict:
+    """`pairs` are one row's, and at least one. It may raise 1 / `rows` of the false alarms."""
     whole = [pair for pair in pairs if not math.isnan(pair.change)]
     base_us = _typical([pair.base for pair in pairs])
     if len(whole) < len(pairs):
