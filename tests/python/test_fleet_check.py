@@ -265,7 +265,7 @@ def test_the_page_and_the_node_list(tmp_path):
 
 
 def test_a_small_simulated_fleet(tmp_path):
-    path = Path(__file__).parents[2] / "bench" / "simulated_fleet.py"
+    path = Path(__file__).parents[2] / "validation" / "simulated_fleet.py"
     spec = importlib.util.spec_from_file_location("simulated_fleet", path)
     simulation = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(simulation)
