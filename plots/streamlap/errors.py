@@ -1,11 +1,25 @@
-"""Bad input, which the command reports without a traceback."""
+"""Exit statuses, and bad input, which the command reports without a traceback."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from pathlib import Path
 
 GIB = 2**30
+
+
+class Status(IntEnum):
+    """Only a finding exits with 1, so that a script can tell it from all else."""
+
+    FINE = 0
+    FAILED = 1
+    REFUSED = 2
+    NO_GPU = 3
+    UNDECIDED = 4
+    BUG = 70
+    INTERRUPTED = 130
+    CLOSED_PIPE = 141
 
 
 class InputError(Exception):

@@ -8,7 +8,6 @@ import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from enum import IntEnum
 from pathlib import Path
 from typing import Any, NoReturn, get_args, get_type_hints
 
@@ -17,23 +16,12 @@ from typer.core import TyperGroup
 from typer.models import ArgumentInfo
 
 from streamlap.errors import GIB, InputError, reading, require_size
+from streamlap.errors import Status as Status
 from streamlap.text import printable
 
 LARGEST_PIPED = GIB
 # From the temporary copy of each piped input to the name that the user gave it.
 _given_names: dict[str, str] = {}
-
-
-class Status(IntEnum):
-    """Only a finding exits with 1, so that a script can tell it from all else."""
-
-    FINE = 0
-    FAILED = 1
-    REFUSED = 2
-    NO_GPU = 3
-    BUG = 70
-    INTERRUPTED = 130
-    CLOSED_PIPE = 141
 
 
 def leave(status: int, message: str = "") -> NoReturn:
