@@ -144,6 +144,11 @@ def test_odd_json(tmp_path, entry, status, words):
     streamlap("compare", file, file, "--format", "json", status=status)
 
 
+def test_a_folder_whose_name_is_not_utf_8(tmp_path):
+    base = shutil.copytree(write_runs(tmp_path / "base", 2), tmp_path / "m\udce4rz")
+    assert as_json("compare", base, base)["base_runs"] == 2
+
+
 def test_no_count_of_iterations_hides_a_regression(tmp_path):
     base = write_runs(tmp_path / "base", 1, iterations=0)
     streamlap("compare", base, write_runs(tmp_path / "new", 1, real_time=3 * TIME), status=1)

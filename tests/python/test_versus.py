@@ -57,6 +57,8 @@ def test_verdicts_and_their_redoing(stock, tmp_path):
     assert "exists already" in streamlap("versus", stock(), stock(), "-o", kept, status=2)
 
     file = kept / "samples.jsonl"
+    file.write_text(file.read_text().replace("faster", r"half a pair \ud83d"))
+    assert "half a pair" in streamlap("versus", "--redo", kept, "--filter", "half")
     for text, cause in [
         (file.read_text()[:-9], "cut off"),
         (file.read_text().replace('"schema": 1', '"schema": 2'), "upgrade streamlap"),
@@ -77,6 +79,14 @@ def test_a_failure_is_charged_to_its_row(stock, monkeypatch, seconds_a_row):
         "fault/error": "new: wrong",
         "fault/none": "unchanged",
     }
+
+
+def test_the_min_time_that_is_added_draws_no_warning(program, tmp_path):
+    command = f"""sh -c 'exec "$0" "$@" 2>>{tmp_path}/errors' {program("cpu-bench").path}"""
+    streamlap("versus", command, command, "--filter", "faster")
+    errors = (tmp_path / "errors").read_text()
+    assert "Running" in errors
+    assert "min_time" not in errors
 
 
 def test_a_hang_is_an_error_and_leaves_no_process(stock, tmp_path):

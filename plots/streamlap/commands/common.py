@@ -104,7 +104,11 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def command(**arguments: Any) -> None:
-        with ExitStack() as copies:
+        import pandas as pd  # slow, and --help does without it
+
+        # With PyArrow installed, pandas would keep text there, which refuses a file name that is
+        # not UTF-8 or half of a surrogate pair, and has other regular expressions.
+        with pd.option_context("mode.string_storage", "python"), ExitStack() as copies:
             copy_of = functools.cache(lambda pipe: copies.enter_context(_copy_of(pipe)))
 
             def as_file(value: Any) -> Any:

@@ -54,7 +54,8 @@ def _read(path: Path, detailed: bool) -> pd.DataFrame:
     # A run is a process. Stock files do not name theirs, so there it is the file, or each part of
     # files that were joined.
     part = rows.pop("part").where(rows["run_id"] == "", 0)
-    rows["run"] = rows["run_id"].cat.rename_categories({"": str(path.resolve())})
+    file = str(path.resolve()).encode(errors="backslashreplace").decode()  # pandas hashes UTF-8
+    rows["run"] = rows["run_id"].cat.rename_categories({"": file})
     if part.any():
         rows["run"] = (rows["run"].astype(str) + part.map(":{}".format)).astype("category")
     return rows

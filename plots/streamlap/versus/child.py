@@ -1,6 +1,7 @@
 """A program's process, which never outlives its owner, and the signals that end a comparison."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -14,8 +15,10 @@ from streamlap.errors import InputError
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 0.5
-_LAST_WORDS = 300
+_LAST_BYTES, _LAST_WORDS = 2**16, 300
 _NO_GPU_STATUS = 3
+# What Google Benchmark 1.8 and later say of a command's own flag, with no line break after it.
+_MIN_TIME_WARNING = re.compile(r"(-- LOG\(0\): )?Value passed to --benchmark_min_time .*?seconds\.")
 _caught: list[int] = []
 
 
@@ -126,13 +129,14 @@ class Child:
                 self._unread += received
 
     def last_words(self) -> str:
-        self._errors.seek(max(0, os.fstat(self._errors.fileno()).st_size - _LAST_WORDS))
-        lines = self._errors.read().decode(errors="replace").strip().splitlines()
+        self._errors.seek(max(0, os.fstat(self._errors.fileno()).st_size - _LAST_BYTES))
+        words = _MIN_TIME_WARNING.sub("", self._errors.read().decode(errors="replace"))
+        lines = words.strip().splitlines()
         # Descriptions of the machine go there too, and explain no failure.
         return (
             ""
             if not lines or lines[-1].startswith(("Load Average", "***", "warning: "))
-            else lines[-1].strip()
+            else lines[-1][-_LAST_WORDS:].strip()
         )
 
     def ending(self) -> str:

@@ -16,6 +16,8 @@ from streamlap.versus.samples import SIDES
 TURNS_FLAG = "--take-turns"
 # In the help of a program that takes turns in this version's way. Others run as short processes.
 _TURNS_PROTOCOL = "turns-protocol-2"
+# In the help of Google Benchmark 1.8 and later, which warn of a bare number. 1.7 refuses a unit.
+_MIN_TIME_WITH_UNIT = "<float>s"
 _LIST = ("--benchmark_list_tests=true", "--benchmark_format=console")
 _LONGEST_LIST = 2**26
 
@@ -29,8 +31,16 @@ class Program:
     command: list[str]
     patience: float
     rows: dict[str, Listed] = field(default_factory=dict)  # by the name that the comparison uses
-    takes_turns: bool = False
+    usage: str = ""  # what it prints for --help
     failure: str = ""  # if it crashed or hung even when asked for its list
+
+    @property
+    def takes_turns(self) -> bool:
+        return _TURNS_PROTOCOL in self.usage
+
+    @property
+    def min_time_unit(self) -> str:
+        return "s" if _MIN_TIME_WITH_UNIT in self.usage else ""
 
 
 def _output(program: Program, *flags: str) -> str:
@@ -62,12 +72,12 @@ def _listing(program: Program, common_name: Rename, *flags: str) -> dict[str, Li
     return listing
 
 
-def _takes_turns(program: Program) -> bool:
+def _usage(program: Program) -> str:
     # A program that ignores --help lists its benchmarks again, and does not run them all.
     try:
-        return _TURNS_PROTOCOL in _output(program, *_LIST, "--help")
+        return _output(program, *_LIST, "--help")
     except (InputError, ChildError):
-        return False
+        return ""
 
 
 def _words(command: str) -> list[str]:
@@ -101,7 +111,7 @@ def find_programs(
             program = programs[side] = Program(_words(command), patience)
             try:
                 listings[side] = _listing(program, common_name)
-                program.takes_turns = _takes_turns(program)
+                program.usage = _usage(program)
                 on_request[side] = _on_request(program, common_name)
             except ChildError as error:
                 program.failure = str(error)

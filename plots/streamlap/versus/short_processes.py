@@ -21,7 +21,7 @@ from streamlap.versus.programs import Listed, Program
 from streamlap.versus.samples import SIDES, Pair, Reading, figures_in, is_time
 
 METHOD = "as short processes, one after the other"
-_MIN_TIME = "--benchmark_min_time=0.05"  # without a unit, which every version takes
+_MIN_TIME = "--benchmark_min_time=0.05"
 # A program that is slow to start runs a row for each such span that its shortest process took.
 _SECONDS_A_ROW = 0.2
 _MOST_ROWS = 16
@@ -97,7 +97,7 @@ class ShortProcesses:
             path = Path(folder) / "results.json"
             command = [
                 *program.command,
-                *([] if paced else [_MIN_TIME]),
+                *([] if paced else [_MIN_TIME + program.min_time_unit]),
                 f"--benchmark_filter=^({names})$",
                 f"--benchmark_out={path}",
                 "--benchmark_out_format=json",
