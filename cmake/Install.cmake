@@ -19,11 +19,7 @@ foreach(program streamlap-bench streamlap-advise)
     install(TARGETS ${program})
   endif()
 endforeach()
-set(header_folder "${CMAKE_INSTALL_INCLUDEDIR}/streamlap")
-install(DIRECTORY include/streamlap/ DESTINATION "${header_folder}")
-install(DIRECTORY "${generated_headers}/streamlap/" DESTINATION "${header_folder}"
-        PATTERN detail EXCLUDE)
-install(DIRECTORY src/ DESTINATION "${header_folder}/detail" FILES_MATCHING PATTERN "*.hpp")
+install(DIRECTORY include/streamlap TYPE INCLUDE)
 
 configure_file(cmake/streamlap-config.cmake.in streamlap-config.cmake @ONLY)
 write_basic_package_version_file(streamlap-config-version.cmake COMPATIBILITY SameMajorVersion)

@@ -48,6 +48,7 @@ if(STREAMLAP_CUDA)
       $<TARGET_OBJECTS:streamlap_shared_tests> execute/failures_test.cpp
       fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp tune/differences_test.cpp
       measure/families_test.cpp measure/link_tracker_test.cpp measure/suite_test.cpp
+      released/saved_choices_test.cpp
     LIBRARIES streamlap_families streamlap_harness_on_fake)
 
   # One at a time: CUDA tells only the whole card's free memory, by which a test finds leaks.
@@ -67,6 +68,4 @@ if(STREAMLAP_CUDA)
   add_executable(planted-causes programs/planted_causes.cu)
   target_link_libraries(planted-causes PRIVATE CUDA::cudart_static)
   streamlap_useless_without_gpu(faulty-bench planted-causes)
-
-  add_subdirectory(released)
 endif()

@@ -118,7 +118,7 @@ struct Declared {
 
 template <class T, Role role>
 struct DeclaredRows : Declared<T, role> {
-  using Value = Declared<T, role>::Value;
+  using Value = typename Declared<T, role>::Value;  // NOLINT(*-redundant-typename): for clang 14
 
   DeclaredRows(std::string name, std::size_t width, Halo halo = {})
       : Declared<T, role>(std::move(name), width, halo.items, true) {}

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -85,17 +84,14 @@ struct Plan {
   std::size_t streams = 0;  // over all devices
   std::size_t workers = 1;
   std::size_t events = 0;
-  std::size_t arena_bytes = 0;               // on each device
-  std::optional<std::size_t> staging_bytes;  // for each device; if empty, see `staging_size`
+  std::size_t arena_bytes = 0;    // on each device
+  std::size_t staging_bytes = 0;  // for each device
   Places places;
   std::size_t collectors = 0;  // the last workers, which issue no stream's steps
   // The steps take effect as if in turn, through one staging slot, and need no records or waits.
   // Their tasks go to whichever worker is free; src/plan/tasks.hpp has the rules.
   bool pooled = false;
 
-  [[nodiscard]] std::size_t staging_size() const {
-    return staging_bytes.value_or(spec.memory == Memory::staged ? arena_bytes : 0);
-  }
   [[nodiscard]] Place place_of(std::size_t array) const {
     return places.empty() ? Place::usual : places.at(array);
   }
@@ -120,8 +116,6 @@ std::size_t leading_halo_bytes(const Array& array, Piece piece);
 
 std::size_t scratch_bytes(const Shape& shape, Piece piece);
 
-// Whether any step's mover is a batch.
-bool batches_copies(const Plan& plan);
 // Whether the array passes through the staging memory.
 bool is_staged(const Plan& plan, std::size_t array);
 // Whether issuing the plan takes as long as running it.
@@ -135,8 +129,7 @@ std::string describe(const Step& step);
 
 // Throws `Unsupported` if the spec does not suit the workload, or if no chunk fits the memory
 // limit.
-Plan make_plan(const Shape& shape, const PlanSpec& spec);
-Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places);
+Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places = {});
 
 // A plan could race, or would not produce its results.
 struct PlanError : std::logic_error {

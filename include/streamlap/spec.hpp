@@ -86,8 +86,6 @@ std::string describe(const PlanSpec& spec);
 inline bool starts_pinned(Memory memory) {
   return memory == Memory::pinned || memory == Memory::mapped;
 }
-// Whether uploads, kernels and downloads each have streams of their own.
-bool uses_engines(Schedule schedule);
 
 // Why this schedule and memory cannot run this workload; empty if they can.
 std::string_view unsuitable(const Shape& shape, const PlanSpec& spec);

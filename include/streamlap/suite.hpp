@@ -58,7 +58,7 @@ class Suite {
   }
   // The command line, as parsed.
   [[nodiscard]] const Options& options() const;
-  // For measurements of the caller's own; streamlap/detail/measure/workbench.hpp declares it.
+  // For the measurements in bench/. `Workbench` is not part of the installed interface.
   [[nodiscard]] Workbench& bench() const { return *bench_; }
   [[nodiscard]] const std::vector<Case>& cases() const { return cases_; }
 
@@ -67,7 +67,7 @@ class Suite {
 
   void add_sizes(const std::string& name, const std::vector<std::size_t>& default_sizes,
                  const SizedMaker& make);
-  void add(PipelineCase pipeline);
+  void add_pipeline_case(PipelineCase pipeline);
 
   Workbench* bench_;
   std::vector<Case> cases_;

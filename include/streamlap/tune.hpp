@@ -14,8 +14,7 @@ namespace streamlap {
 // Measures the current device, in about two seconds, with 128 MiB each of pinned and of device
 // memory. With less device memory allowed or free it takes less, and throws `Unsupported` below
 // 16 MiB.
-MachineProfile calibrate();
-MachineProfile calibrate(std::size_t device_memory);
+MachineProfile calibrate(std::size_t device_memory = 0);
 
 // Two values agree if they differ by at most `absolute + relative * |expected|`.
 struct Tolerance {

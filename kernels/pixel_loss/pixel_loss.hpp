@@ -33,9 +33,5 @@ Chip current_chip();
 template <class T>
 LossPath loss_fused_within(const Chip& chip, const LossBatch<T>& batch, std::byte* scratch,
                            cudaStream_t stream);
-template <class T>
-void loss_fused(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
-  loss_fused_within(current_chip(), batch, scratch, stream);
-}
 
 }  // namespace streamlap::kernels

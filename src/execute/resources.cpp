@@ -88,14 +88,14 @@ void Resources::fit_memory(const Plan& plan) {
     return PinnedBuffer<std::byte>(bytes);
   };
   arenas.resize(devices.size());
-  staging.resize(plan.staging_size() == 0 ? staging.size() : devices.size());
+  staging.resize(plan.staging_bytes == 0 ? staging.size() : devices.size());
   for (std::size_t device = 0; device < devices.size(); ++device) {
     use_device(devices[device]);
     if (borrowed_arena == nullptr) {
       grow(arenas[device], plan.arena_bytes, plan.spec.device_memory, allocate_arena);
     }
-    if (plan.staging_size() != 0) {
-      grow(staging[device], plan.staging_size(), plan.spec.pinned_memory / devices.size(), pin);
+    if (plan.staging_bytes != 0) {
+      grow(staging[device], plan.staging_bytes, plan.spec.pinned_memory / devices.size(), pin);
     }
   }
   mirrors.resize(plan.shape.arrays.size());

@@ -28,11 +28,6 @@ std::size_t scratch_bytes(const Shape& shape, Piece piece) {
   return shape.scratch_per_chunk + (piece.count * shape.scratch_per_item);
 }
 
-bool batches_copies(const Plan& plan) {
-  return !plan.spec.replay &&
-         std::ranges::find(plan.steps, Mover::batch, &Step::mover) != plan.steps.end();
-}
-
 bool is_staged(const Plan& plan, std::size_t array) {
   const Array& declared = plan.shape.arrays.at(array);
   if (plan.spec.memory != Memory::staged || plan.place_of(array) != Place::usual) return false;

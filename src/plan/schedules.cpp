@@ -150,8 +150,6 @@ const ScheduleRow& row_of(Schedule schedule) {
   throw std::invalid_argument(fmt::format("there is no schedule {}", static_cast<int>(schedule)));
 }
 
-Plan make_plan(const Shape& shape, const PlanSpec& spec) { return make_plan(shape, spec, {}); }
-
 Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places) {
   const Plan outline = outline_plan(shape, spec, places);
   PlanBuilder builder(outline);

@@ -31,8 +31,6 @@ std::string_view name_of(Memory memory) {
   return names.at(static_cast<std::size_t>(memory));
 }
 
-bool uses_engines(Schedule schedule) { return row_of(schedule).streams == StreamUse::by_stage; }
-
 std::string describe(const PlanSpec& spec) {
   constexpr std::array chunk_nouns{"chunk", "falling chunk", "rising chunk", "peaked chunk"};
   const ScheduleRow& row = row_of(spec.schedule);

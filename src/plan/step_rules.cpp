@@ -17,7 +17,7 @@ bool overlap(const Range& first, const Range& second) {
 
 std::size_t size_of_buffer(const Plan& plan, const Range& range) {
   if (range.space == Space::device) return plan.arena_bytes;
-  if (range.space == Space::staging) return plan.pooled ? slot_bytes(plan) : plan.staging_size();
+  if (range.space == Space::staging) return plan.pooled ? slot_bytes(plan) : plan.staging_bytes;
   return host_bytes(plan.shape, plan.shape.arrays[range.buffer], plan.chunks.size());
 }
 

@@ -106,7 +106,7 @@ std::vector<Task> tasks_of(const Plan& plan) {
 }
 
 std::size_t slot_bytes(const Plan& plan) {
-  return plan.staging_size() / (slots_a_worker * plan.workers);
+  return plan.staging_bytes / (slots_a_worker * plan.workers);
 }
 
 Step assigned(const Plan& plan, Step step, std::size_t worker, std::size_t slot) {

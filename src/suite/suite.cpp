@@ -117,7 +117,7 @@ void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
   shape_ = problem.make()->shape();
   const Grid grid = pipeline_grid(shape_, coverage, options());
   const auto add_paced = [&](const PlanSpec& spec) {
-    add(PipelineCase{id_of(problem, spec), shared, spec.memory,
+    add_pipeline_case({id_of(problem, spec), shared, spec.memory,
                      [spec, bench = bench_](const Shape& shape) {
                        return make_plan(shape, bench->with_pace(bench->within_limits(spec), shape));
                      }});
@@ -139,14 +139,14 @@ void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
 
 void Suite::add_pipeline(const SharedProblem& problem, PlanSpec spec, bool on_request) {
   spec = bench_->within_limits(spec);
-  add(PipelineCase{id_of(*problem, spec), problem, spec.memory,
+  add_pipeline_case({id_of(*problem, spec), problem, spec.memory,
                    [spec](const Shape& shape) { return make_plan(shape, spec); }});
   cases_.back().on_request = on_request;
 }
 
 void Suite::add_pipeline(const SharedProblem& problem, const std::string& schedule, Memory memory,
                          Planner planner) {
-  add(PipelineCase{id_of("pipeline", *problem, schedule, name_of(memory)), problem, memory,
+  add_pipeline_case({id_of("pipeline", *problem, schedule, name_of(memory)), problem, memory,
                    std::move(planner)});
 }
 
@@ -154,7 +154,7 @@ void Suite::add_tuned_pipeline(const SharedProblem& problem, Memory memory) {
   add_pipeline(problem, "auto", memory, nullptr);
 }
 
-void Suite::add(PipelineCase pipeline) {
+void Suite::add_pipeline_case(PipelineCase pipeline) {
   if (std::exchange(shaped_problem_, pipeline.problem) != pipeline.problem)
     shape_ = pipeline.problem->make()->shape();
   if (const std::filesystem::path& folder = options().timeline_folder; !folder.empty()) {

@@ -154,8 +154,6 @@ class Calibration {
 
 }  // namespace
 
-MachineProfile calibrate() { return calibrate(0); }
-
 MachineProfile calibrate(std::size_t device_memory) {
   const NvtxRange range("calibration");
   forget_old_error();

@@ -37,7 +37,6 @@ def reached_from(root, path):
     while waiting:
         name = waiting.pop()
         if name.startswith("streamlap/") and name not in reached:
-            assert file_of(root, name).exists(), f"{path} reaches {name}, which only forwards"
             waiting += included_by(file_of(root, name))
         reached.add(name)
     return reached

@@ -21,7 +21,7 @@ add_executable(user user.cpp)
 target_link_libraries(user PRIVATE streamlap::plan)
 """
 FETCHING_SOURCE = """
-#include <streamlap/plan/schedules.hpp>
+#include <streamlap/plan.hpp>
 using namespace streamlap;
 int main() { return make_plan({8, {{"x", Role::in_out, 4}}}, {}).steps.size() != 3; }
 """

@@ -53,7 +53,7 @@ TEST(StagedSpecs, KeepToTheThreadsAndThePinnedLimit) {
     for (const PlanSpec& spec : staged_specs(shape, limits, threads)) {
       const Plan plan = make_plan(shape, spec);
       ASSERT_LE(plan.workers, threads) << describe(spec);
-      ASSERT_LE(plan.staging_size(), limits.pinned_memory) << describe(spec);
+      ASSERT_LE(plan.staging_bytes, limits.pinned_memory) << describe(spec);
     }
   }
 }

@@ -91,7 +91,7 @@ class Interpreter {
   // Whether a machine could take the step at all.
   [[nodiscard]] bool possible(const Step& step) const {
     const auto exists = [&](const Range& range) {
-      std::size_t size = range.space == Space::device ? plan_->arena_bytes : plan_->staging_size();
+      std::size_t size = range.space == Space::device ? plan_->arena_bytes : plan_->staging_bytes;
       if (range.space == Space::host) {
         if (range.buffer >= plan_->shape.arrays.size()) return false;
         size = host_bytes(plan_->shape, plan_->shape.arrays[range.buffer], plan_->chunks.size());
@@ -168,7 +168,7 @@ class Interpreter {
   std::span<std::uint64_t> at(const Range& range) {
     Values& values = memory_[{range.space, range.buffer}];
     if (range.space != Space::host)
-      values.resize(std::max(plan_->arena_bytes, plan_->staging_size()));
+      values.resize(std::max(plan_->arena_bytes, plan_->staging_bytes));
     return std::span(values).subspan(range.begin, range.bytes);
   }
 

@@ -133,8 +133,8 @@ TEST(Schedules, StagingStaysWithinItsLimitAtAnySize) {
                                                   .streams = 16,
                                                   .chunks = 4,
                                                   .piece_bytes = 64 * mebi});
-    EXPECT_LE(plan.staging_size(), default_pinned_memory) << describe(plan.spec);
-    EXPECT_GT(plan.staging_size(), default_pinned_memory / 2) << describe(plan.spec);
+    EXPECT_LE(plan.staging_bytes, default_pinned_memory) << describe(plan.spec);
+    EXPECT_GT(plan.staging_bytes, default_pinned_memory / 2) << describe(plan.spec);
     EXPECT_NO_THROW(check_plan(plan));
   }
 }

@@ -1,4 +1,4 @@
-"""What release 0.1 promised, beside its headers' names, which CMakeLists.txt checks."""
+"""What the manual of release 0.1 shows keeps working."""
 
 import gzip
 import re
@@ -29,10 +29,14 @@ def test_the_suite_defines_no_case_twice(bench, flags):
     assert "instance:" not in bench("--benchmark_list_tests", "--benchmark_filter=/", *flags).stdout
 
 
-def test_every_header_and_target_is_installed(installed):
-    paths = re.findall(r"^([\w/.]+):", (HERE / "headers.txt").read_text(), re.MULTILINE)
-    assert len(paths) == 76
-    assert [path for path in paths if not (installed / "include/streamlap" / path).is_file()] == []
+def test_only_the_public_headers_are_installed(root, installed):
+    def headers(prefix):
+        return {path.relative_to(prefix) for path in (prefix / "include/streamlap").rglob("*")}
+
+    assert headers(installed) == headers(root)
+
+
+def test_every_target_is_installed(installed):
     exports = "".join(path.read_text() for path in installed.rglob("*-targets.cmake"))
     assert set(re.findall(r"add_library\(streamlap::(\w+)", exports)) >= {
         "plan",

@@ -1,29 +1,34 @@
-#include <streamlap/harness/suite.hpp>
+#include <streamlap/benchmark.hpp>
 
-#include "tone_map.cuh"
+using namespace streamlap;
 
-using streamlap::HostArrays;
+static __global__ void tone_map(Span<const float> light, Span<float> shade, float gain) {
+  const std::size_t i = (blockIdx.x * std::size_t{blockDim.x}) + threadIdx.x;
+  if (i < light.size()) shade[i] = gain * light[i] / (1 + (gain * light[i]));
+}
 
-struct ToneMapBench : streamlap::VerifiedWorkload {
-  std::size_t pixels;
-  explicit ToneMapBench(std::size_t size) : pixels(size) {}
+static FunctionWorkload with_gain_2(std::size_t pixels) {
+  const Pipeline pipeline(pixels, In<float>("light"), Out<float>("shade"),
+                          [](Launch at, Span<const float> light, Span<float> shade, float gain) {
+                            tone_map<<<(at.count + 255) / 256, 256, 0, at.stream>>>(light, shade,
+                                                                                    gain);
+                          });
+  return pipeline.workload(pixels, 2.0F);
+}
 
-  streamlap::Shape shape() const override { return tone_map_shape(pixels); }
-  void launch(const streamlap::Chunk& chunk, cudaStream_t stream) const override {
-    launch_tone_map(chunk, stream);
-  }
-  void fill(const HostArrays& inputs) const override {
-    for (std::size_t i = 0; float& light : inputs[0].as<float>()) light = (++i % 10007) / 1e3F;
-  }
-  void verify(const HostArrays& inputs, const HostArrays& results) const override {
-    const auto light = inputs[0].as<float>();
-    const auto shade = [&](std::size_t i) { return light[i] / (1 + light[i]); };
-    streamlap::expect_values("shade", results[1].as<float>(), shade, 1e-6);
-  }
-};
+static void fill(const HostArrays& inputs) {
+  for (std::size_t i = 0; float& light : inputs[0].as<float>())
+    light = static_cast<float>(++i % 10007) / 1e3F;
+}
+
+static void verify(const HostArrays& inputs, const HostArrays& results) {
+  const auto light = inputs[0].as<float>();
+  const auto shade = [&](std::size_t i) { return 2 * light[i] / (1 + (2 * light[i])); };
+  expect_values("shade", results[1].as<float>(), shade, 1e-6);
+}
 
 int main(int argc, char** argv) {
-  return streamlap::run_benchmarks(argc, argv, [](streamlap::Suite& suite) {
-    suite.add_workload<ToneMapBench>("tone_map", {1 << 18, 1 << 24});
+  return run_benchmarks(argc, argv, [](Suite& suite) {
+    suite.add_workload("tone_map", {1 << 18, 1 << 24}, with_gain_2, {fill, verify});
   });
 }

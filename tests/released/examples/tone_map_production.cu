@@ -1,28 +1,20 @@
 #include <iostream>
 
-#include <streamlap/tune/tune.hpp>
+#include <streamlap/streamlap.hpp>
 
-#include "tone_map.cuh"
+using namespace streamlap;
 
-constexpr std::size_t pixels = 1 << 24;
+static __global__ void tone_map(Span<const float> light, Span<float> shade, float gain) {
+  const std::size_t i = (blockIdx.x * std::size_t{blockDim.x}) + threadIdx.x;
+  if (i < light.size()) shade[i] = gain * light[i] / (1 + (gain * light[i]));
+}
 
-struct ToneMap : streamlap::Workload {
-  streamlap::Shape shape() const override { return tone_map_shape(pixels); }
-  void launch(const streamlap::Chunk& chunk, cudaStream_t stream) const override {
-    launch_tone_map(chunk, stream);
-  }
-};
-
-int main() try {
-  const streamlap::PinnedBuffer<float> light(pixels);  // a std::vector works too
-  const streamlap::PinnedBuffer<float> shade(pixels);
-  std::ranges::fill(light, 3.0F);
-
-  ToneMap workload;
-  streamlap::Executor executor(workload, streamlap::tune(workload, {light, shade}));
-  executor.run({light, shade});  // as often as you like
-  std::cout << describe(executor.plan().spec) << ": 3 became " << *shade.begin() << '\n';
-} catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 1;
+int main() {
+  std::vector<float> light(1920UL * 1080, 1.5F), shade(light.size());
+  Pipeline pipeline(light.size(), In<float>("light"), Out<float>("shade"),
+                    [](Launch at, Span<const float> in, Span<float> out, float gain) {
+                      tone_map<<<(at.count + 255) / 256, 256, 0, at.stream>>>(in, out, gain);
+                    });
+  pipeline.run(light, shade, 2.0F);
+  std::cout << describe(pipeline.report().chosen) << ": 1.5 became " << shade.back() << '\n';
 }
