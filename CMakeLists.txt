@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(streamlap VERSION 0.1.0 LANGUAGES CXX)
+set(version_file "${CMAKE_CURRENT_SOURCE_DIR}/plots/streamlap/__init__.py")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${version_file}")
+file(STRINGS "${version_file}" version REGEX "^__version__")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(streamlap VERSION ${version} LANGUAGES CXX)
 
 option(STREAMLAP_CUDA "Build what needs the CUDA Toolkit" ON)
 option(STREAMLAP_CUPTI "Trace overlap with CUPTI, if the toolkit has it" ON)

@@ -8,6 +8,7 @@
 #include "streamlap/detail/model/advice.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/units.hpp"
+#include "streamlap_version.hpp"
 
 namespace {
 
@@ -66,6 +67,7 @@ void add_quantity(CLI::App& app, const std::string& flag, T& value, auto parse, 
 int run(int argc, char** argv) {
   CLI::App app("Predicts the best schedule for a pipeline from a machine profile. Needs no GPU.",
                "streamlap-advise");
+  app.set_version_flag("--version", fmt::format("streamlap {}", streamlap_version));
   std::string profile_file;
   std::string format = "text";
   Traffic traffic;

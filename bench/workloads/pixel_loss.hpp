@@ -41,7 +41,6 @@ class PixelLoss : public VerifiedWorkload {
   void verify(const HostArrays& inputs, const HostArrays& results) const override;
   [[nodiscard]] std::string row_label() const override;
 
-
  private:
   [[nodiscard]] bool backward() const { return variant_ == LossVariant::fused_backward; }
   [[nodiscard]] bool chooses_path() const { return variant_ == LossVariant::fused || backward(); }

@@ -9,6 +9,7 @@
 #include "streamlap/copy.hpp"
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/untyped_pipeline.hpp"
+#include "streamlap_version.hpp"
 
 namespace streamlap::python {
 namespace {
@@ -110,6 +111,7 @@ nb::tuple read_dlpack(const nb::ndarray<nb::ro>& array) {
 NB_MODULE(_native, module) {
   // A pipeline in a global of a program that is ending is no leak.
   nb::set_leak_warnings(false);
+  module.attr("__version__") = streamlap_version;
   const nb::exception<CudaError> cuda_error(module, "CudaError", PyExc_RuntimeError);
   const nb::exception<NoGpu> no_gpu(module, "NoGpuError", PyExc_RuntimeError);
 

@@ -1,6 +1,6 @@
 """NumPy arrays through a PyTorch or CuPy function, at the speed of the GPU's link."""
 
-from ._native import CudaError, NoGpuError
+from ._native import CudaError, NoGpuError, __version__
 from .benchmarks import Results, benchmark
 from .checks import NotRowWiseError
 from .copies import download, upload
@@ -14,6 +14,7 @@ __all__ = [
     "NotRowWiseError",
     "Pipeline",
     "Results",
+    "__version__",
     "benchmark",
     "download",
     "pipeline",

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+__version__: str
+
 # Name, whether it is an output, bytes of a row, halo, whether rows have gaps, and dtype.
 Declaration: TypeAlias = tuple[str, bool, int, int, bool, str]
 # Address, rows, bytes of a row, and pitch.

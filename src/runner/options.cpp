@@ -12,6 +12,7 @@
 #include "streamlap/errors.hpp"
 #include "streamlap/spec.hpp"
 #include "streamlap/units.hpp"
+#include "streamlap_version.hpp"
 
 namespace streamlap {
 namespace {
@@ -179,6 +180,7 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   CLI::App app(
       "Measures how CUDA streams overlap copies and kernels, against this machine's limit.");
   app.footer("Every other --benchmark_* flag is Google Benchmark's own.")->allow_extras();
+  app.set_version_flag("--version", fmt::format("streamlap {}", streamlap_version));
   add_benchmark_flags(app, options, colour);
   add_suite_flags(app, options);
   try {

@@ -117,10 +117,10 @@ void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
   shape_ = problem.make()->shape();
   const Grid grid = pipeline_grid(shape_, coverage, options());
   const auto add_paced = [&](const PlanSpec& spec) {
-    add_pipeline_case({id_of(problem, spec), shared, spec.memory,
-                     [spec, bench = bench_](const Shape& shape) {
-                       return make_plan(shape, bench->with_pace(bench->within_limits(spec), shape));
-                     }});
+    add_pipeline_case(
+        {id_of(problem, spec), shared, spec.memory, [spec, bench = bench_](const Shape& shape) {
+           return make_plan(shape, bench->with_pace(bench->within_limits(spec), shape));
+         }});
   };
   std::ranges::for_each(grid.specs, add_paced);
   for (const PlanSpec& spec : grid.on_request) {
@@ -140,14 +140,14 @@ void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
 void Suite::add_pipeline(const SharedProblem& problem, PlanSpec spec, bool on_request) {
   spec = bench_->within_limits(spec);
   add_pipeline_case({id_of(*problem, spec), problem, spec.memory,
-                   [spec](const Shape& shape) { return make_plan(shape, spec); }});
+                     [spec](const Shape& shape) { return make_plan(shape, spec); }});
   cases_.back().on_request = on_request;
 }
 
 void Suite::add_pipeline(const SharedProblem& problem, const std::string& schedule, Memory memory,
                          Planner planner) {
   add_pipeline_case({id_of("pipeline", *problem, schedule, name_of(memory)), problem, memory,
-                   std::move(planner)});
+                     std::move(planner)});
 }
 
 void Suite::add_tuned_pipeline(const SharedProblem& problem, Memory memory) {

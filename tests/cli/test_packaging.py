@@ -96,7 +96,7 @@ def test_a_relocated_checkout_runs_its_own_python(root, tmp_path, relocate):
 
 def test_fetch_content_takes_a_local_git_url(root, tmp_path):
     origin = tmp_path / "origin"
-    for part in ("cmake", "include", "src"):
+    for part in ("cmake", "include", "plots", "src"):
         shutil.copytree(root / part, origin / part)
     shutil.copy(root / "CMakeLists.txt", origin)
     for command in ("init -b main", "add .", "-c user.name=test -c user.email= commit -m test"):

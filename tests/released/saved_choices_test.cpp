@@ -1,5 +1,5 @@
-// stored/saved_choices1.json has an entry for each situation below. Release 0.1 wrote it, on one core
-// of the fake GPU. Its keys and entries hold the numbers of `Role`, `Place` and `Taper`.
+// stored/saved_choices1.json has an entry for each situation below. Release 0.1 wrote it, on one
+// core of the fake GPU. Its keys and entries hold the numbers of `Role`, `Place` and `Taper`.
 #include <array>
 #include <filesystem>
 
@@ -84,7 +84,8 @@ TEST_F(GpuReleasedChoices, APipelineFindsItsChoiceForEveryMixOfMemory) {
         const Values values = noise(length);
         const Placed in(from, values);
         const Placed out(to, length);
-        Scaler pipeline = scaler(length, scale, {.time_budget = brief_tuning, .saved_choices = file});
+        Scaler pipeline =
+            scaler(length, scale, {.time_budget = brief_tuning, .saved_choices = file});
         pipeline.run(in.input(), out.span(), Value{3});
         EXPECT_TRUE(pipeline.report().loaded) << describe(pipeline.report());
         pipeline.submit(in.input(), out.span(), Value{5}).wait();
