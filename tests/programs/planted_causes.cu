@@ -18,7 +18,7 @@
 
 // A textbook pipeline with one of `streamlap trace`'s causes planted in it, or with the advice for
 // that cause applied. Each argument is one run: the fields of `Run`, parted by spaces.
-// bench/trace_pairs/pairs.py writes them. The process's exit frees the buffers and streams.
+// validation/trace_pairs/pairs.py writes them. The process's exit frees the buffers and streams.
 namespace {
 
 constexpr std::size_t most_bytes = std::size_t{256} << 20U;
