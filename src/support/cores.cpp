@@ -6,6 +6,8 @@
 
 #include <sched.h>
 
+#include "streamlap/detail/support/cgroups.hpp"
+
 namespace streamlap {
 namespace {
 
@@ -47,15 +49,8 @@ std::size_t usable_cores() {
 
 std::optional<std::size_t> quota_cores(const std::filesystem::path& root) {
   std::optional<std::size_t> tightest;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string number, controllers, path; std::getline(groups, number, ':') &&
-                                              std::getline(groups, controllers, ':') &&
-                                              std::getline(groups, path);) {
-    for (std::filesystem::path group = path;; group = group.parent_path()) {
-      const auto quota = quota_in(root / "sys/fs/cgroup" / controllers / group.relative_path());
-      if (quota) tightest = std::min(*quota, tightest.value_or(*quota));
-      if (!group.has_relative_path()) break;
-    }
+  for (const std::filesystem::path& group : own_cgroups(root)) {
+    if (const auto quota = quota_in(group)) tightest = std::min(*quota, tightest.value_or(*quota));
   }
   return tightest;
 }

@@ -9,6 +9,11 @@ from pathlib import Path
 
 import pytest
 
+# From `nvcc --list-gpu-arch`.
+KNOWN_TO_NVCC = {
+    "12.8": (50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 120),
+    "13.0": (75, 80, 86, 87, 88, 89, 90, 100, 110, 103, 120, 121),
+}
 FETCHING_PROJECT = """
 cmake_minimum_required(VERSION 3.25)
 project(user LANGUAGES CXX)
@@ -55,24 +60,38 @@ def test_the_released_examples_build_against_the_installed_package(
     )
 
 
+@pytest.fixture
+def architectures(root, tmp_path):
+    def choose(cards, known):
+        script = tmp_path / "choose.cmake"
+        script.write_text(f"""
+            cmake_minimum_required(VERSION 3.25)
+            include("{root}/cmake/Architectures.cmake")
+            streamlap_choose_architectures(chosen "{cards}" "{known}")
+            message("chose ${{chosen}}.")""")
+        return re.search(r"chose (.*)\.", call("cmake", "-P", script))[1].split(";")
+
+    return choose
+
+
 @pytest.mark.parametrize(
     ("cards", "chosen"),
-    [
-        ("9.0\n6.1\n9.0", "90"),
-        ("8.6\n13.0", "86;120"),
-        ("7.0", "75-real;80-real;90-real;100-real;120"),
-        ("NVIDIA-SMI has failed", "75-real;80-real;90-real;100-real;120"),
-    ],
+    [("9.0\n6.1\n9.0", ["90"]), ("8.6\n13.0", ["86", "121"]), ("11.0", ["110"])],
 )
-def test_no_card_breaks_the_choice_of_architectures(root, tmp_path, cards, chosen):
-    script = tmp_path / "choose.cmake"
-    script.write_text(f"""
-        cmake_minimum_required(VERSION 3.25)
-        include("{root}/cmake/Architectures.cmake")
-        streamlap_choose_architectures(
-          chosen "{cards}" "compute_75 compute_86 compute_90 compute_120 compute_100")
-        message("chose ${{chosen}}.")""")
-    assert f"chose {chosen}." in call("cmake", "-P", script)
+def test_code_is_built_for_the_cards_present(architectures, cards, chosen):
+    assert architectures(cards, KNOWN_TO_NVCC["13.0"]) == chosen
+
+
+@pytest.mark.parametrize("toolkit", KNOWN_TO_NVCC)
+@pytest.mark.parametrize("cards", ["7.0", "NVIDIA-SMI has failed"])
+def test_a_build_without_a_usable_card_runs_on_every_gpu(architectures, cards, toolkit):
+    chosen = architectures(cards, KNOWN_TO_NVCC[toolkit])
+    machine_code = {int(each.removesuffix("-real")) for each in chosen}
+    ptx = {int(each) for each in chosen if each.isdigit()}
+    assert machine_code <= set(KNOWN_TO_NVCC[toolkit])
+    for gpu in KNOWN_TO_NVCC["13.0"]:
+        same_major = {each for each in machine_code if each // 10 == gpu // 10}
+        assert min(ptx | same_major) <= gpu, f"nothing runs on sm_{gpu}"
 
 
 @pytest.mark.parametrize("relocate", [shutil.move, partial(shutil.copytree, symlinks=True)])

@@ -5,6 +5,8 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include "streamlap/detail/support/host.hpp"
+
 namespace streamlap {
 namespace {
 
@@ -41,6 +43,42 @@ TEST_F(SystemFiles, ReadsTheOlderKindOfCgroup) {
   write("sys/fs/cgroup/cpu,cpuacct/a/cpu.cfs_quota_us", "200000");
   write("sys/fs/cgroup/cpu,cpuacct/a/cpu.cfs_period_us", "100000");
   EXPECT_EQ(quota_cores(root), 2U);
+}
+
+TEST_F(SystemFiles, TheLeastMemoryLeftAboveTheProcessCounts) {
+  write("proc/meminfo", "MemTotal: 200 kB\nMemAvailable: 100 kB");
+  write("proc/self/cgroup", "0::/slurm/job_7/step_0");
+  write("sys/fs/cgroup/slurm/job_7/step_0/memory.max", "max");
+  write("sys/fs/cgroup/slurm/job_8/memory.max", "1");
+  EXPECT_EQ(available_host_memory(root), 102'400U);
+  write("sys/fs/cgroup/slurm/job_7/memory.max", "9000");
+  write("sys/fs/cgroup/slurm/job_7/memory.current", "5000");
+  write("sys/fs/cgroup/slurm/job_7/memory.stat",
+        "anon 1000\nfile 4000\nshmem 1000\ninactive_file 2000\nactive_file 1000");
+  EXPECT_EQ(available_host_memory(root), 7000U);
+  write("sys/fs/cgroup/slurm/job_7/step_0/memory.high", "6000");
+  EXPECT_EQ(available_host_memory(root), 6000U);
+  // Other jobs have taken all of a larger limit.
+  write("sys/fs/cgroup/slurm/memory.max", "50000");
+  write("sys/fs/cgroup/slurm/memory.current", "50001");
+  EXPECT_EQ(available_host_memory(root), 0U);
+}
+
+TEST_F(SystemFiles, ReadsMemoryFromTheOlderKindOfCgroup) {
+  write("proc/self/cgroup", "5:memory:/slurm/job_7\n4:cpu,cpuacct:/other\n0::/");
+  write("sys/fs/cgroup/memory/slurm/job_7/memory.limit_in_bytes", "9223372036854771712");
+  write("sys/fs/cgroup/memory/other/memory.limit_in_bytes", "1");
+  write("sys/fs/cgroup/memory/slurm/memory.limit_in_bytes", "9000");
+  write("sys/fs/cgroup/memory/slurm/memory.usage_in_bytes", "5000");
+  write("sys/fs/cgroup/memory/slurm/memory.stat",
+        "inactive_file 1\nactive_file 1\ntotal_inactive_file 2000\ntotal_active_file 1000");
+  EXPECT_EQ(available_host_memory(root), 7000U);
+}
+
+TEST_F(SystemFiles, AContainerSeesItsMemoryLimitAtTheTop) {
+  write("proc/self/cgroup", "5:memory:/docker/0123");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9000");
+  EXPECT_EQ(available_host_memory(root), 9000U);
 }
 
 TEST_F(SystemFiles, NearCoresAreThoseOfTheCardsNodeThatAreAllowed) {
