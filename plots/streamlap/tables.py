@@ -86,21 +86,19 @@ class Table:
             return self._respelt_numbers(cells)
 
     def _respelt_numbers(self, cells: "pd.Series[str]") -> "pd.Series[float]":
-        values = pd.to_numeric(cells, errors="coerce").astype(float)
-        odd = cells[values.isna() & (cells != "")].str.strip()
-        odd = odd[~odd.str.lower().isin(_NO_VALUE)]
-        if odd.empty:
-            return values
+        words = cells.str.strip()
+        words = words[~words.str.lower().isin(_NO_VALUE)]
         # Where commas part the cells, 1,234 could as well be a thousand.
-        unclear = odd.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}") & (self.delimiter == ",")
-        mended = pd.to_numeric(odd.str.replace(",", ".").mask(unclear), errors="coerce")
-        if mended.isna().any():
-            row = mended.index[mended.isna()][0]
+        unclear = words.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}") & (self.delimiter == ",")
+        mended = words.str.replace(",", ".")
+        if (faulty := unclear | pd.to_numeric(mended, errors="coerce").isna()).any():
+            row = faulty.idxmax()
             raise InputError(
-                f"row {row}: {cells.name} '{odd[row]}' is not a plain number; save it "
+                f"row {row}: {cells.name} '{words[row]}' is not a plain number; save it "
                 "without units or digit grouping"
             )
-        return values.fillna(mended.astype(np.float64))
+        # Before pandas 3.1, `to_numeric` can miss the last digit.
+        return mended.astype(float).reindex(cells.index)
 
     def _require_whole_last_row(self) -> None:
         with self.path.open("rb") as file:
