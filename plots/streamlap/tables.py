@@ -92,7 +92,7 @@ class Table:
         unclear = words.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}") & (self.delimiter == ",")
         mended = words.str.replace(",", ".")
         if (faulty := unclear | pd.to_numeric(mended, errors="coerce").isna()).any():
-            row = faulty.idxmax()
+            row = faulty.index[faulty][0]
             raise InputError(
                 f"row {row}: {cells.name} '{words[row]}' is not a plain number; save it "
                 "without units or digit grouping"
