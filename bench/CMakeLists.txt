@@ -22,11 +22,3 @@ add_dependencies(streamlap-bench streamlap_commit)
 target_include_directories(streamlap-bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(streamlap-bench PRIVATE streamlap_families streamlap_workloads)
 streamlap_use_precompiled(streamlap-bench)
-
-add_executable(model-error model_error.cpp)
-target_link_libraries(model-error PRIVATE streamlap_workloads)
-streamlap_use_precompiled(model-error)
-
-add_library(streamlap_peers MODULE peers/bridge.cpp)
-target_link_libraries(streamlap_peers PRIVATE streamlap_workloads)
-target_link_options(streamlap_peers PRIVATE LINKER:--exclude-libs,ALL)

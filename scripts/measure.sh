@@ -95,5 +95,5 @@ run_peers() {
     fail 2 "this needs PyTorch and CuPy built for your CUDA version, in python3 or in $venv"
   ensure_module
   build_targets streamlap-bench streamlap_peers streamlap_python
-  PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH} "$venv/bin/python" "$root/bench/peers/compare_peers.py" --build "$build" "$@"
+  PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH} "$venv/bin/python" "$root/validation/peers/compare_peers.py" --build "$build" "$@"
 }

@@ -46,7 +46,7 @@ def main() -> None:
     ]
     if not wanted:
         # A build has one of the two tracers, and this one needs no flags of its own.
-        absent = ROOT / "src/measure/tracer_absent.cpp"
+        absent = ROOT / "src/timing/tracer_absent.cpp"
         entries.append({"file": str(absent), "command": f'-I"{ROOT}/include" -I"{build}/include"'})
 
     def passes(entry: dict[str, str]) -> bool:

@@ -16,8 +16,8 @@ streamlap_tests(streamlap-tests
     support/host_side_test.cpp runner/harness_test.cpp results/results_test.cpp kernels/reference_test.cpp
     kernels/copy_plan_test.cpp ../kernels/pixel_loss/copy_plan.cpp
     kernels/tiling_test.cpp ../kernels/pixel_loss/tiling.cpp ../kernels/pixel_loss/tiling_cost.cpp
-    measure/against_best_test.cpp measure/verified_digests_test.cpp
-    measure/distortions_test.cpp measure/intervals_test.cpp plan/checker_test.cpp
+    measure/against_best_test.cpp verify/verified_digests_test.cpp
+    machine/distortions_test.cpp timing/intervals_test.cpp plan/checker_test.cpp
     plan/host_arrays_test.cpp plan/input_test.cpp model/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
     model/choosing_test.cpp support/cores_test.cpp
   LIBRARIES streamlap::runner nlohmann_json::nlohmann_json)
@@ -47,7 +47,7 @@ if(STREAMLAP_CUDA)
     SOURCES
       $<TARGET_OBJECTS:streamlap_shared_tests> execute/failures_test.cpp
       fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp tune/differences_test.cpp
-      measure/families_test.cpp measure/link_tracker_test.cpp measure/suite_test.cpp
+      bench/families_test.cpp bounds/link_tracker_test.cpp suite/suite_test.cpp
       released/saved_choices_test.cpp
     LIBRARIES streamlap_families streamlap_harness_on_fake)
 

@@ -76,7 +76,7 @@ __device__ __forceinline__ void move_all(const Moves& moves) {
   }
 }
 
-// src/measure/intervals.cpp knows these by their names.
+// src/timing/intervals.cpp knows these by their names.
 __global__ void __launch_bounds__(threads) upload_kernel(const __grid_constant__ Moves moves) {
   move_all(moves);
 }

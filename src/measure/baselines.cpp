@@ -5,8 +5,8 @@
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/execute/step_issuer.hpp"
-#include "streamlap/detail/measure/gate.hpp"
 #include "streamlap/detail/measure/pipeline_run.hpp"
+#include "streamlap/detail/timing/gate.hpp"
 
 namespace streamlap {
 namespace {

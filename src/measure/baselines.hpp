@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "streamlap/detail/measure/problem.hpp"
+#include "streamlap/detail/verify/problem.hpp"
 
 // What a pipeline is judged against. Each case takes its own, so that no row depends on another.
 namespace streamlap {

@@ -4,7 +4,7 @@
 
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/execute/step_issuer.hpp"
-#include "streamlap/detail/measure/occupancy.hpp"
+#include "streamlap/detail/timing/occupancy.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap {

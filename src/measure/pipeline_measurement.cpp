@@ -3,11 +3,11 @@
 
 #include <fmt/format.h>
 
+#include "streamlap/detail/bounds/bound.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
+#include "streamlap/detail/machine/distortions.hpp"
 #include "streamlap/detail/measure/against_best.hpp"
 #include "streamlap/detail/measure/baselines.hpp"
-#include "streamlap/detail/measure/bound.hpp"
-#include "streamlap/detail/measure/distortions.hpp"
 #include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/measure/pipeline_case.hpp"
 #include "streamlap/detail/measure/pipeline_run.hpp"

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "streamlap/detail/execute/resident.hpp"
-#include "streamlap/detail/measure/problem.hpp"
+#include "streamlap/detail/verify/problem.hpp"
 #include "streamlap/executor.hpp"
 
 namespace streamlap {

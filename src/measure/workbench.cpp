@@ -6,11 +6,11 @@
 
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
-#include "streamlap/detail/measure/distortions.hpp"
+#include "streamlap/detail/machine/distortions.hpp"
 #include "streamlap/detail/measure/grid.hpp"
-#include "streamlap/detail/measure/tracer.hpp"
 #include "streamlap/detail/model/candidates.hpp"
 #include "streamlap/detail/support/host.hpp"
+#include "streamlap/detail/timing/tracer.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/tune.hpp"
 #include "streamlap/units.hpp"

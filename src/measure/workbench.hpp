@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "streamlap/case.hpp"
+#include "streamlap/detail/bounds/link_tracker.hpp"
 #include "streamlap/detail/cuda/device.hpp"
-#include "streamlap/detail/measure/cold_timer.hpp"
-#include "streamlap/detail/measure/intervals.hpp"
-#include "streamlap/detail/measure/link_tracker.hpp"
-#include "streamlap/detail/measure/machine.hpp"
-#include "streamlap/detail/measure/nvml.hpp"
-#include "streamlap/detail/measure/problem.hpp"
+#include "streamlap/detail/machine/machine.hpp"
+#include "streamlap/detail/machine/nvml.hpp"
+#include "streamlap/detail/timing/cold_timer.hpp"
+#include "streamlap/detail/timing/intervals.hpp"
+#include "streamlap/detail/verify/problem.hpp"
 #include "streamlap/options.hpp"
 #include "streamlap/profile.hpp"
 

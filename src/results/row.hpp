@@ -5,7 +5,7 @@
 #include <string>
 
 #include "streamlap/case.hpp"
-#include "streamlap/detail/measure/machine.hpp"
+#include "streamlap/detail/machine/machine.hpp"
 
 namespace streamlap {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "streamlap/case.hpp"
-#include "streamlap/detail/measure/machine.hpp"
+#include "streamlap/detail/machine/machine.hpp"
 #include "streamlap/options.hpp"
 
 namespace streamlap {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "streamlap/case.hpp"
-#include "streamlap/detail/measure/machine.hpp"
+#include "streamlap/detail/machine/machine.hpp"
 #include "streamlap/detail/results/row.hpp"
 #include "streamlap/detail/runner/benchmark_compat.hpp"
 #include "streamlap/detail/runner/interrupts.hpp"

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "streamlap/case.hpp"
-#include "streamlap/detail/measure/machine.hpp"
+#include "streamlap/detail/machine/machine.hpp"
 
 namespace streamlap {
 

@@ -8,8 +8,8 @@
 #include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/measure/kernel_measurement.hpp"
 #include "streamlap/detail/measure/pipeline_case.hpp"
-#include "streamlap/detail/measure/timeline.hpp"
 #include "streamlap/detail/results/output_file.hpp"
+#include "streamlap/detail/timing/timeline.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap {

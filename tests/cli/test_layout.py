@@ -4,7 +4,8 @@ import re
 
 FOLDERS = (
     *("support", "plan", "model", "cuda", "execute"),
-    *("tune", "measure", "results", "runner", "suite"),
+    "tune",
+    *("verify", "machine", "timing", "bounds", "measure", "results", "runner", "suite"),
 )
 WITHOUT_CUDA = ("support", "plan", "model", "results", "runner")
 # A public header belongs to the folder that implements it.
@@ -15,7 +16,8 @@ PUBLIC = {
     "cuda": ("cuda",),
     "execute": ("executor", "workload", "copy"),
     "tune": ("tune", "arrays", "untyped_pipeline", "pipeline", "streamlap"),
-    "measure": ("case", "options", "verify", "verified_workload"),
+    "verify": ("verify", "verified_workload"),
+    "measure": ("case", "options"),
     "suite": ("suite", "benchmark"),
 }
 CUDA_HEADER = re.compile(r"cuda|cupti|nvtx|cub/|thrust/")

@@ -17,6 +17,6 @@ endfunction()
 streamlap_on_fake(core kernels.cpp cuda execute tune)
 target_link_libraries(streamlap_core_on_fake PUBLIC streamlap_plan streamlap_fake_gpu)
 
-streamlap_on_fake(harness measure_kernels.cpp measure results runner suite)
+streamlap_on_fake(harness timing_kernels.cpp verify machine timing bounds measure results runner suite)
 target_link_libraries(streamlap_harness_on_fake
   PUBLIC streamlap_core_on_fake PRIVATE benchmark::benchmark)

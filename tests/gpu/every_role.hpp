@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "streamlap/detail/measure/problem.hpp"
+#include "streamlap/detail/verify/problem.hpp"
 #include "streamlap/verified_workload.hpp"
 
 namespace streamlap::testing {

@@ -1,4 +1,4 @@
-#include "streamlap/detail/measure/gate.hpp"
+#include "streamlap/detail/timing/gate.hpp"
 
 #include "streamlap/detail/cuda/kernels.hpp"
 #include "tests/gpu/gpu_test.hpp"

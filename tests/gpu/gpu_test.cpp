@@ -1,6 +1,6 @@
 #include "tests/gpu/gpu_test.hpp"
 
-#include "streamlap/detail/measure/problem.hpp"
+#include "streamlap/detail/verify/problem.hpp"
 #include "streamlap/plan.hpp"
 #include "tests/gpu/backend.hpp"
 

@@ -1,9 +1,0 @@
-#include "streamlap/detail/measure/tracer.hpp"
-
-namespace streamlap {
-
-std::vector<Trace> trace_passes(std::size_t /*passes*/, const std::function<void()>& /*work*/) {
-  throw TracingUnavailable("this build has no CUPTI");
-}
-
-}  // namespace streamlap

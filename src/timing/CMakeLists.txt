@@ -1,0 +1,13 @@
+streamlap_folder(timing intervals.cpp timeline.cpp)
+if(NOT STREAMLAP_CUDA)
+  return()
+endif()
+
+target_sources(streamlap_timing_objects PRIVATE cold_timer.cpp gate.cpp occupancy.cpp)
+streamlap_objects(streamlap_timing_device kernels.cu)
+if(STREAMLAP_CUPTI AND TARGET CUDA::cupti)
+  target_sources(streamlap_timing_device PRIVATE tracer_cupti.cpp)
+  target_link_libraries(streamlap_timing_device PRIVATE CUDA::cupti)
+else()
+  target_sources(streamlap_timing_device PRIVATE tracer_absent.cpp)
+endif()
