@@ -6,8 +6,13 @@
 ensure_slurm() {
   if ((EUID == 0)) && unshare --net true 2>/dev/null; then
     has slurmctld && has slurmd && return
-    ! has sbatch && [[ -n ${CI+set} || ! -d /run/systemd/system ]] &&
-      apt_install slurmctld slurmd slurm-client munge iproute2 && return
+    if ! has sbatch && [[ -n ${CI+set} || ! -d /run/systemd/system ]] &&
+      apt_install slurmctld slurmd slurm-client munge iproute2; then
+      # MariaDB would otherwise replace a MySQL that is installed.
+      apt_install --no-remove slurmdbd mariadb-server-core mariadb-client-core ||
+        say "Slurm's accounting cannot be run here, so the tests that need it are skipped."
+      return
+    fi
   fi
   say "Slurm cannot be run here, so the tests that need it are skipped."
 }

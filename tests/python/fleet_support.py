@@ -41,6 +41,7 @@ class Script:
         arguments = ["run", "-o", root, "--format=json", *options, "--", *self.command, *flags]
         result = CliRunner().invoke(app, ["fleet", *map(str, arguments)], catch_exceptions=False)
         assert result.exit_code == status, result.output
+        self.progress = result.stderr
         return result.stderr if status == 2 else json.loads(result.stdout)
 
 

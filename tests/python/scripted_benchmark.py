@@ -58,14 +58,15 @@ def main(folder, *words):
     fault = faults.get(f"{node}/{gpu}") or faults.get(f"{node}/*")
     misbehave(fault)
     error = "true,upload differs at 7" if fault == "wrong" else "false,"
+    skipped = '"needs 2 GiB of host memory, and 1 GiB is available"' if fault == "cramped" else ""
     with open(out, "w") as file:  # noqa: PTH123
         file.write("name,real_time,time_unit,error_occurred,error_message,run_id,host,gpu,")
-        file.write("gpu_uuid,gpu_numa_node\n")
+        file.write("gpu_uuid,gpu_numa_node,skipped\n")
         for name, usual in TIMES.items():
             if re.search(flags["--benchmark_filter"], name):
                 file.write(
                     f"{name},{usual * slowdown(fault, name, out)},us,{error},{os.getpid()},"
-                    f"same.hostname,Scripted,GPU-{node}-{gpu},{int(gpu) % 2}\n"
+                    f"same.hostname,Scripted,GPU-{node}-{gpu},{int(gpu) % 2},{skipped}\n"
                 )
     sys.exit(fault == "wrong")
 

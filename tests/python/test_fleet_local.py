@@ -74,6 +74,14 @@ def test_a_failing_gpu_stops_no_other_and_alone_is_measured_again(script):
     assert alone == [f"gpu{gpu}.alone.1.csv" for gpu in range(3)]
 
 
+def test_rows_skipped_for_want_of_host_memory_are_no_clean_result(script):
+    script.set("local/* cramped")
+    (entry,) = script.run("out", status=1)["unmeasured"]
+    assert (entry["state"], "needs 2 GiB of host memory" in entry["reason"]) == ("failed", True)
+    script.set()
+    assert script.run("out", status=0)["judged"] == 4
+
+
 def test_a_suspect_beside_a_failing_gpu_is_measured_again(script, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     script.run("baseline", status=0)

@@ -58,12 +58,13 @@ def default_command() -> list[str]:
     )
 
 
-def first_cell(results: Path, column: str) -> str:
+def first_cell(results: Path, column: str, containing: str = "") -> str:
     """The first that is not empty, if there is one."""
     if not results.exists():
         return ""
     with results.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return next(filter(None, (row.get(column) for row in csv.DictReader(file))), "")
+        cells = (row.get(column) for row in csv.DictReader(file))
+        return next((cell for cell in cells if cell and containing in cell), "")
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,9 @@ class Benchmark:
         if status is None:
             reason = f"the benchmark did not finish in {self.timeout:g} s"
             return Failure(State.HUNG, reason, process.gpu)
+        # Under a cluster's limit every GPU would lack the same rows, so that none would miss them.
+        if status == 0 and (lack := first_cell(process.draft, "skipped", "of host memory")):
+            return Failure(State.FAILED, f"a row was skipped: it {lack}", process.gpu)
         if status == 0 and process.draft.exists():
             process.draft.replace(process.results)
             return None

@@ -1,19 +1,25 @@
 """Slurm's client programs. Nothing here changes a node, or needs accounting."""
 
 import hashlib
+import math
 import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
+import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamlap.errors import InputError
 from streamlap.fleet.folder import Failure, State
+from streamlap.fleet.run import reasons
 
 _SECONDS_TO_ANSWER = 120
+_TRIES = 3
 # These would filter what the programs show and cancel, or hide a node's GPUs from its job.
 _IGNORED_VARIABLES = ("SINFO_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "CUDA_VISIBLE_DEVICES")
 _GPUS = re.compile(r"(?:^|,)gpu(?::[^:,(]+)*?:(\d+)(?=[(,]|$)")
@@ -39,8 +45,23 @@ class Node:
     name: str
     partitions: tuple[str, ...]
     gpus: int
+    cpus: int
+    mebibytes: int
     features: frozenset[str]
     obstacle: Failure | None  # why no job can start there
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str
+    is_up: bool = True
+    tier: int = 1  # jobs of a higher one get a node first
+    max_minutes: float = math.inf
+    max_memory: float = math.inf  # in MiB
+    memory_is_per_cpu: bool = False
+
+    def max_mebibytes(self, node: Node) -> float:
+        return self.max_memory * (node.cpus if self.memory_is_per_cpu else 1)
 
 
 @dataclass(frozen=True)
@@ -55,22 +76,63 @@ class Job:
         return self.state in _ENDED
 
 
-def _call(*command: str, script: bytes = b"") -> list[str]:
+def _complaint(program: str, stderr: bytes) -> SlurmError:
+    lines = stderr.decode(errors="replace").replace(f"{program}: error: ", "").strip().splitlines()
+    return SlurmError(f"{program}: {'; '.join(lines)}")
+
+
+def _answer(client: "subprocess.Popen[bytes]", program: str) -> list[str]:
+    """Does not sit out the client's own retries, during which no job would be watched."""
+    give_up = time.monotonic() + _SECONDS_TO_ANSWER
+    while time.monotonic() < give_up:
+        try:
+            stdout, stderr = client.communicate(timeout=0.1)
+        except subprocess.TimeoutExpired as so_far:
+            complaint = _complaint(program, so_far.stderr or b"")
+            if reasons.RETRYING.search(str(complaint)):
+                raise complaint from None
+            continue
+        if client.returncode != 0:
+            raise _complaint(program, stderr)
+        return stdout.decode(errors="replace").split("\n")[:-1]
+    raise SlurmError(f"{program} did not answer in {_SECONDS_TO_ANSWER} s")
+
+
+def _call_once(*command: str, script: bytes = b"") -> list[str]:
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(_IGNORED_VARIABLES)
     }
     try:
-        done = subprocess.run(
-            command, input=script, capture_output=True, env=environment, timeout=_SECONDS_TO_ANSWER
-        )
-    except subprocess.TimeoutExpired:
-        raise SlurmError(f"{command[0]} did not answer in {_SECONDS_TO_ANSWER} s") from None
+        with tempfile.TemporaryFile() as stdin:
+            stdin.write(script)
+            stdin.seek(0)
+            client = subprocess.Popen(
+                command,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=environment,
+                process_group=0,
+            )
     except OSError as error:
         raise SlurmError(f"{command[0]}: {error.strerror}") from None
-    if done.returncode != 0:
-        complaints = done.stderr.decode(errors="replace").replace(f"{command[0]}: error: ", "")
-        raise SlurmError(f"{command[0]}: {'; '.join(complaints.strip().splitlines())}")
-    return done.stdout.decode(errors="replace").split("\n")[:-1]
+    with client:
+        try:
+            return _answer(client, command[0])
+        finally:
+            if client.poll() is None:  # the whole group, since a site may wrap it in a script
+                os.killpg(client.pid, signal.SIGKILL)
+
+
+def _call(*command: str) -> list[str]:
+    """For a command that is safe to repeat."""
+    for _ in range(_TRIES - 1):
+        try:
+            return _call_once(*command)
+        except SlurmError as error:
+            if reasons.TIMED_OUT not in str(error):
+                raise
+    return _call_once(*command)
 
 
 def is_present() -> bool:
@@ -98,19 +160,51 @@ def nodes(partition: str | None = None) -> dict[str, Node]:
     found: dict[str, Node] = {}
     in_default = set()
     chosen = [f"--partition={partition}"] if partition else []
-    for line in _call("sinfo", "--Node", "--noheader", "--format=%N|%P|%T|%G|%f|%E", *chosen):
-        if line.count("|") < 5:  # the rest of a reason with a line break in it
+    columns = "--format=%N|%P|%T|%G|%c|%m|%f|%E"
+    for line in _call("sinfo", "--Node", "--noheader", columns, *chosen):
+        if line.count("|") < 7:  # the rest of a reason with a line break in it
             continue
-        name, its_partition, state, resources, features, reason = line.split("|", 5)
-        gpus = sum(map(int, _GPUS.findall(resources)))
+        name, its_partition, state, resources, cpus, memory, features, reason = line.split("|", 7)
         node = found.get(name) or Node(
-            name, (), gpus, frozenset(features.split(",")), _obstacle(state, reason)
+            name,
+            partitions=(),
+            gpus=sum(map(int, _GPUS.findall(resources))),
+            cpus=int(cpus),
+            mebibytes=int(memory),
+            features=frozenset(features.split(",")),
+            obstacle=_obstacle(state, reason),
         )
         if its_partition.endswith("*"):
             in_default.add(name)
             found[name] = replace(node, partitions=(its_partition.removesuffix("*"),))
         elif name not in in_default:
             found[name] = replace(node, partitions=(*node.partitions, its_partition))
+    return found
+
+
+def _minutes(limit: str) -> float:
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):\d+", limit)
+    return (int(match[1] or 0) * 24 + int(match[2])) * 60 + int(match[3]) if match else math.inf
+
+
+def partitions() -> dict[str, Partition]:
+    """One that shows no limit on a node's memory has the cluster's."""
+    config = "\n".join(_call("scontrol", "show", "config"))
+    of_cluster = re.search(r"^MaxMemPer(Node|CPU) *= *(\d+)", config, re.MULTILINE)
+    found = {}
+    for line in _call("scontrol", "--all", "--oneliner", "show", "partition"):
+        fields = dict(re.findall(r"(\w+)=(\S*)", line))
+        if name := fields.get("PartitionName"):
+            inherits = fields.get("MaxMemPerNode") == "UNLIMITED"
+            memory = of_cluster if inherits else re.search(r"MaxMemPer(Node|CPU)=(\d+)", line)
+            found[name] = Partition(
+                name,
+                is_up=fields["State"] == "UP",
+                tier=int(fields["PriorityTier"]),
+                max_minutes=_minutes(fields["MaxTime"]),
+                max_memory=int(memory[2]) if memory else math.inf,
+                memory_is_per_cpu=memory is not None and memory[1] == "CPU",
+            )
     return found
 
 
@@ -153,6 +247,14 @@ def checked_option(option: str) -> str:
     return option
 
 
+def own_jobs(*filters: str) -> dict[str, Job]:
+    """This user's, by number. Slurm forgets a job some minutes after its end."""
+    shown = "--all", "--noheader", "--states=all", "--format=%i|%n|%T|%r"
+    lines = _call("squeue", *shown, f"--user={os.getuid()}", *filters)
+    jobs = [Job(*line.split("|", 3)) for line in lines if line.count("|") >= 3]
+    return {job.id: job for job in jobs}
+
+
 class Queue:
     """This user's jobs for one folder.
 
@@ -160,26 +262,18 @@ class Queue:
     dies between submitting a job and learning its number.
     """
 
-    def __init__(self, root: Path, options: Sequence[str]) -> None:
-        """`options` are for `sbatch`."""
+    def __init__(self, root: Path) -> None:
         self.name = f"streamlap-{hashlib.sha256(bytes(root.resolve())).hexdigest()[:12]}"
-        self._own = f"--name={self.name}", f"--user={os.getuid()}"
-        self._options = options
 
-    def submit(self, node: Node, command: Sequence[str], log: Path) -> str:
-        """Returns the job's number."""
+    def submit(self, node: str, options: Sequence[str], command: Sequence[str], log: Path) -> str:
+        """Returns the job's number. `options` are for `sbatch`."""
         # Slurm would expand a % in the path of its own output file.
         script = f"#!/bin/sh\nexec {shlex.join(command)} >{shlex.quote(str(log))} 2>&1\n"
-        asks_for_memory = any(option.startswith("--mem") for option in self._options)
-        answer = _call(
+        answer = _call_once(
             "sbatch",
-            f"--partition={','.join(node.partitions)}",
-            f"--time={5 + 3 * (node.gpus or 8)}",
-            *([f"--gres=gpu:{node.gpus}"] if node.gpus else []),
-            *([] if asks_for_memory else ["--mem=0"]),
-            *self._options,
+            *options,
             f"--job-name={self.name}",
-            f"--nodelist={node.name}",
+            f"--nodelist={node}",
             "--nodes=1",
             "--exclusive",
             "--no-requeue",
@@ -192,13 +286,9 @@ class Queue:
         return answer[-1].partition(";")[0]
 
     def jobs(self) -> dict[str, Job]:
-        """By number. Slurm forgets a job some minutes after its end."""
-        lines = _call(
-            "squeue", "--all", "--noheader", "--states=all", "--format=%i|%n|%T|%r", *self._own
-        )
-        jobs = [Job(*line.split("|", 3)) for line in lines if line.count("|") >= 3]
-        return {job.id: job for job in jobs}
+        return own_jobs(f"--name={self.name}")
 
     def cancel(self, job: str | None = None) -> None:
         """One job, or all."""
-        _call("scancel", "--quiet", *([job] if job else self._own))
+        chosen = [job] if job else [f"--name={self.name}", f"--user={os.getuid()}"]
+        _call("scancel", "--quiet", *chosen)
