@@ -1,8 +1,9 @@
 add_library(streamlap_kernels STATIC
   box_filter/narrow.cu box_filter/plain.cu box_filter/tuned.cu box_filter/wide.cu
   fdtd/fdtd.cu
-  pixel_loss/fixed_tiles.cu pixel_loss/on_chip.cu pixel_loss/stepwise.cu pixel_loss/thrust.cu
-  pixel_loss/copy_plan.cpp pixel_loss/tiling.cpp pixel_loss/tiling_cost.cpp pixel_loss/two_pass.cu
+  pixel_loss/copy_plan.cpp pixel_loss/tiling.cpp pixel_loss/tiling_cost.cpp
+  pixel_loss/fixed_tiles/fixed_tiles.cu pixel_loss/fixed_tiles/two_pass.cu
+  pixel_loss/on_chip/on_chip.cu pixel_loss/stepwise.cu pixel_loss/thrust.cu
   tone_map/tone_map.cu
   vector_sum/thrust.cu vector_sum/vector_sum.cu
   progress.cu)

@@ -6,23 +6,16 @@
 
 #include <cuda/cmath>
 
+#include "kernels/sizes.hpp"
 #include "streamlap/detail/cuda/device.hpp"
 
 namespace streamlap::kernels {
 
-inline constexpr int warp_size = 32;
-inline constexpr unsigned whole_warp = 0xFFFFFFFFU;
-inline constexpr std::size_t vector_bytes = 16;
+inline constexpr unsigned full_mask = 0xFFFFFFFFU;
 
 enum class Declaration : std::uint8_t { static_shared, dynamic_shared };
 
-// CUDA 12.8 has no cuda::round_up.
-template <class T>
-__host__ __device__ constexpr T round_up(T value, T multiple) {
-  return cuda::ceil_div(value, multiple) * multiple;
-}
-
-// One block a piece of work, up to the grid's limit. Past it, kernels stride.
+// One block per piece of work, up to the grid's limit. Beyond it, kernels use a grid-stride loop.
 inline unsigned blocks_for(std::size_t pieces) {
   return static_cast<unsigned>(std::min<std::size_t>(pieces, INT32_MAX));
 }
@@ -31,38 +24,38 @@ __host__ __device__ inline bool vector_aligned(const void* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer) % vector_bytes == 0;
 }
 
-// How many bytes past a vector's alignment this lies.
-__device__ inline int skew_of(const void* pointer) {
+// The pointer's distance in bytes from the previous 16-byte boundary.
+__device__ inline int misalignment_of(const void* pointer) {
   return static_cast<int>(reinterpret_cast<std::uintptr_t>(pointer) % vector_bytes);
 }
 
-__device__ inline int lane() { return static_cast<int>(threadIdx.x % warp_size); }
-__device__ inline bool in_any_lane(bool condition) {
-  return __any_sync(whole_warp, condition ? 1 : 0) != 0;
+__device__ inline int lane_id() { return static_cast<int>(threadIdx.x % warp_size); }
+__device__ inline bool warp_any(bool condition) {
+  return __any_sync(full_mask, condition ? 1 : 0) != 0;
 }
-// The shuffle shows the compiler that a branch on this does not split the warp.
-__device__ inline int warp_in_block() {
-  return __shfl_sync(whole_warp, static_cast<int>(threadIdx.x / warp_size), 0);
+// The shuffle tells the compiler that the result is warp-uniform, so a branch on it cannot diverge.
+__device__ inline int warp_id() {
+  return __shfl_sync(full_mask, static_cast<int>(threadIdx.x / warp_size), 0);
 }
-__device__ inline std::size_t grid_thread() {
+__device__ inline std::size_t grid_thread_rank() {
   return (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
 }
 __device__ inline std::size_t grid_threads() { return std::size_t{gridDim.x} * blockDim.x; }
 
-// One of a block's 16 barriers, for `threads` threads in whole warps. `__syncthreads` takes number
-// 0.
-__device__ inline void sync_barrier(int number, int threads) {
+// Waits at one of the block's 16 named barriers for `threads` threads, in whole warps.
+// `__syncthreads` uses number 0. cuda::ptx has no wrapper for this or the next.
+__device__ inline void named_barrier_sync(int number, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
-// Counts towards such a barrier's threads, and does not wait.
-__device__ inline void arrive_at_barrier(int number, int threads) {
+// Arrives at a named barrier without waiting.
+__device__ inline void named_barrier_arrive(int number, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
-// Hides where a value came from, so that the compiler keeps it and does not work it out again.
+// Makes a value opaque to the compiler, which then keeps it instead of recomputing it.
 template <class T>
-__device__ T kept_in_register(T value) {
+__device__ T keep_in_register(T value) {
   if constexpr (sizeof(T) == 8) {  // NOLINT(*-branch-clone): the constraints differ
     asm volatile("" : "+l"(value));
   } else {
@@ -71,9 +64,9 @@ __device__ T kept_in_register(T value) {
   return value;
 }
 
-// Both counts are 32 bits, which is cheaper than 64, but their product need not be.
+// `pointer + step * steps`, with one 32 x 32 -> 64-bit multiplication.
 template <class T>
-__device__ T* advanced(T* pointer, unsigned step, unsigned steps) {
+__device__ T* offset_by(T* pointer, unsigned step, unsigned steps) {
   return pointer + (std::size_t{step} * steps);
 }
 
@@ -82,12 +75,12 @@ __device__ inline std::byte* dynamic_shared() {
   return bytes;
 }
 
-// Arithmetic on 32-bit addresses in shared memory, unlike that on pointers, stays as it is written.
+// Shared memory by 32-bit addresses: the compiler rearranges pointer arithmetic, but not theirs.
 __device__ inline unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 template <class T>
-__device__ T* at_shared_address(unsigned address) {
+__device__ T* shared_pointer(unsigned address) {
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
@@ -106,10 +99,10 @@ template <class Storage, Declaration declaration>
 inline constexpr std::size_t dynamic_bytes =  // clang-tidy takes the template argument for a cast
     declaration == Declaration::dynamic_shared ? sizeof(Storage) : 0;  // NOLINT(*-c-style-cast)
 
-// Past 48 KiB a kernel has to opt in. Asking for the card's limit, not for one launch's need, keeps
-// threads that launch different shapes from lowering each other's allowance.
+// A kernel must opt in to more than 48 KiB. Requesting the device's limit, not one launch's need,
+// keeps host threads that launch different shapes from lowering each other's setting.
 template <class Kernel>
-void allow_all_shared_memory(Kernel* kernel) {
+void opt_in_to_max_shared_memory(Kernel* kernel) {
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
         "cudaFuncSetAttribute");

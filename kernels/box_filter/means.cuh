@@ -52,8 +52,8 @@ class RowWriter {
  public:
   __device__ RowWriter(int begin, int end, uint4* staged)
       : staged_(staged),
-        own_(lane() * cell),
-        loose_(lane() < cell ? begin + lane() : end + cell - 1 - lane()),
+        own_(lane_id() * cell),
+        loose_(lane_id() < cell ? begin + lane_id() : end + cell - 1 - lane_id()),
         ragged_(end % cell),
         least_skew_(own_ + cell - end),
         most_skew_(own_ - begin) {
@@ -63,16 +63,16 @@ class RowWriter {
   // With `is_staged`, the warp's pixels are in shared memory already.
   template <bool is_staged>
   __device__ void write(std::uint8_t* to, uint4 pixels) const {
-    const int skew = skew_of(to);
+    const int skew = misalignment_of(to);
     if ((skew | ragged_) != 0) {
       if constexpr (!is_staged) {
-        staged_[lane()] = pixels;
+        staged_[lane_id()] = pixels;
         __syncwarp();
       }
-      const int loose_count = (lane() < cell ? -skew : ragged_ + skew) & (cell - 1);
-      if (loose_ >= 0 && lane() % cell < loose_count)
+      const int loose_count = (lane_id() < cell ? -skew : ragged_ + skew) & (cell - 1);
+      if (loose_ >= 0 && lane_id() % cell < loose_count)
         to[loose_] = reinterpret_cast<const std::uint8_t*>(staged_)[loose_];
-      if (skew != 0) pixels = straddling(staged_[max(lane() - 1, 0)], pixels, cell - skew);
+      if (skew != 0) pixels = straddling(staged_[max(lane_id() - 1, 0)], pixels, cell - skew);
     }
     if (skew >= least_skew_ && skew <= most_skew_) {
       *reinterpret_cast<uint4*>(to + (own_ - skew)) = pixels;

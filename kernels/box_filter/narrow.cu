@@ -51,21 +51,21 @@ class WindowSums {
     for (int reach = 0; reach < reached; ++reach) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const int centre = margin + (lane() / 4 * 4) + (i / 4 * 2) + (i % 2);
-        const int first = (reach * piece) + (lane() % 4 * 8) + (i / 2 % 2 * 4);
+        const int centre = margin + (lane_id() / 4 * 4) + (i / 4 * 2) + (i % 2);
+        const int first = (reach * piece) + (lane_id() % 4 * 8) + (i / 2 % 2 * 4);
         const auto from = [&](int pixel) {
           return __funnelshift_lc(0, ~0U, 8 * max(pixel - first, 0));
         };
         const std::uint32_t inside = from(centre - radius) & ~from(centre + radius + 1);
-        minus_[reach][i / 4][i % 4] = kept_in_register(inside);
-        plus_[reach][i / 4][i % 4] = kept_in_register(inside & 0x01010101U);
+        minus_[reach][i / 4][i % 4] = keep_in_register(inside);
+        plus_[reach][i / 4][i % 4] = keep_in_register(inside & 0x01010101U);
       }
     }
   }
 
   template <int sign>
   __device__ void add(const std::byte* row) {
-    const int own = (piece_of_column(lane() / 4) * piece) + (lane() % 4 * 8);
+    const int own = (piece_of_column(lane_id() / 4) * piece) + (lane_id() % 4 * 8);
 #pragma unroll
     for (int reach = 0; reach < reached; ++reach) {
 #pragma unroll
@@ -89,8 +89,8 @@ class WindowSums {
         const auto mean = [&](int i) {
           return divisor.quotient(sums_[product][i / 2][(i % 2 * 2) + next]);
         };
-        row[(((8 * product) + piece_of_column((lane() % 4 * 2) + next)) * (piece / 4)) +
-            (lane() / 4)] = packed(mean(0), mean(1), mean(2), mean(3));
+        row[(((8 * product) + piece_of_column((lane_id() % 4 * 2) + next)) * (piece / 4)) +
+            (lane_id() / 4)] = packed(mean(0), mean(1), mean(2), mean(3));
       }
     }
   }
@@ -123,17 +123,17 @@ __global__ void __launch_bounds__(warp_size)
   };
   const auto fetch = [&] {
     rows.fetch(ring + oldest);
-    close_copy_group();
+    cp_async_commit();
     advance(oldest);
   };
   WindowSums sums(band.radius);
   const auto add_next_row = [&] {
-    wait_for_copies<rows_ahead - 1>();
+    cp_async_wait<rows_ahead - 1>();
     __syncwarp();
     if (!ready_as_fetched) {
       const uint4 pixels = rows.read(ring + newest);
       __syncwarp();
-      reinterpret_cast<uint4*>(ring + newest)[lane()] = pixels;
+      reinterpret_cast<uint4*>(ring + newest)[lane_id()] = pixels;
       __syncwarp();
     }
     sums.add<+1>(ring + newest);
@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(warp_size)
     fetch();
     sums.store_means(reinterpret_cast<std::uint32_t*>(means), divisor);
     __syncwarp();
-    writer.write<true>(to, means[lane()]);
+    writer.write<true>(to, means[lane_id()]);
   }
 }
 

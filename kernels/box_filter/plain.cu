@@ -88,7 +88,7 @@ void box_dynamic_runtime(const BoxBand& band, cudaStream_t stream) {
                       std::to_string(bytes) + " bytes, and this card gives a block " +
                       std::to_string(limit) + " bytes of shared memory");
   }
-  allow_all_shared_memory(box::box_runtime_tile);
+  opt_in_to_max_shared_memory(box::box_runtime_tile);
   box::box_runtime_tile<<<box::Squares::blocks(band), box::block, bytes, stream>>>(band);
   check_launch("box_runtime_tile");
 }

@@ -23,9 +23,9 @@ struct Strips {
 
   // Makes at most about `blocks` strips, and returns their number.
   unsigned divide_rows(const BoxBand& band, std::int64_t blocks) {
-    constexpr std::int64_t most_rows = 1 << 20;
+    constexpr std::int64_t max_rows = 1 << 20;
     rows =
-        std::min(cuda::ceil_div(band.rows, std::max<std::int64_t>(blocks / across, 1)), most_rows);
+        std::min(cuda::ceil_div(band.rows, std::max<std::int64_t>(blocks / across, 1)), max_rows);
     return blocks_for(across * cuda::ceil_div(band.rows, std::int64_t{rows}));
   }
 };
@@ -59,7 +59,7 @@ class RowStream {
   // with the window of the row before the strip, so that every output is alike.
   __device__ RowStream(const BoxBand& band, const Strip& strip, std::int64_t x, int cells)
       : band_(band),
-        stride_(kept_in_register(strip.direction * band.width)),
+        stride_(keep_in_register(strip.direction * band.width)),
         left_(clamp_to_int(-x)),
         right_(clamp_to_int(band.width - x)) {
     const std::int64_t y = strip.y - (strip.direction * (band.radius + 1));
@@ -73,17 +73,17 @@ class RowStream {
     inner_rows_ = band.width >= 2 * cell && last_row_ > 0 ? last_row_ - 1 : 0;
     const bool needed =
         own_column() <= cells * cell && own_column() + cell > left_ && own_column() - cell < right_;
-    end_row_ = kept_in_register(needed ? row_ + strip.rows + (2 * band.radius) + 1 : row_);
+    end_row_ = keep_in_register(needed ? row_ + strip.rows + (2 * band.radius) + 1 : row_);
   }
 
   // Copies the aligned cell in which this thread's pixels of the next row begin.
   __device__ void fetch(std::byte* slot) {
-    const int skew = skew_of(pixels_);
+    const int skew = misalignment_of(pixels_);
     const auto aligned = reinterpret_cast<std::uintptr_t>(pixels_) & ~std::uintptr_t{cell - 1};
     const auto* from = reinterpret_cast<const std::uint8_t*>(aligned);  // NOLINT(*-int-to-ptr)
     const unsigned row = row_;  // so that one comparison also rules out rows before the first
     if (row - 1 < inner_rows_) {
-      if (row_ < end_row_) start_copy(slot + own_column(), from);
+      if (row_ < end_row_) cp_async(slot + own_column(), from);
       pixels_ += stride_;
     } else {
       if (row_ < end_row_) fetch_near_ends(slot + own_column(), from);
@@ -121,7 +121,7 @@ class RowStream {
     const std::int64_t offset = from - band_.input;
     const int first = clamp(-(band_.rows_above * band_.width) - offset, 0, cell);
     const int end = clamp(((band_.rows + band_.rows_below) * band_.width) - offset, 0, cell);
-    if (end - first == cell) return start_copy(to, from);
+    if (end - first == cell) return cp_async(to, from);
 #pragma unroll 1
     for (int i = first; i < end; ++i) to[i] = std::byte{from[i]};
   }

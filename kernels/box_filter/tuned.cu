@@ -37,8 +37,8 @@ __device__ bool can_load_shifted(std::int64_t x, std::int64_t width) {
 }
 
 __device__ uint4 load_shifted(const std::uint8_t* pixels) {
-  const auto* cells = reinterpret_cast<const uint4*>(pixels - skew_of(pixels));
-  return straddling(__ldg(cells), __ldg(cells + 1), skew_of(pixels));
+  const auto* cells = reinterpret_cast<const uint4*>(pixels - misalignment_of(pixels));
+  return straddling(__ldg(cells), __ldg(cells + 1), misalignment_of(pixels));
 }
 
 __device__ uint4 load_clamped(const std::uint8_t* row, std::int64_t x, std::int64_t width) {
@@ -66,7 +66,7 @@ __device__ void load_cell(uint4& to, const BoxBand& band, std::int64_t x, std::i
 
 __device__ void load_tile(Tile& tile, const BoxBand& band, const Grid& grid) {
   const int warp = threadIdx.x / warp_size;
-  const std::int64_t x = grid.left + (lane() * cell);
+  const std::int64_t x = grid.left + (lane_id() * cell);
   const std::int64_t top = grid.top - radius;
   const bool inside = top >= -band.rows_above && top + tile_rows <= band.rows + band.rows_below &&
                       x + cell <= band.width;
@@ -75,7 +75,7 @@ __device__ void load_tile(Tile& tile, const BoxBand& band, const Grid& grid) {
 #pragma unroll
     for (int row = 0; row < tile_rows; row += warps, from += warps * band.width) {
       if (row + warp < tile_rows)
-        __pipeline_memcpy_async(&tile.cells[row + warp][lane() + 1], from, cell);
+        __pipeline_memcpy_async(&tile.cells[row + warp][lane_id() + 1], from, cell);
     }
   } else if (inside && can_load_shifted(x, band.width)) {
     const std::uint8_t* from = band.input + (top * band.width) + x;
@@ -84,11 +84,11 @@ __device__ void load_tile(Tile& tile, const BoxBand& band, const Grid& grid) {
     for (int step = 0; step < cuda::ceil_div(tile_rows, warps); ++step) {
       const int row = min((step * warps) + warp, tile_rows - 1);
       const uint4 pixels = load_shifted(from + (row * band.width));
-      if ((step * warps) + warp < tile_rows) tile.cells[row][lane() + 1] = pixels;
+      if ((step * warps) + warp < tile_rows) tile.cells[row][lane_id() + 1] = pixels;
     }
   } else {
     for (int row = warp; row < tile_rows; row += warps) {
-      load_cell(tile.cells[row][lane() + 1], band, x, top + row);
+      load_cell(tile.cells[row][lane_id() + 1], band, x, top + row);
     }
   }
   for (int side = threadIdx.x; side < 2 * tile_rows; side += threads) {
@@ -137,7 +137,7 @@ __device__ uint4 window_means(const std::uint32_t (&sums)[columns]) {
 // A warp's cells of one row; `remaining` counts the row's pixels from this thread's first. Off
 // alignment, a thread stores the aligned cell that begins among its left neighbour's pixels.
 __device__ void store_cells(std::uint8_t* to, uint4 pixels, int remaining) {
-  const int skew = skew_of(to);
+  const int skew = misalignment_of(to);
   int first_loose = 0;
   int end_loose = remaining;
   if (skew == 0) {
@@ -146,14 +146,14 @@ __device__ void store_cells(std::uint8_t* to, uint4 pixels, int remaining) {
       return;
     }
   } else {
-    const auto from_left = [](std::uint32_t word) { return __shfl_up_sync(whole_warp, word, 1); };
+    const auto from_left = [](std::uint32_t word) { return __shfl_up_sync(full_mask, word, 1); };
     const uint4 left{from_left(pixels.x), from_left(pixels.y), from_left(pixels.z),
                      from_left(pixels.w)};
-    if (lane() > 0 && remaining >= cell) {
+    if (lane_id() > 0 && remaining >= cell) {
       *reinterpret_cast<uint4*>(to - skew) = straddling(left, pixels, cell - skew);
       first_loose = cell - skew;
     }
-    if (lane() + 1 < warp_size && remaining >= 2 * cell) end_loose = cell - skew;
+    if (lane_id() + 1 < warp_size && remaining >= 2 * cell) end_loose = cell - skew;
   }
   const std::uint32_t words[] = {pixels.x, pixels.y, pixels.z, pixels.w};
 #pragma unroll
@@ -169,13 +169,13 @@ __global__ void __launch_bounds__(threads) box_sliding(BoxBand band) {
   load_tile(tile, band, grid);
 
   const int first_row = (threadIdx.x / warp_size) * strip_rows;
-  const std::int64_t x = grid.left + (lane() * cell);
+  const std::int64_t x = grid.left + (lane_id() * cell);
   const std::int64_t y = grid.top + first_row;
   const int remaining = static_cast<int>(clamp(band.width - x, 0, 2 * cell));
   const int rows = static_cast<int>(clamp(band.rows - y, 0, strip_rows));
   if (rows == 0) return;
 
-  const auto own = [&](int row) { return &tile.cells[first_row + row][lane() + 1]; };
+  const auto own = [&](int row) { return &tile.cells[first_row + row][lane_id() + 1]; };
   std::uint32_t sums[columns] = {};
 #pragma unroll
   for (int row = 0; row < window - 1; ++row) add_row<+1>(sums, own(row));

@@ -9,8 +9,8 @@ namespace streamlap::kernels {
 namespace box {
 namespace {
 
-constexpr int least_threads = 128;
-constexpr int most_threads = 512;
+constexpr int min_threads = 128;
+constexpr int max_threads = 512;
 constexpr int cell_words = cell / 4;
 
 // A warp's shared memory. Steps use the two sets of prefix sums in turn, which saves a barrier.
@@ -68,18 +68,18 @@ class PrefixSums {
     std::uint32_t through_own = own;
 #pragma unroll
     for (int distance = 1; distance < warp_size; distance *= 2) {
-      const std::uint32_t before = __shfl_up_sync(whole_warp, through_own, distance);
-      if (lane() >= distance) through_own += before;
+      const std::uint32_t before = __shfl_up_sync(full_mask, through_own, distance);
+      if (lane_id() >= distance) through_own += before;
     }
     WarpShared& shared = warps_[own_warp()];
-    if (lane() == warp_size - 1) shared.totals[turn] = through_own;
+    if (lane_id() == warp_size - 1) shared.totals[turn] = through_own;
     std::uint32_t before = through_own - own;
 #pragma unroll
     for (int word = 0; word < cell_words; ++word) {
       const auto prefix = [&](int i) {
         return before + within_word(sums, word, i + (odd_radius ? 1 : 0));
       };
-      shared.prefixes[turn].words[word][lane()] = {prefix(0), prefix(1), prefix(2), prefix(3)};
+      shared.prefixes[turn].words[word][lane_id()] = {prefix(0), prefix(1), prefix(2), prefix(3)};
       before_words_[word] = before;
       before += within_word(sums, word, 4);
     }
@@ -97,7 +97,7 @@ class PrefixSums {
     for (int word = 0; word < cell_words; ++word) {
       const uint4 vector = sources_[word][turn * cell_words * warp_size];
       const std::uint32_t start[] = {vector.x, vector.y, vector.z, vector.w};
-      const std::uint32_t base = kept_in_register(before_words_[word] + between +
+      const std::uint32_t base = keep_in_register(before_words_[word] + between +
                                                   (source_warps_[word] < nearest ? further : 0));
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -129,7 +129,7 @@ template <bool widest>
 constexpr int rows_ahead_for = widest ? 3 : 4;
 
 template <bool odd_radius, bool widest>
-__global__ void __launch_bounds__(most_threads, 1)
+__global__ void __launch_bounds__(max_threads, 1)
     box_wide(const __grid_constant__ BoxBand band, Strips strips, DivisorFor<widest> divisor) {
   constexpr int rows_ahead = rows_ahead_for<widest>;
   const int side = (2 * band.radius) + 1;
@@ -147,12 +147,12 @@ __global__ void __launch_bounds__(most_threads, 1)
   const auto fetch = [&](bool both) {
     entering.fetch(ring + slot);
     if (both) leaving.fetch(ring + slot + pitch);
-    close_copy_group();
+    cp_async_commit();
     slot += 2 * pitch;
     if (slot == 2 * pitch * rows_ahead) slot = 0;
   };
   const auto wait_for_next_row = [] {
-    wait_for_copies<rows_ahead - 2>();
+    cp_async_wait<rows_ahead - 2>();
     __syncthreads();
   };
 #pragma unroll 1
@@ -205,12 +205,12 @@ void launch_wide(const BoxBand& band, cudaStream_t stream) {
   const int room = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - (ring_rows * cell);
   // The last thread that fetches holds only the end of its neighbour's pixels.
   const int spare_threads = halo_cells(band.radius) + 2;
-  const int threads = std::clamp(round_up(5 * spare_threads, warp_size), least_threads,
-                                 std::min(most_threads, room / warp_bytes * warp_size));
+  const int threads = std::clamp(round_up(5 * spare_threads, warp_size), min_threads,
+                                 std::min(max_threads, room / warp_bytes * warp_size));
   const int shared_bytes = (threads / warp_size * warp_bytes) + (ring_rows * cell);
 
   auto* kernel = band.radius % 2 != 0 ? box_wide<true, widest> : box_wide<false, widest>;
-  allow_all_shared_memory(kernel);
+  opt_in_to_max_shared_memory(kernel);
   Strips strips(band, threads - spare_threads);
   // One wave, since each strip reads a whole window of rows before it writes its first.
   const unsigned blocks = strips.divide_rows(band, resident_blocks(kernel, threads, shared_bytes));

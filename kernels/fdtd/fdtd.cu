@@ -12,11 +12,11 @@ constexpr int block_cells = 1024;
 // Each step spoils one more cell at a block's edges, so blocks overlap by a launch's steps.
 constexpr std::size_t steps_with_halo = 64;
 constexpr std::size_t steps_in_one_block = 256;
-constexpr std::size_t cells_a_line = 16;
+constexpr std::size_t cells_per_line = 16;
 
 __global__ void update_ez(double* ez, const double* hy, const double* source, double* snapshot,
                           std::size_t cells) {
-  const std::size_t cell = grid_thread();
+  const std::size_t cell = grid_thread_rank();
   if (cell >= cells) return;
   double value = 0;
   if (cell > 0 && cell + 1 < cells) {
@@ -28,7 +28,7 @@ __global__ void update_ez(double* ez, const double* hy, const double* source, do
 }
 
 __global__ void update_hy(const double* ez, double* hy, std::size_t cells) {
-  const std::size_t cell = grid_thread();
+  const std::size_t cell = grid_thread_rank();
   if (cell + 1 < cells) hy[cell] += courant * (ez[cell + 1] - ez[cell]);
 }
 
@@ -91,7 +91,7 @@ void fdtd_multistep(const FdtdSteps& run, double* spare_fields, cudaStream_t str
   for (std::size_t done = 0; done < run.steps; done += most_steps) {
     const FdtdSteps part{run.cells, std::min(most_steps, run.steps - done), current,
                          run.source + done, run.snapshots + (done * run.cells)};
-    const std::size_t halo = one_block ? 0 : round_up(part.steps, cells_a_line);
+    const std::size_t halo = one_block ? 0 : round_up(part.steps, cells_per_line);
     const unsigned blocks = blocks_for(cuda::ceil_div(run.cells, block_cells - (2 * halo)));
     advance_fields<<<blocks, block_cells, 0, stream>>>(part, next, static_cast<int>(halo));
     check_launch("advance_fields");

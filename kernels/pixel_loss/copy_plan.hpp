@@ -6,21 +6,22 @@
 
 namespace streamlap::kernels::loss {
 
-// How many chunks so many bytes can touch, if they begin at most `skew` past one.
-constexpr int chunks_touched(int bytes, int skew) {
-  return bytes > 0 ? ceil_div(bytes + skew, chunk_bytes) : 0;
+// How many aligned 16-byte vectors a range of bytes can touch.
+constexpr int vectors_touched(int bytes, int misalignment) {
+  return bytes > 0 ? ceil_div(bytes + misalignment, vector_bytes) : 0;
 }
 
-// How the loaders divide a tile's values. Each row is a run, unless the rows follow each other in
-// the slot as they do in the batch. It holds only for the address that it was made for.
+// How the producer warps divide the copy of a tile. A run is a range that is contiguous in both
+// global and shared memory: one row, or the whole tile if its rows have no gaps. A column is a
+// vector's index in its run. The plan is valid only for the address that it was made for.
 struct CopyPlan {
   bool is_one_run;
-  bool goes_down;
-  int most_skew;  // bytes by which a run can begin past a chunk
-  int period;     // runs that are this far apart are aligned alike
-  int columns;    // chunks of a whole tile's run
-  // For each of two slots that have bytes in common: the runs, or a single run's chunks, before
-  // those bytes begin or end.
+  bool across_runs;
+  int max_misalignment;  // of a run's first byte
+  int period;            // runs this far apart have the same misalignment
+  int columns;           // vectors in a full tile's run
+  // Where the overlap of two stages begins in the first, and ends in the second. It counts runs, or
+  // vectors if there is only one run.
   int cuts[2];
 };
 

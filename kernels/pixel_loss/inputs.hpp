@@ -61,12 +61,12 @@ template <class T>
 void generate_sample(const LossInputs& inputs, std::size_t sample, T* all_features,
                      std::uint8_t* all_masks) {
   constexpr std::size_t few_pixels = 1024;
-  constexpr int most_attempts = 8;
+  constexpr int max_attempts = 8;
   const LossBatch<T> batch{.channels = inputs.channels,
                            .pixels = inputs.pixels(),
                            .features = all_features,
                            .mask = all_masks};
-  for (int attempt = 0; attempt < most_attempts; ++attempt) {
+  for (int attempt = 0; attempt < max_attempts; ++attempt) {
     draw_sample(inputs, sample, attempt, all_features, all_masks);
     if (inputs.pixels() >= few_pixels || !LossReference(batch, sample).near_a_corner(1e-4)) return;
   }

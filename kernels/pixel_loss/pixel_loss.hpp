@@ -28,8 +28,8 @@ void loss_two_pass_dynamic(const LossBatch<T>& batch, std::byte* scratch, cudaSt
 
 Chip current_chip();
 
-// Reads the features once where a sample fits on the chip, and keeps what fits where it does not.
-// `chip` may name less than the current card has, but not more.
+// Reads the features once if a sample fits in the chip's registers, and otherwise re-reads what
+// does not. `chip` may have less than the current device, but not more.
 template <class T>
 LossPath loss_fused_within(const Chip& chip, const LossBatch<T>& batch, std::byte* scratch,
                            cudaStream_t stream);

@@ -30,13 +30,14 @@ struct Sample {
 };
 
 __global__ void count_positives(const std::uint8_t* mask, std::size_t pixels, double* count) {
-  const int in_block = __syncthreads_count(grid_thread() < pixels ? mask[grid_thread()] : 0);
+  const int in_block =
+      __syncthreads_count(grid_thread_rank() < pixels ? mask[grid_thread_rank()] : 0);
   if (threadIdx.x == 0) atomicAdd(count, in_block);
 }
 
 template <class T>
 __global__ void add_class_sums(Sample<T> sample) {
-  const std::size_t index = grid_thread();
+  const std::size_t index = grid_thread_rank();
   if (index >= sample.channels * sample.pixels) return;
   atomicAdd(&sample.mean(sample.positive(index % sample.pixels), index / sample.pixels),
             sample.features[index]);
@@ -44,13 +45,14 @@ __global__ void add_class_sums(Sample<T> sample) {
 
 template <class T>
 __global__ void divide_into_means(Sample<T> sample) {
-  if (grid_thread() >= 2 * sample.channels) return;
-  sample.means[grid_thread()] /= max(sample.class_size(grid_thread() >= sample.channels), 1.0);
+  if (grid_thread_rank() >= 2 * sample.channels) return;
+  sample.means[grid_thread_rank()] /=
+      max(sample.class_size(grid_thread_rank() >= sample.channels), 1.0);
 }
 
 template <class T>
 __global__ void find_distances(Sample<T> sample) {
-  const std::size_t pixel = grid_thread();
+  const std::size_t pixel = grid_thread_rank();
   if (pixel >= sample.pixels) return;
   double distance = 0;
   for (std::size_t channel = 0; channel < sample.channels; ++channel) {
@@ -63,7 +65,7 @@ __global__ void find_distances(Sample<T> sample) {
 
 template <class T>
 __global__ void add_pixel_hinges(Sample<T> sample, double alpha) {
-  const std::size_t pixel = grid_thread();
+  const std::size_t pixel = grid_thread_rank();
   if (pixel >= sample.pixels || sample.distances[pixel] <= alpha) return;
   atomicAdd(sample.pixel_terms,
             (sample.distances[pixel] - alpha) / sample.class_size(sample.positive(pixel)));

@@ -4,7 +4,7 @@
 
 namespace streamlap::kernels::loss {
 
-// The most values that a tile's first warp reads from one bank of shared memory at once.
+// The degree of the bank conflict when the first warp reads the tile from shared memory.
 int bank_conflicts(const TileShape& tile, const Sample& sample);
 
 // A prediction of the clocks for a byte of features, good only for ranking one sample's tilings.

@@ -8,7 +8,7 @@ constexpr std::size_t tone_map_threads = 256;
 
 // As a user would write it: the `frames` family compares the loops round it.
 __global__ void tone_map_kernel(const float* light, float* shade, std::size_t pixels, float gain) {
-  for (std::size_t pixel = grid_thread(); pixel < pixels; pixel += grid_threads())
+  for (std::size_t pixel = grid_thread_rank(); pixel < pixels; pixel += grid_threads())
     shade[pixel] = shade_of(light[pixel], gain);
 }
 

@@ -55,20 +55,20 @@ std::string expect_right_within(kernels::Chip chip, LossVariant variant, const L
 }
 
 // A chip of a few multiprocessors takes every path at sizes that the sanitizers can afford.
-std::set<std::string> paths_of_random_shapes(int count, int most_multiprocessors,
-                                             std::size_t most_values) {
+std::set<std::string> paths_of_random_shapes(int count, int max_multiprocessors,
+                                             std::size_t max_values) {
   testing::Draws draws;
   std::set<std::string> paths;
   for (int draw = 0; draw < count; ++draw) {
     LossInputs inputs{.channels = draws.up_to(512), .common_offset = draws.one_of({0.0, 100.0})};
-    const std::size_t most_pixels = most_values / inputs.channels;
-    inputs.width = draws.up_to(draws.one_of({std::size_t{50}, most_pixels}));
-    if (draws.one_of({true, false})) inputs.width = most_pixels / draws.up_to(8);
+    const std::size_t max_pixels = max_values / inputs.channels;
+    inputs.width = draws.up_to(draws.one_of({std::size_t{50}, max_pixels}));
+    if (draws.one_of({true, false})) inputs.width = max_pixels / draws.up_to(8);
     inputs.height = draws.one_of({1, 4});
     inputs.width = std::max<std::size_t>(inputs.width / inputs.height, 1);
     inputs.samples = 2 + draws.up_to(std::min<std::size_t>(
-                             3 + (2 * most_values / inputs.sample_elements()), 2000));
-    const kernels::Chip chip{static_cast<int>(draws.up_to(most_multiprocessors)) + 1,
+                             3 + (2 * max_values / inputs.sample_elements()), 2000));
+    const kernels::Chip chip{static_cast<int>(draws.up_to(max_multiprocessors)) + 1,
                              draws.one_of({64 << 10, 99 << 10, 227 << 10})};
     const LossVariant variant = draws.one_of({fused, fused_backward});
     paths.insert(draw % 4 == 0 ? expect_right_within<double>(chip, variant, inputs)
@@ -119,13 +119,13 @@ TEST_F(GpuLoss, WithoutCooperativeLaunchesOrRoomForATile) {
             "two passes");
 }
 
-TEST_F(GpuLoss, BlocksShareOutTheRowsOfALargeExchange) {
+TEST_F(GpuLoss, ALargeAllReduceIsAReduceScatter) {
   for (const LossVariant variant : {fused, fused_backward})
     EXPECT_EQ(expect_right_within<float>({12, 64 << 10}, variant, {3, 300, 15, 15}), "on chip");
 }
 
-// There are enough samples to use each page of the board with both parities.
-TEST_F(GpuLoss, BlocksThatLookAheadIntoSlotsThatOverlap) {
+// There are enough samples to use each buffer of the workspace with both parities.
+TEST_F(GpuLoss, BlocksThatLookAheadIntoStagesThatOverlap) {
   const kernels::Chip chip = within_card({14, 64 << 10});
   for (const LossVariant variant : {fused, fused_backward}) {
     for (const std::size_t channels : {200, 3}) {
@@ -135,24 +135,24 @@ TEST_F(GpuLoss, BlocksThatLookAheadIntoSlotsThatOverlap) {
         const kernels::loss::Tiling tiling = kernels::loss::plan_tiling(
             {channels, inputs.width, sizeof(float), variant == fused_backward}, chip);
         ASSERT_EQ(tiling.path, kernels::LossPath::on_chip) << "no width looks ahead";
-        if (tiling.looks_ahead && tiling.shared.common_bytes() > 0) break;
+        if (tiling.looks_ahead && tiling.shared.overlap_bytes() > 0) break;
       }
       expect_right_within<float>(chip, variant, inputs);
     }
   }
 }
 
-// Returns the paddings of the rows that took that way. Each block uses its slots again, and the
+// Returns the paddings of the rows that took that way. Each block uses its stages again, and the
 // last tile is short.
 template <class T>
-std::set<int> paddings_stored_from_slots() {
+std::set<int> paddings_of_staged_stores() {
   const kernels::Chip chip = within_card({2, 64 << 10});
   std::set<int> paddings;
   for (const std::size_t channels : {1, 2, 13}) {
     for (const std::size_t width : {2, 5, 8}) {
       const kernels::loss::Tiling tiling =
           kernels::loss::plan_tiling({channels, width, sizeof(T), true}, chip);
-      if (!tiling.stores_from_slot) continue;
+      if (!tiling.staged_store) continue;
       paddings.insert(tiling.tile.pitch - tiling.tile.pixels);
       const std::size_t samples = (std::size_t{9} * tiling.tile.samples) + 1;
       expect_right_within<T>(chip, fused_backward, {samples, channels, 1, width});
@@ -161,18 +161,18 @@ std::set<int> paddings_stored_from_slots() {
   return paddings;
 }
 
-TEST_F(GpuLoss, GradientsThatLeaveFromTheirSlots) {
-  EXPECT_THAT(paddings_stored_from_slots<float>(), ::testing::IsSupersetOf({0, 4}));
-  EXPECT_THAT(paddings_stored_from_slots<double>(), ::testing::Contains(0));
+TEST_F(GpuLoss, StagedStoresOfTheGradient) {
+  EXPECT_THAT(paddings_of_staged_stores<float>(), ::testing::IsSupersetOf({0, 4}));
+  EXPECT_THAT(paddings_of_staged_stores<double>(), ::testing::Contains(0));
 }
 
-TEST_F(GpuLoss, ASlotThatTakesSeveralRoundsOfStores) {
+TEST_F(GpuLoss, AStageThatTakesSeveralRoundsOfStores) {
   const kernels::Chip chip = within_card({2, 227 << 10});
-  if (chip.shared_bytes < (227 << 10)) GTEST_SKIP() << "this card's slots may be too small";
+  if (chip.shared_bytes < (227 << 10)) GTEST_SKIP() << "this card's stages may be too small";
   const kernels::loss::Tiling tiling =
       kernels::loss::plan_tiling({13, 5, sizeof(float), true}, chip);
-  ASSERT_TRUE(tiling.stores_from_slot);
-  ASSERT_GT(tiling.tile.samples * 13 * 5, 16 * kernels::loss::holders);
+  ASSERT_TRUE(tiling.staged_store);
+  ASSERT_GT(tiling.tile.samples * 13 * 5, 16 * kernels::loss::consumer_threads);
   expect_right_within<float>(chip, fused_backward,
                              {(std::size_t{9} * tiling.tile.samples) + 1, 13, 1, 5});
 }

@@ -19,13 +19,13 @@ struct TileCopy {
   [[nodiscard]] int run_bytes() const {
     return rows() / runs() * tiling.tile.pixels * sample.value_bytes;
   }
-  [[nodiscard]] int skew(int run) const {
-    return static_cast<int>((address + (run * sample.pixels * sample.value_bytes)) % chunk_bytes);
+  [[nodiscard]] int misalignment(int run) const {
+    return static_cast<int>((address + (run * sample.pixels * sample.value_bytes)) % vector_bytes);
   }
-  // Where a chunk lands in its slot.
+  // Where a vector lands in its stage.
   [[nodiscard]] int offset(int run, int column) const {
-    return skew(0) + (run * tiling.tile.pitch * sample.value_bytes) - skew(run) +
-           (column * chunk_bytes);
+    return misalignment(0) + (run * tiling.tile.pitch * sample.value_bytes) - misalignment(run) +
+           (column * vector_bytes);
   }
   [[nodiscard]] int pieces() const { return plan.is_one_run ? plan.columns : runs(); }
   [[nodiscard]] int start_of(int piece) const {
@@ -53,25 +53,25 @@ std::vector<TileCopy> random_copies() {
   return copies;
 }
 
-TEST(LossCopyPlan, ChunksCoverEveryRunAndStayInTheSlot) {
+TEST(LossCopyPlan, VectorsCoverEveryRunAndStayInTheStage) {
   for (const TileCopy& copy : random_copies()) {
     for (const int run : {0, copy.runs() / 2, copy.runs() - 1}) {
-      ASSERT_GE(copy.plan.columns * chunk_bytes, copy.skew(run) + copy.run_bytes());
-      ASSERT_EQ(copy.skew(run), copy.skew(run + copy.plan.period));
+      ASSERT_GE(copy.plan.columns * vector_bytes, copy.misalignment(run) + copy.run_bytes());
+      ASSERT_EQ(copy.misalignment(run), copy.misalignment(run + copy.plan.period));
       ASSERT_LE(copy.offset(run, copy.plan.columns), copy.tiling.shared.values_bytes);
     }
   }
 }
 
-TEST(LossCopyPlan, WhatIsCopiedEarlyAvoidsTheOtherSlotsBytes) {
+TEST(LossCopyPlan, WhatIsCopiedEarlyAvoidsTheOverlap) {
   int overlapping = 0;
   for (const TileCopy& copy : random_copies()) {
     const SharedLayout& shared = copy.tiling.shared;
-    if (shared.common_bytes() == 0) continue;
+    if (shared.overlap_bytes() == 0) continue;
     ++overlapping;
     const int early_in_first = std::min(copy.plan.cuts[0], copy.pieces());
     ASSERT_TRUE(early_in_first == 0 || copy.end_of(early_in_first - 1) <= shared.values_step);
-    ASSERT_GE(copy.start_of(copy.plan.cuts[1]), shared.common_bytes());
+    ASSERT_GE(copy.start_of(copy.plan.cuts[1]), shared.overlap_bytes());
   }
   EXPECT_GT(overlapping, 100);
 }

@@ -17,11 +17,12 @@ Sample floats(std::size_t channels, std::size_t pixels) { return {channels, pixe
 
 void expect_every_value_covered(const Tiling& tiling, const Sample& sample) {
   const TileShape& tile = tiling.tile;
-  EXPECT_GE(std::size_t{1} * tiling.parts * tiling.tiles * tile.pixels, sample.pixels);
+  EXPECT_GE(std::size_t{1} * tiling.blocks_per_sample * tiling.tiles_per_block * tile.pixels,
+            sample.pixels);
   EXPECT_GE(tile.bands * tile.rows, sample.channels);
   EXPECT_LE(tile.bands, sample.channels);
-  EXPECT_GE(tile.steps(sample.value_bytes) * tile.lanes(), tile.pixels);
-  EXPECT_LE(tile.samples * tile.bands * tile.lanes(), holders);
+  EXPECT_GE(tile.pixels_per_thread(sample.value_bytes) * tile.band_threads(), tile.pixels);
+  EXPECT_LE(tile.samples * tile.bands * tile.band_threads(), consumer_threads);
   EXPECT_TRUE(tile.bands == 1 || can_share_channels(tile.rows));
 }
 
@@ -29,50 +30,52 @@ void expect_to_fit(const Tiling& tiling, const Sample& sample, const Chip& chip)
   const TileShape& tile = tiling.tile;
   const SharedLayout& shared = tiling.shared;
   const std::size_t rows = tile.samples * sample.channels;
-  // A skewed row's chunks reach past it.
+  // A misaligned row's vectors reach past it.
   EXPECT_GE(shared.values_bytes,
-            ((((rows - 1) * tile.pitch) + tile.pixels) * sample.value_bytes) + (2 * chunk_bytes));
+            ((((rows - 1) * tile.pitch) + tile.pixels) * sample.value_bytes) + (2 * vector_bytes));
   EXPECT_GE(shared.pivots, tile.samples * tile.pixels);
-  EXPECT_GE(shared.values, shared.headers + (tiling.slots * shared.header_bytes));
-  // The loaders know of common bytes only between two slots.
+  EXPECT_GE(shared.values, shared.headers + (tiling.stages * shared.header_bytes));
+  // The producers support an overlap only between two stages.
   EXPECT_GE(shared.values_step, 0);
-  EXPECT_GE(tiling.slots, 2);
-  EXPECT_TRUE(shared.common_bytes() == 0 || tiling.slots == 2);
+  EXPECT_GE(tiling.stages, 2);
+  EXPECT_TRUE(shared.overlap_bytes() == 0 || tiling.stages == 2);
   EXPECT_LE(tiling.shared_bytes(), chip.shared_bytes);
 }
 
-// Whole chunks are copied, and those of two rows must not meet unless the rows are one run.
+// Whole vectors are copied, and those of two rows must not overlap unless the rows are one run.
 void expect_rows_to_keep_their_alignment(const TileShape& tile, const Sample& sample) {
-  const int chunk = chunk_bytes / sample.value_bytes;
-  EXPECT_EQ(tile.pitch % chunk, sample.pixels % chunk);
+  const int vector_values = vector_bytes / sample.value_bytes;
+  EXPECT_EQ(tile.pitch % vector_values, sample.pixels % vector_values);
   const bool is_one_run = std::cmp_equal(tile.pixels, sample.pixels) && tile.pitch == tile.pixels;
-  EXPECT_TRUE(is_one_run || tile.pitch >= tile.pixels + chunk - 1);
+  EXPECT_TRUE(is_one_run || tile.pitch >= tile.pixels + vector_values - 1);
 }
 
 // A block that waited for one that is not resident would wait for ever.
 void expect_no_deadlock(const Tiling& tiling, const Chip& chip) {
   EXPECT_LE(tiling.blocks, chip.multiprocessors);
-  EXPECT_LE(tiling.parts, chip.cooperative_launch ? tiling.blocks : 1);
-  // The sums of a part's first tile are not the part's.
-  EXPECT_TRUE(!tiling.looks_ahead || (tiling.tiles == 1 && tiling.parts > 1));
+  EXPECT_LE(tiling.blocks_per_sample, chip.cooperative_launch ? tiling.blocks : 1);
+  // Looking ahead sums one tile, which must be all that the block has.
+  EXPECT_TRUE(!tiling.looks_ahead || (tiling.tiles_per_block == 1 && tiling.blocks_per_sample > 1));
 }
 
-void expect_a_slot_to_store_from(const Tiling& tiling, const Sample& sample) {
-  if (!tiling.stores_from_slot) return;
-  // Only the gradient's stores hand such a slot back.
+void expect_a_stage_to_store_from(const Tiling& tiling, const Sample& sample) {
+  if (!tiling.staged_store) return;
+  // Only the gradient's stores release such a stage.
   EXPECT_TRUE(sample.with_gradient);
   EXPECT_EQ(tiling.path, LossPath::one_tile);
-  EXPECT_EQ(tiling.shared.common_bytes(), 0);
+  EXPECT_EQ(tiling.shared.overlap_bytes(), 0);
 }
 
-void expect_room_on_the_board(const Tiling& tiling, const Sample& sample) {
-  const Board& board = tiling.board;
-  EXPECT_LE(board.entries() * 2 * sample.value_bytes,
-            most_board_bytes(sample.channels, sample.pixels, sample.value_bytes));
-  if (tiling.parts == 1) return;
-  EXPECT_GE(board.loss_entries, tiling.parts);
-  EXPECT_GE(board.readers * board_reads(tiling.crew()), tiling.parts);
-  EXPECT_GE(board.rows_gathered * (board.relays ? tiling.parts : 1), tiling.tile.entries());
+void expect_room_in_the_workspace(const Tiling& tiling, const Sample& sample) {
+  const WorkspaceLayout& workspace = tiling.workspace;
+  EXPECT_LE(workspace.entries() * 2 * sample.value_bytes,
+            max_workspace_bytes(sample.channels, sample.pixels, sample.value_bytes));
+  if (tiling.blocks_per_sample == 1) return;
+  EXPECT_GE(workspace.loss_entries, tiling.blocks_per_sample);
+  EXPECT_GE(workspace.readers * reads_per_thread(tiling.reducing_threads()),
+            tiling.blocks_per_sample);
+  EXPECT_GE(workspace.rows_per_block * (workspace.reduce_scatter ? tiling.blocks_per_sample : 1),
+            tiling.tile.entries());
 }
 
 TEST(LossTiling, RandomSamplesAreCoveredAndFitTheirChip) {
@@ -93,11 +96,25 @@ TEST(LossTiling, RandomSamplesAreCoveredAndFitTheirChip) {
       expect_to_fit(tiling, sample, chip);
       expect_rows_to_keep_their_alignment(tiling.tile, sample);
       expect_no_deadlock(tiling, chip);
-      expect_a_slot_to_store_from(tiling, sample);
-      expect_room_on_the_board(tiling, sample);
+      expect_a_stage_to_store_from(tiling, sample);
+      expect_room_in_the_workspace(tiling, sample);
     }
   }
   EXPECT_EQ(paths.size(), 3);
+}
+
+TEST(LossTiling, TheHeadersExampleIsTrue) {
+  const Tiling tiling = plan_tiling(floats(32, 16'384), h100);
+  EXPECT_EQ(tiling.blocks, 128);
+  EXPECT_EQ(tiling.blocks_per_sample, 16);
+  EXPECT_EQ(tiling.producer_threads(), 4 * warp_size);
+  EXPECT_EQ(tiling.stages, 2);
+  EXPECT_EQ(tiling.tile.pixels, 1024);
+  EXPECT_EQ(tiling.tile.bands, 4);
+  EXPECT_EQ(tiling.tile.groups, 4);
+  EXPECT_EQ(tiling.tile.band_threads(), 128);
+  EXPECT_EQ(tiling.tile.rows, 8);
+  EXPECT_EQ(tiling.tile.pixels_per_thread(4), 8);
 }
 
 TEST(LossTiling, ThePathFollowsTheSamplesSize) {
@@ -134,9 +151,9 @@ TEST(LossTiling, BlocksLookAheadWhereTheyWouldWaitMost) {
   EXPECT_FALSE(plan_tiling(floats(64, 1024), h100).looks_ahead);
 }
 
-TEST(LossTiling, TheGradientOfShortRowsLeavesFromTheSlot) {
-  EXPECT_TRUE(plan_tiling({18, 9, 4, true}, h100).stores_from_slot);
-  EXPECT_FALSE(plan_tiling({16, 256, 4, true}, h100).stores_from_slot);
+TEST(LossTiling, TheGradientOfShortRowsIsStaged) {
+  EXPECT_TRUE(plan_tiling({18, 9, 4, true}, h100).staged_store);
+  EXPECT_FALSE(plan_tiling({16, 256, 4, true}, h100).staged_store);
 }
 
 TEST(LossTiling, WhatNoTileCanHoldTakesTwoPasses) {

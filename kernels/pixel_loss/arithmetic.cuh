@@ -3,7 +3,7 @@
 #include "kernels/launch.cuh"
 #include "kernels/pixel_loss/batch.hpp"
 
-// What all the fused variants compute with.
+// The value types and arithmetic that all fused variants share.
 namespace streamlap::kernels::loss {
 
 template <class T>
@@ -32,21 +32,21 @@ struct alignas(vector_bytes) Pack {
 };
 
 template <class T>
-bool in_whole_packs(const LossBatch<T>& batch) {
+bool can_vectorise(const LossBatch<T>& batch) {
   return batch.pixels % Pack<T>::size == 0 && vector_aligned(batch.features) &&
          vector_aligned(batch.gradient);
 }
 
-// A channel's entry in a sample's table. Features are taken relative to the sample's first pixel,
-// the pivot: otherwise a large common offset would use up the digits of the sums and of the means.
-// A row of floats is padded to one load.
+// A channel's entry in a sample's table of means. Features are taken relative to the sample's first
+// pixel, the pivot: otherwise a large common offset would cost the sums and means their precision.
+// A row of floats is padded to one vector load.
 template <class T>
 struct alignas(sizeof(T) == 4 ? vector_bytes : sizeof(T)) Row {
   ByClass<T> mean;
   T pivot;
 };
 
-// Within a unit in the last place, and without a division's branches.
+// Accurate to 1 ulp, and without a division's branches.
 __device__ inline float reciprocal(float count) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(count));
   return count;
@@ -65,23 +65,23 @@ __device__ ByClass<T> means_of(ByClass<T> sums, ByClass<T> weights) {
 }
 
 template <class T>
-__device__ T sum_over_warp(T value) {
+__device__ T warp_sum(T value) {
 #pragma unroll
   for (int distance = warp_size / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(whole_warp, value, distance);
+    value += __shfl_xor_sync(full_mask, value, distance);
   }
   return value;
 }
 
-// Halves the values a lane holds, by adding them to those of the lane at `distance`.
+// One butterfly step: a lane keeps half of its values, and adds those of the lane at `distance`.
 template <int count, class T>
-__device__ void fold(T* values, int distance) {
-  const bool upper = (lane() & distance) != 0;
+__device__ void reduce_scatter_step(T* values, int distance) {
+  const bool upper = (lane_id() & distance) != 0;
 #pragma unroll
   for (int i = 0; i < count / 2; ++i) {
     const T low = values[i];
     const T high = values[i + (count / 2)];
-    values[i] = (upper ? high : low) + __shfl_xor_sync(whole_warp, upper ? low : high, distance);
+    values[i] = (upper ? high : low) + __shfl_xor_sync(full_mask, upper ? low : high, distance);
   }
 }
 
@@ -97,7 +97,7 @@ __device__ ByClass<T> gradient_offsets(ByClass<T> mean, ByClass<T> weights, ByCl
           pull};
 }
 
-// One instruction, where C++ would add and then select.
+// One predicated instruction, where C++ would add and then select.
 template <class T>
 __device__ void add_if(bool condition, T& sum, T value) {
   if constexpr (sizeof(T) == 4) {  // NOLINT(*-branch-clone): the types differ
@@ -111,13 +111,13 @@ __device__ void add_if(bool condition, T& sum, T value) {
   }
 }
 
-// In one access, which the compiler would split.
+// Forces one vector load, which the compiler would split.
 template <class T>
 __device__ Pack<T> load_pack(const Pack<T>* pack) {
   return __builtin_bit_cast(Pack<T>, *reinterpret_cast<const uint4*>(pack));
 }
 
-// With a constant `index`.
+// `index` must be a compile-time constant.
 template <class Bits>
 __device__ bool has_bit(Bits bits, int index) {
   unsigned masked = 0;  // NOLINT(*-const-correctness): the assembly writes it
@@ -128,7 +128,7 @@ __device__ bool has_bit(Bits bits, int index) {
   return masked != 0;
 }
 
-// So that the gradient does not push features out of L2.
+// Streaming stores keep the gradient from evicting features from L2.
 template <class T>
 __device__ void store_streaming(T* to, const Pack<T>& pack) {
   const uint4 bits = *reinterpret_cast<const uint4*>(&pack);

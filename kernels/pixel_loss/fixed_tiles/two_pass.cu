@@ -1,22 +1,22 @@
-#include "kernels/pixel_loss/phases.cuh"
+#include "kernels/pixel_loss/fixed_tiles/phases.cuh"
 #include "kernels/pixel_loss/pixel_loss.hpp"
 
-// The fused phases with a kernel boundary wherever a sample's tiles must meet. It takes any shape
-// on any card, and pays with a second read of the features (a third for the gradient).
+// The fused phases, with a kernel boundary at each reduction across tiles. It takes any shape on
+// any device, and pays with a second read of the features (a third for the gradient).
 namespace streamlap::kernels {
 namespace loss {
 namespace {
 
-// For each sample: its board, its table, and the gradient's offsets.
+// For each sample: its workspace of partial sums, its table of means, and the gradient's offsets.
 template <class T>
-struct Workspace {
-  BoardLayout<T> layout;
+struct TwoPassBuffers {
+  TileWorkspace<T> layout;
   std::size_t table_start;
   std::size_t offsets_start;
   std::size_t sample_bytes;
   std::byte* scratch;
 
-  Workspace(std::size_t channels, std::size_t pixels, std::byte* memory)
+  TwoPassBuffers(std::size_t channels, std::size_t pixels, std::byte* memory)
       : layout(channels, pixels),
         table_start(layout.entries(true) * sizeof(ByClass<T>)),
         offsets_start(table_start + ((channels + 1) * sizeof(Row<T>))),
@@ -27,7 +27,7 @@ struct Workspace {
   __device__ Entry* at(std::size_t sample, std::size_t start) const {
     return reinterpret_cast<Entry*>(scratch + (sample * sample_bytes) + start);
   }
-  __device__ ByClass<T>* board(std::size_t sample) const { return at<ByClass<T>>(sample, 0); }
+  __device__ ByClass<T>* workspace(std::size_t sample) const { return at<ByClass<T>>(sample, 0); }
   __device__ Row<T>* table(std::size_t sample) const { return at<Row<T>>(sample, table_start); }
   __device__ ByClass<T>* offsets(std::size_t sample) const {
     return at<ByClass<T>>(sample, offsets_start);
@@ -40,10 +40,10 @@ struct SharedSums {
 };
 
 // A block's tile, read from global memory.
-template <class T, bool whole_packs>
+template <class T, bool vectorised>
 struct GlobalTile {
   unsigned index;
-  OwnPixels<T, whole_packs> pixels;
+  ThreadPixels<T, vectorised> pixels;
   const T* values;
   std::size_t channel_stride;
 
@@ -58,7 +58,7 @@ struct GlobalTile {
   __device__ Pack<T> operator()(int channel) const {
     const T* from = values + (channel * channel_stride);
     Pack<T> pack;
-    if constexpr (whole_packs) {
+    if constexpr (vectorised) {
       pack = *reinterpret_cast<const Pack<T>*>(from);
     } else {
       for (int i = 0; i < Pack<T>::size; ++i) pack.values[i] = from[pixels.within(i)];
@@ -67,9 +67,9 @@ struct GlobalTile {
   }
 };
 
-template <Declaration declaration, class T, bool whole_packs>
-__device__ void post_tile_sums(const LossBatch<T>& batch, const GlobalTile<T, whole_packs>& tile,
-                               const BoardLayout<T>& layout, ByClass<T>* lines) {
+template <Declaration declaration, class T, bool vectorised>
+__device__ void publish_tile_sums(const LossBatch<T>& batch, const GlobalTile<T, vectorised>& tile,
+                                  const TileWorkspace<T>& layout, ByClass<T>* lines) {
   auto& sums = shared_storage<SharedSums<T>, declaration>().sums;
   const int channels = static_cast<int>(batch.channels);
   const auto pivot_at = [&](int channel) { return pivot_of(batch, tile.pixels.sample, channel); };
@@ -77,96 +77,101 @@ __device__ void post_tile_sums(const LossBatch<T>& batch, const GlobalTile<T, wh
     if (first_row > 0) __syncthreads();
     sum_classes<T>(tile, pivot_at, tile.pixels, channels, first_row, sums);
     __syncthreads();
-    post_line(lines, layout, tile.index, first_row + lane(), channels, sums);
+    publish_line(lines, layout, tile.index, first_row + lane_id(), channels, sums);
   }
 }
 
 template <Declaration declaration, class T>
-__device__ ByClass<T> sample_sums(const ByClass<T>* lines, const BoardLayout<T>& layout, int row,
+__device__ ByClass<T> sample_sums(const ByClass<T>* lines, const TileWorkspace<T>& layout, int row,
                                   int channels) {
   auto& sums = shared_storage<SharedSums<T>, declaration>().sums;
   __syncthreads();
-  collect_lines(lines, layout, row, channels, sums);
+  sum_lines(lines, layout, row, channels, sums);
   __syncthreads();
   return team_total<T>(sums);
 }
 
-template <class T, Declaration declaration, bool whole_packs>
-__global__ void __launch_bounds__(team_threads) class_sums(LossBatch<T> batch, Workspace<T> space) {
-  const GlobalTile<T, whole_packs> tile(batch, space.layout.tiles, blockIdx.x);
-  post_tile_sums<declaration>(batch, tile, space.layout, space.board(tile.pixels.sample));
+template <class T, Declaration declaration, bool vectorised>
+__global__ void __launch_bounds__(team_threads)
+    class_sums(LossBatch<T> batch, TwoPassBuffers<T> buffers) {
+  const GlobalTile<T, vectorised> tile(batch, buffers.layout.tiles, blockIdx.x);
+  publish_tile_sums<declaration>(batch, tile, buffers.layout,
+                                 buffers.workspace(tile.pixels.sample));
 }
 
 template <class T, Declaration declaration>
 __global__ void __launch_bounds__(team_threads)
-    class_means(LossBatch<T> batch, Workspace<T> space) {
+    class_means(LossBatch<T> batch, TwoPassBuffers<T> buffers) {
   const int channels = static_cast<int>(batch.channels);
-  const ByClass<T>* lines = space.board(blockIdx.x);
-  Row<T>* table = space.table(blockIdx.x);
+  const ByClass<T>* lines = buffers.workspace(blockIdx.x);
+  Row<T>* table = buffers.table(blockIdx.x);
   const ByClass<T> weights =
-      reciprocals(sample_sums<declaration>(lines, space.layout, channels, channels));
+      reciprocals(sample_sums<declaration>(lines, buffers.layout, channels, channels));
   if (threadIdx.x == 0) table[channels].mean = weights;
-  for (int row = lane(); row - lane() < channels; row += warp_size) {
-    const ByClass<T> sums = sample_sums<declaration>(lines, space.layout, row, channels);
+  for (int row = lane_id(); row - lane_id() < channels; row += warp_size) {
+    const ByClass<T> sums = sample_sums<declaration>(lines, buffers.layout, row, channels);
     if (team_warp() == 0 && row < channels) {
       table[row] = {means_of(sums, weights), pivot_of(batch, blockIdx.x, row)};
     }
   }
 }
 
-// Backwards, to begin with what the pass before left in L2.
-template <class T, Declaration declaration, bool whole_packs>
-__global__ void __launch_bounds__(team_threads) hinges(LossBatch<T> batch, Workspace<T> space) {
-  GlobalTile<T, whole_packs> tile(batch, space.layout.tiles, gridDim.x - 1 - blockIdx.x);
-  const Row<T>* table = space.table(tile.pixels.sample);
-  ByClass<T>* board = space.board(tile.pixels.sample);
-  post_loss(batch, table, tile.index, pixel_hinges(batch, tile, table, tile.pixels),
-            board + space.layout.losses());
+// Takes the tiles in reverse order, to begin with what the previous kernel left in L2.
+template <class T, Declaration declaration, bool vectorised>
+__global__ void __launch_bounds__(team_threads)
+    hinges(LossBatch<T> batch, TwoPassBuffers<T> buffers) {
+  GlobalTile<T, vectorised> tile(batch, buffers.layout.tiles, gridDim.x - 1 - blockIdx.x);
+  const Row<T>* table = buffers.table(tile.pixels.sample);
+  ByClass<T>* workspace = buffers.workspace(tile.pixels.sample);
+  publish_loss(batch, table, tile.index, pixel_hinges(batch, tile, table, tile.pixels),
+               workspace + buffers.layout.losses());
   if (batch.gradient != nullptr) {
-    post_tile_sums<declaration>(batch, tile, space.layout, board + space.layout.active_sums());
+    publish_tile_sums<declaration>(batch, tile, buffers.layout,
+                                   workspace + buffers.layout.active_sums());
   }
 }
 
 template <class T, Declaration declaration>
 __global__ void __launch_bounds__(team_threads)
-    sample_totals(LossBatch<T> batch, Workspace<T> space) {
-  const ByClass<T>* board = space.board(blockIdx.x);
+    sample_totals(LossBatch<T> batch, TwoPassBuffers<T> buffers) {
+  const ByClass<T>* workspace = buffers.workspace(blockIdx.x);
   if (team_warp() == 0)
-    write_sample_loss(batch, blockIdx.x, board + space.layout.losses(), space.layout.tiles);
+    write_sample_loss(batch, blockIdx.x, workspace + buffers.layout.losses(), buffers.layout.tiles);
   if (batch.gradient == nullptr) return;
 
   const int channels = static_cast<int>(batch.channels);
-  const Row<T>* table = space.table(blockIdx.x);
-  const ByClass<T>* lines = board + space.layout.active_sums();
+  const Row<T>* table = buffers.table(blockIdx.x);
+  const ByClass<T>* lines = workspace + buffers.layout.active_sums();
   const bool too_close = centre_hinge(batch, table) > 0;
-  const ByClass<T> counts = sample_sums<declaration>(lines, space.layout, channels, channels);
-  for (int row = lane(); row - lane() < channels; row += warp_size) {
-    const ByClass<T> active = sample_sums<declaration>(lines, space.layout, row, channels);
+  const ByClass<T> counts = sample_sums<declaration>(lines, buffers.layout, channels, channels);
+  for (int row = lane_id(); row - lane_id() < channels; row += warp_size) {
+    const ByClass<T> active = sample_sums<declaration>(lines, buffers.layout, row, channels);
     if (team_warp() == 0 && row < channels) {
-      space.offsets(blockIdx.x)[row] =
+      buffers.offsets(blockIdx.x)[row] =
           gradient_offsets(table[row].mean, table[channels].mean, active, counts, too_close);
     }
   }
 }
 
-template <class T, bool whole_packs>
-__global__ void __launch_bounds__(team_threads) gradients(LossBatch<T> batch, Workspace<T> space) {
-  GlobalTile<T, whole_packs> tile(batch, space.layout.tiles, blockIdx.x);
-  const Row<T>* table = space.table(tile.pixels.sample);
+template <class T, bool vectorised>
+__global__ void __launch_bounds__(team_threads)
+    gradients(LossBatch<T> batch, TwoPassBuffers<T> buffers) {
+  GlobalTile<T, vectorised> tile(batch, buffers.layout.tiles, blockIdx.x);
+  const Row<T>* table = buffers.table(tile.pixels.sample);
   pixel_hinges(batch, tile, table, tile.pixels);
-  write_gradient(batch, tile, table, space.offsets(tile.pixels.sample), tile.pixels);
+  write_gradient(batch, tile, table, buffers.offsets(tile.pixels.sample), tile.pixels);
 }
 
 template <Declaration declaration, class T>
 void two_pass(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
-  const Workspace<T> space(batch.channels, batch.pixels, scratch);
+  const TwoPassBuffers<T> buffers(batch.channels, batch.pixels, scratch);
   const auto launch = [&](auto* kernel, std::size_t blocks) {
     kernel<<<blocks_for(blocks), team_threads, dynamic_bytes<SharedSums<T>, declaration>, stream>>>(
-        batch, space);
+        batch, buffers);
     check_launch("two_pass_loss");
   };
-  const std::size_t tiles = batch.samples * space.layout.tiles;
-  const bool packs = in_whole_packs(batch);
+  const std::size_t tiles = batch.samples * buffers.layout.tiles;
+  const bool packs = can_vectorise(batch);
   launch(packs ? class_sums<T, declaration, true> : class_sums<T, declaration, false>, tiles);
   launch(class_means<T, declaration>, batch.samples);
   launch(packs ? hinges<T, declaration, true> : hinges<T, declaration, false>, tiles);
@@ -179,8 +184,8 @@ void two_pass(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream
 
 template <class T>
 std::size_t fused_scratch_bytes_a_sample(std::size_t channels, std::size_t pixels) {
-  return std::max(loss::Workspace<T>(channels, pixels, nullptr).sample_bytes,
-                  loss::most_board_bytes(channels, pixels, sizeof(T)));
+  return std::max(loss::TwoPassBuffers<T>(channels, pixels, nullptr).sample_bytes,
+                  loss::max_workspace_bytes(channels, pixels, sizeof(T)));
 }
 
 template <class T>

@@ -4,8 +4,8 @@
 
 namespace streamlap::kernels::loss {
 
-// Keeps the two passes' tiles, whose shape is a constant, in shared memory, if the samples fill
-// those tiles well. Otherwise it returns false and launches nothing.
+// Launches the kernel that keeps tiles of one fixed shape in shared memory, if the samples fill
+// such tiles well. Otherwise it returns false and launches nothing.
 template <class T>
 bool try_fixed_tiles(const Chip& chip, const LossBatch<T>& batch, std::byte* scratch,
                      cudaStream_t stream);

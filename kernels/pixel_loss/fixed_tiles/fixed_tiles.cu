@@ -1,19 +1,20 @@
 #include <cooperative_groups.h>
 
-#include "kernels/pixel_loss/fixed_tile_load.cuh"
-#include "kernels/pixel_loss/fixed_tiles.hpp"
-#include "kernels/pixel_loss/phases.cuh"
+#include "kernels/pixel_loss/fixed_tiles/fixed_tiles.hpp"
+#include "kernels/pixel_loss/fixed_tiles/phases.cuh"
+#include "kernels/pixel_loss/fixed_tiles/tile_load.cuh"
 
-// A kernel for one shape of tile: 256 threads, each with a pack of every channel. Up to three teams
-// a block hold such tiles in shared memory, and one loads while the others wait for their samples'
-// sums. Where that shape suits the sample, this is faster than on_chip.cuh.
+// A kernel for one shape of tile: a team of 256 threads, each with one pack of every channel. A
+// block has up to three teams with a tile each in shared memory, and one loads while the others
+// wait for their all-reduces. Where that shape suits the sample, it is faster than
+// on_chip/kernel.cuh.
 namespace streamlap::kernels::loss {
 namespace {
 
-// With fewer, a tile is too small to pay for its exchange.
-constexpr int least_channels = 12;
-constexpr int least_teams = 2;
-constexpr int most_teams = 3;
+// With fewer, a tile is too small to pay for its all-reduce.
+constexpr int min_channels = 12;
+constexpr int min_teams = 2;
+constexpr int max_teams = 3;
 
 template <class T>
 struct TeamSums {
@@ -21,8 +22,8 @@ struct TeamSums {
   WarpSums<T> all_tiles;
 };
 
-// The load queue's counter, then for each team its sums, each warp's own copy of the sample's
-// tables (which saves a barrier), and the tile.
+// Shared memory: the load queue's counter, then for each team its sums, a copy of the sample's
+// table of means for each warp (which saves a barrier), and the tile.
 template <class T>
 struct TeamLayout {
   static constexpr unsigned header = 128;
@@ -39,19 +40,19 @@ struct TeamLayout {
 
 __device__ unsigned team_index() { return threadIdx.x / team_threads; }
 __device__ void sync_team() {
-  asm volatile("bar.sync %0, %1;" ::"r"(team_index() + 1), "n"(team_threads) : "memory");
+  named_barrier_sync(static_cast<int>(team_index()) + 1, team_threads);
 }
 
 template <class T>
-__device__ ByClass<T> from_lane(ByClass<T> value, int source) {
-  return {__shfl_sync(whole_warp, value.negative, source),
-          __shfl_sync(whole_warp, value.positive, source)};
+__device__ ByClass<T> shuffle(ByClass<T> value, int source) {
+  return {__shfl_sync(full_mask, value.negative, source),
+          __shfl_sync(full_mask, value.positive, source)};
 }
 
-template <class T, bool backward, bool whole_packs>
-__global__ void __launch_bounds__(most_teams* team_threads, 1)
-    fixed_tile_loss(LossBatch<T> batch, BoardLayout<T> layout, TeamLayout<T> shared,
-                    ByClass<T>* boards) {
+template <class T, bool backward, bool vectorised>
+__global__ void __launch_bounds__(max_teams* team_threads, 1)
+    fixed_tile_loss(LossBatch<T> batch, TileWorkspace<T> layout, TeamLayout<T> shared,
+                    ByClass<T>* workspaces) {
   // Waiting warps take issue slots from working ones, and a turn with the gradient is twice as
   // long.
   constexpr unsigned queue_pause_ns = backward ? 200 : 100;
@@ -59,7 +60,7 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
   const unsigned entries = layout.entries(backward);
   const auto items = static_cast<unsigned>(batch.samples * layout.tiles);
 
-  TurnQueue queue(reinterpret_cast<int*>(dynamic_shared()));
+  LoadQueue queue(reinterpret_cast<int*>(dynamic_shared()));
   std::byte* team_base =
       dynamic_shared() + TeamLayout<T>::header + (team_index() * shared.team_bytes);
   auto& sums = *reinterpret_cast<TeamSums<T>*>(team_base);
@@ -70,7 +71,7 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
   const auto pivot_at = [table](int channel) { return table[channel].pivot; };
 
   if (threadIdx.x == 0) queue.reset();
-  empty_boards(boards, batch.samples * entries);
+  clear_workspaces(workspaces, batch.samples * entries);
   const auto grid = cooperative_groups::this_grid();
   auto arrival = grid.barrier_arrive();
   if (team_index() == 0) prefetch_tile(batch, layout.tiles, blockIdx.x);
@@ -81,42 +82,42 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
        turn += blockDim.x / team_threads) {
     const unsigned item = (turn * gridDim.x) + blockIdx.x;
     const unsigned tile = item % layout.tiles;
-    OwnPixels<T, whole_packs> pixels(batch, item / layout.tiles, tile);
-    ByClass<T>* board = boards + (pixels.sample * entries);
+    ThreadPixels<T, vectorised> pixels(batch, item / layout.tiles, tile);
+    ByClass<T>* workspace = workspaces + (pixels.sample * entries);
 
     queue.wait_for_turn(turn, queue_pause_ns);
-    const T pivot = pivot_of(batch, pixels.sample, min(lane(), channels - 1));
+    const T pivot = pivot_of(batch, pixels.sample, min(lane_id(), channels - 1));
     start_loading(batch, pixels, packs);
 
     pixels.read_mask(batch);
-    if (lane() < channels) table[lane()].pivot = pivot;
-    queue.wait_until_landed();
+    if (lane_id() < channels) table[lane_id()].pivot = pivot;
+    queue.wait_for_own_copies();
     prefetch_tile(batch, layout.tiles, item + gridDim.x);
 
     // Gives each lane the whole sample's class sums for its row.
-    const auto exchange = [&](ByClass<T>* lines) {
+    const auto all_reduce = [&](ByClass<T>* lines) {
       sum_classes<T>(features, pivot_at, pixels, channels, 0, sums.own_tile);
       sync_team();
-      post_line(lines, layout, tile, lane(), channels, sums.own_tile);
-      collect_lines(lines, layout, lane(), channels, sums.all_tiles);
+      publish_line(lines, layout, tile, lane_id(), channels, sums.own_tile);
+      sum_lines(lines, layout, lane_id(), channels, sums.all_tiles);
       sync_team();
       return team_total<T>(sums.all_tiles);
     };
-    const ByClass<T> totals = exchange(board);
-    const ByClass<T> weights = reciprocals(from_lane(totals, channels));
+    const ByClass<T> totals = all_reduce(workspace);
+    const ByClass<T> weights = reciprocals(shuffle(totals, channels));
     const ByClass<T> mean = means_of(totals, weights);
-    if (lane() <= channels) table[lane()].mean = lane() < channels ? mean : weights;
+    if (lane_id() <= channels) table[lane_id()].mean = lane_id() < channels ? mean : weights;
     __syncwarp();
-    post_loss(batch, table, tile, pixel_hinges(batch, features, table, pixels),
-              board + layout.losses());
+    publish_loss(batch, table, tile, pixel_hinges(batch, features, table, pixels),
+                 workspace + layout.losses());
 
     if constexpr (backward) {
       const bool too_close = centre_hinge(batch, table) > 0;
-      const ByClass<T> active = exchange(board + layout.active_sums());
+      const ByClass<T> active = all_reduce(workspace + layout.active_sums());
       const ByClass<T> offset =
-          gradient_offsets(mean, weights, active, from_lane(active, channels), too_close);
+          gradient_offsets(mean, weights, active, shuffle(active, channels), too_close);
       ByClass<T>* offsets = sums.own_tile[team_warp()];  // free until the next tile
-      if (lane() < channels) offsets[lane()] = offset;
+      if (lane_id() < channels) offsets[lane_id()] = offset;
       __syncwarp();
       write_gradient(batch, features, table, offsets, pixels);
     }
@@ -125,18 +126,19 @@ __global__ void __launch_bounds__(most_teams* team_threads, 1)
 
   for (std::size_t sample = ((threadIdx.x / warp_size) * gridDim.x) + blockIdx.x;
        sample < batch.samples; sample += grid_threads() / warp_size) {
-    write_sample_loss(batch, sample, boards + (sample * entries) + layout.losses(), layout.tiles);
+    write_sample_loss(batch, sample, workspaces + (sample * entries) + layout.losses(),
+                      layout.tiles);
   }
 }
 
 template <class T, bool backward>
 auto* kernel_for(const LossBatch<T>& batch) {
-  return in_whole_packs(batch) ? fixed_tile_loss<T, backward, true>
-                               : fixed_tile_loss<T, backward, false>;
+  return can_vectorise(batch) ? fixed_tile_loss<T, backward, true>
+                              : fixed_tile_loss<T, backward, false>;
 }
 
-// A sample that straddles two turns holds its first tiles for longer. With the gradient's second
-// exchange, that costs more than leaving a few multiprocessors idle.
+// A sample that straddles two turns keeps its first tiles for longer. With the gradient's second
+// all-reduce, that costs more than leaving a few multiprocessors idle.
 unsigned grid_blocks(unsigned multiprocessors, unsigned tiles, std::size_t samples, bool backward) {
   const unsigned spare = multiprocessors % tiles;
   const unsigned idle = backward && spare <= multiprocessors / 32 ? spare : 0;
@@ -149,23 +151,23 @@ template <class T>
 bool try_fixed_tiles(const Chip& chip, const LossBatch<T>& batch, std::byte* scratch,
                      cudaStream_t stream) {
   // A lane takes a row of the table, and one row is the counts.
-  if (batch.channels < least_channels || batch.channels >= warp_size || !chip.cooperative_launch)
+  if (batch.channels < min_channels || batch.channels >= warp_size || !chip.cooperative_launch)
     return false;
 
-  const BoardLayout<T> layout(batch.channels, batch.pixels);
+  const TileWorkspace<T> layout(batch.channels, batch.pixels);
   const TeamLayout<T> shared(batch.channels);
   const unsigned teams = std::min<unsigned>(
-      most_teams, (chip.shared_bytes - TeamLayout<T>::header) / shared.team_bytes);
+      max_teams, (chip.shared_bytes - TeamLayout<T>::header) / shared.team_bytes);
   const std::size_t packs = batch.pixels / Pack<T>::size;
   const bool fills_tiles = batch.pixels % Pack<T>::size == 0 &&
                            packs + (packs / 8) >= std::size_t{layout.tiles} * team_threads;
   // Every team reads every tile's sums, which is slow with more than one turn's tiles.
-  if (!fills_tiles || teams < least_teams || std::cmp_greater(layout.tiles, chip.multiprocessors))
+  if (!fills_tiles || teams < min_teams || std::cmp_greater(layout.tiles, chip.multiprocessors))
     return false;
 
   const bool backward = batch.gradient != nullptr;
   auto* kernel = backward ? kernel_for<T, true>(batch) : kernel_for<T, false>(batch);
-  allow_all_shared_memory(kernel);
+  opt_in_to_max_shared_memory(kernel);
   cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
   const cudaLaunchConfig_t config{
       .gridDim = grid_blocks(chip.multiprocessors, layout.tiles, batch.samples, backward),
