@@ -22,9 +22,10 @@ CopyPlan plan_copy(const Sample& sample, const Tiling& tiling, std::uintptr_t fe
           .across_runs = !is_one_run && 4 * rows > columns,
           .max_misalignment = max_misalignment,
           .period = vector_bytes / alignment(channel_bytes),
-          .columns = columns,
           .cuts = {std::max(tiling.shared.values_step - margin, 0) / cut_bytes,
-                   ceil_div(tiling.shared.overlap_bytes() + margin, cut_bytes)}};
+                   ceil_div(tiling.shared.overlap_bytes() + margin, cut_bytes)},
+          .columns = FastDivisor(columns),
+          .cache_lines = FastDivisor(ceil_div(columns * vector_bytes, cache_line_bytes))};
 }
 
 }  // namespace streamlap::kernels::loss

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/fast_divisor.hpp"
 #include "kernels/pixel_loss/tiling.hpp"
 
 namespace streamlap::kernels::loss {
@@ -19,10 +20,13 @@ struct CopyPlan {
   bool across_runs;
   int max_misalignment;  // of a run's first byte
   int period;            // runs this far apart have the same misalignment
-  int columns;           // vectors in a full tile's run
   // Where the overlap of two stages begins in the first, and ends in the second. It counts runs, or
-  // vectors if there is only one run.
-  int cuts[2];
+  // vectors if there is only one run. Unaligned, it shifts the kernel's later parameters, and some
+  // kernels grow.
+  alignas(8) int cuts[2];
+  // The length of a full tile's run.
+  FastDivisor columns;
+  FastDivisor cache_lines;
 };
 
 // `features` is the address of the batch's first value.

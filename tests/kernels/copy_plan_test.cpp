@@ -27,12 +27,12 @@ struct TileCopy {
     return misalignment(0) + (run * tiling.tile.pitch * sample.value_bytes) - misalignment(run) +
            (column * vector_bytes);
   }
-  [[nodiscard]] int pieces() const { return plan.is_one_run ? plan.columns : runs(); }
+  [[nodiscard]] int pieces() const { return plan.is_one_run ? plan.columns.value() : runs(); }
   [[nodiscard]] int start_of(int piece) const {
     return plan.is_one_run ? offset(0, piece) : offset(piece, 0);
   }
   [[nodiscard]] int end_of(int piece) const {
-    return plan.is_one_run ? offset(0, piece + 1) : offset(piece, plan.columns);
+    return plan.is_one_run ? offset(0, piece + 1) : offset(piece, plan.columns.value());
   }
 };
 
@@ -56,9 +56,10 @@ std::vector<TileCopy> random_copies() {
 TEST(LossCopyPlan, VectorsCoverEveryRunAndStayInTheStage) {
   for (const TileCopy& copy : random_copies()) {
     for (const int run : {0, copy.runs() / 2, copy.runs() - 1}) {
-      ASSERT_GE(copy.plan.columns * vector_bytes, copy.misalignment(run) + copy.run_bytes());
+      ASSERT_GE(copy.plan.columns.value() * vector_bytes,
+                copy.misalignment(run) + copy.run_bytes());
       ASSERT_EQ(copy.misalignment(run), copy.misalignment(run + copy.plan.period));
-      ASSERT_LE(copy.offset(run, copy.plan.columns), copy.tiling.shared.values_bytes);
+      ASSERT_LE(copy.offset(run, copy.plan.columns.value()), copy.tiling.shared.values_bytes);
     }
   }
 }

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "kernels/pixel_loss/fixed_tiles/fixed_tiles.hpp"
 #include "kernels/pixel_loss/on_chip/kernel.cuh"
 #include "kernels/pixel_loss/pixel_loss.hpp"
@@ -42,8 +44,6 @@ Params<T> params_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte*
   const int sums = tile.samples * tile.entries();
   const int threads = tile.bands * tile.band_threads();
   const bool backward = batch.gradient != nullptr;
-  const CopyPlan copy =
-      plan_copy(sample_of(batch), tiling, reinterpret_cast<std::uintptr_t>(batch.features));
   Params<T> params{
       .batch = batch,
       .tiling = tiling,
@@ -55,9 +55,7 @@ Params<T> params_for(const LossBatch<T>& batch, const Tiling& tiling, std::byte*
           std::min(tiling.blocks / tiling.blocks_per_sample, cuda::ceil_div(samples, tile.samples)),
       .pixels_per_thread = cuda::ceil_div(tile.pixels, tile.band_threads()),
       .pitch_bytes = tile.pitch * int{sizeof(T)},
-      .copy = copy,
-      .run_columns = FastDivisor(copy.columns),
-      .run_cache_lines = FastDivisor(ceil_div(copy.columns * vector_bytes, cache_line_bytes)),
+      .copy = plan_copy(sample_of(batch), tiling, reinterpret_cast<std::uintptr_t>(batch.features)),
       .blocks_per_sample = FastDivisor(tiling.blocks_per_sample),
       .tile_pixels = FastDivisor(tile.pixels),
       .band_threads = FastDivisor(tile.band_threads()),

@@ -1,38 +1,11 @@
 #pragma once
 
-#include <bit>
-
+#include "kernels/fast_divisor.hpp"
 #include "kernels/pixel_loss/arithmetic.cuh"
 #include "kernels/pixel_loss/copy_plan.hpp"
 
 // The on-chip kernel's parameter, and the coordinates of a block and of a tile.
 namespace streamlap::kernels::loss {
-
-// Division by multiplication, for dividends below 2^31.
-class FastDivisor {
- public:
-  explicit FastDivisor(int divisor)
-      : divisor_(divisor),
-        shift_(static_cast<int>(std::bit_width(static_cast<unsigned>(divisor - 1)))),
-        multiplier_(cuda::ceil_div(std::uint64_t{1} << (31 + shift_),
-                                   static_cast<std::uint64_t>(divisor))) {}
-
-  __device__ int value() const { return divisor_; }
-
-  struct Result {
-    int quotient;
-    int remainder;
-  };
-  __device__ Result divmod(int dividend) const {
-    const auto quotient = static_cast<int>(__umulhi(2U * dividend, multiplier_) >> shift_);
-    return {quotient, dividend - (quotient * divisor_)};
-  }
-
- private:
-  int divisor_;
-  int shift_;
-  unsigned multiplier_;
-};
 
 enum Pass : std::uint8_t { means_pass, loss_pass, gradient_pass };
 
@@ -65,8 +38,6 @@ struct Params {
   unsigned pixel_byte_offsets[max_pixels_per_thread];
   int pitch_bytes;
   CopyPlan copy;
-  FastDivisor run_columns;
-  FastDivisor run_cache_lines;
   FastDivisor blocks_per_sample;
   FastDivisor tile_pixels;
   FastDivisor band_threads;

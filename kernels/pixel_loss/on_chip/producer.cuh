@@ -68,11 +68,11 @@ __device__ void fill_stage(const Params<T>& params, const ProducerWarps& produce
                      stages.is_first() == (late == 1));
     }
     if (late == 1 && !stages.is_at_start()) {
-      prefetch_start(runs, params, producers);
+      prefetch_start(runs, plan, producers);
       stages.producer_acquire_overlap();
     }
     if (plan.across_runs) {
-      copy_across_runs(runs, params, producers);
+      copy_across_runs(runs, plan, producers);
     } else {
       copy_along_runs(runs, producers);
     }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/async_copy.cuh"
-#include "kernels/pixel_loss/on_chip/params.cuh"
+#include "kernels/pixel_loss/copy_plan.hpp"
 
 // How the producer warps copy runs of values from global to shared memory: as the aligned 16-byte
 // vectors that the runs touch, whatever their length. DRAM idles while they compute addresses, and
@@ -116,16 +116,16 @@ __device__ void copy_along_runs(const Runs<Unit>& runs, const ProducerWarps& pro
 
 // For many short runs: each thread takes one column of several runs.
 template <class Unit>
-__device__ void copy_across_runs(const Runs<Unit>& runs, const Params<Unit>& params,
+__device__ void copy_across_runs(const Runs<Unit>& runs, const CopyPlan& plan,
                                  const ProducerWarps& producers) {
-  const int apart = round_up(ceil_div(runs.count, vectors_per_commit), params.copy.period);
+  const int apart = round_up(ceil_div(runs.count, vectors_per_commit), plan.period);
   const Step step{apart, apart * runs.pitch * unsigned{sizeof(Unit)},
                   std::size_t{1} * apart * runs.stride};
   const Unit* end = runs.overruns() ? runs.array_end : nullptr;
 #pragma unroll 1
-  for (int first = producers.warp * warp_size; first < apart * params.run_columns.value();
+  for (int first = producers.warp * warp_size; first < apart * plan.columns.value();
        first += producers.threads()) {
-    const auto [run, column] = params.run_columns.divmod(first + lane_id());
+    const auto [run, column] = plan.columns.divmod(first + lane_id());
     const bool is_valid = run < apart && column < runs.columns;
     copy_and_commit(runs.vector(run, column), is_valid ? runs.count - run : 0, step, end,
                     producers);
@@ -133,12 +133,12 @@ __device__ void copy_across_runs(const Runs<Unit>& runs, const Params<Unit>& par
 }
 
 template <class Unit>
-__device__ void prefetch_start(const Runs<Unit>& runs, const Params<Unit>& params,
+__device__ void prefetch_start(const Runs<Unit>& runs, const CopyPlan& plan,
                                const ProducerWarps& producers) {
   constexpr int bytes = 40 << 10;
 #pragma unroll 1
   for (int nth = producers.rank(); nth < bytes / cache_line_bytes; nth += producers.threads()) {
-    const auto [run, line] = params.run_cache_lines.divmod(nth);
+    const auto [run, line] = plan.cache_lines.divmod(nth);
     const int column = line * (cache_line_bytes / vector_bytes);
     const Unit* from = runs.vector(run, column).from;
     if (run < runs.count && column < runs.columns && from < runs.array_end) prefetch_l2(from);
