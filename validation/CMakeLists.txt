@@ -1,3 +1,17 @@
+# The loss's cost model, for fit_tiling_cost.py. It needs no toolkit.
+add_library(streamlap_tiling_cost MODULE tiling_cost_bridge.cpp
+  ../kernels/pixel_loss/tiling.cpp ../kernels/pixel_loss/tiling_cost.cpp)
+target_include_directories(streamlap_tiling_cost PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(streamlap_tiling_cost PRIVATE fmt::fmt)
+
+if(NOT STREAMLAP_CUDA)
+  return()
+endif()
+
+add_executable(time-tilings time_tilings.cpp)
+target_link_libraries(time-tilings PRIVATE streamlap_kernels CLI11::CLI11 fmt::fmt)
+streamlap_useless_without_gpu(time-tilings)
+
 add_executable(model-error model_error.cpp)
 target_link_libraries(model-error PRIVATE streamlap_workloads)
 streamlap_use_precompiled(model-error)

@@ -2,7 +2,7 @@
 
 #include "kernels/pixel_loss/fixed_tiles/fixed_tiles.hpp"
 #include "kernels/pixel_loss/on_chip/kernel.cuh"
-#include "kernels/pixel_loss/pixel_loss.hpp"
+#include "kernels/pixel_loss/on_chip/on_chip.hpp"
 
 namespace streamlap::kernels {
 namespace loss {
@@ -95,6 +95,8 @@ auto* kernel_for(int rows) {
   return on_chip_loss<T, candidate>;
 }
 
+}  // namespace
+
 template <class T>
 void launch_on_chip(const Tiling& tiling, const LossBatch<T>& batch, std::byte* scratch,
                     cudaStream_t stream) {
@@ -114,7 +116,9 @@ void launch_on_chip(const Tiling& tiling, const LossBatch<T>& batch, std::byte* 
   check(cudaLaunchKernelEx(&config, kernel, params), "on_chip_loss");
 }
 
-}  // namespace
+template void launch_on_chip(const Tiling&, const LossBatch<float>&, std::byte*, cudaStream_t);
+template void launch_on_chip(const Tiling&, const LossBatch<double>&, std::byte*, cudaStream_t);
+
 }  // namespace loss
 
 Chip current_chip() {
