@@ -2,6 +2,7 @@
 
 import csv as csv_format
 import dataclasses
+import gc
 import io
 import math
 import os
@@ -34,11 +35,21 @@ def _snapshot(array: Memory, stream: int) -> Memory:
 
 
 def _cupti_is_free() -> bool:
-    """CUPTI refuses us under Nsight, but would let us take the records of PyTorch's profiler."""
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.autograd._profiler_enabled():
+    """Newer versions of PyTorch's profiler use CUPTI without subscribing, which hides them from it.
+
+    PyTorch's own flags miss a profiler's warm-up or another thread's, so this looks for the object.
+    """
+    if (profiler := sys.modules.get("torch.autograd.profiler")) is None:
         return True
-    warnings.warn("overlap is not measured, since PyTorch's profiler holds CUPTI", stacklevel=3)
+    gc.collect()
+    found = (each for each in gc.get_referrers(profiler.profile) if type(each) is profiler.profile)
+    if not any(each.entered for each in found):
+        return True
+    warnings.warn(
+        "the overlap and busy columns stay empty, since PyTorch's profiler holds CUPTI; for them, "
+        "benchmark in a process that has not profiled",
+        stacklevel=3,
+    )
     return False
 
 

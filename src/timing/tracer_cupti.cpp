@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
@@ -115,14 +116,24 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
   }
 }
 
-// Merely disabled, CUPTI goes on slowing every launch, so it is detached after each use.
+std::uint64_t CUPTIAPI wall_clock_ns() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// Merely disabled, CUPTI goes on slowing every launch, so it is detached after each use. That frees
+// every client's handles, so it is used only as its one subscriber. PyTorch's profiler stays
+// subscribed once it has run, and would crash at exit.
 class Attachment {
  public:
-  Attachment() { check_cupti(cuptiActivityRegisterCallbacks(lend_buffer, take_buffer)); }
+  Attachment() {
+    const auto ignore = [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {};
+    check_cupti(cuptiSubscribe(&subscriber_, ignore, nullptr));
+  }
   ~Attachment() {
     cudaDeviceSynchronize();
     for (const CUpti_ActivityKind kind : recorded_kinds) cuptiActivityDisable(kind);
     cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    cuptiUnsubscribe(subscriber_);
     cuptiFinalize();
     // The detachment completes in the next CUDA call, which should not be a timed one.
     cudaDeviceSynchronize();
@@ -131,6 +142,9 @@ class Attachment {
   }
   Attachment(const Attachment&) = delete;
   Attachment& operator=(const Attachment&) = delete;
+
+ private:
+  CUpti_SubscriberHandle subscriber_ = nullptr;
 };
 
 Trace trace_once(const std::function<void()>& work) {
@@ -154,6 +168,9 @@ Trace trace_once(const std::function<void()>& work) {
 std::vector<Trace> trace_passes(std::size_t passes, const std::function<void()>& work) {
   synchronize_device();
   const Attachment attachment;
+  // CUPTI's default clock, in case an earlier client left one that counts processor cycles.
+  check_cupti(cuptiActivityRegisterTimestampCallback(wall_clock_ns));
+  check_cupti(cuptiActivityRegisterCallbacks(lend_buffer, take_buffer));
   for (const CUpti_ActivityKind kind : recorded_kinds) check_cupti(cuptiActivityEnable(kind));
   trace_once(work);
   std::vector<Trace> traces;

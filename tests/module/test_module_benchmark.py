@@ -1,6 +1,8 @@
 import csv
 import signal
 import threading
+import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -60,6 +62,36 @@ def test_a_wrong_result_fails_its_row_and_an_exception_keeps_the_old_file(fake, 
     with pytest.raises(KeyboardInterrupt):
         fake.sl.benchmark(pipeline, a, csv=path)
     assert path.read_text() == written
+
+
+def test_pytorchs_profiler_is_noticed_in_its_warm_up_and_on_another_thread(fake):
+    profiler = pytest.importorskip("torch").profiler
+    started, done = threading.Event(), threading.Event()
+    # On the processor alone, so that other tests still find CUPTI free.
+    profile = partial(profiler.profile, activities=[profiler.ProfilerActivity.CPU])
+
+    def is_noticed():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            fake.sl.benchmark(fake.pipeline(add), a, a, repetitions=1, min_time=0)
+        return any("profiler holds CUPTI" in str(each.message) for each in caught)
+
+    def elsewhere():
+        with profile():
+            started.set()
+            done.wait()
+
+    a = noise(40, 8)
+    with profile(schedule=profiler.schedule(wait=0, warmup=1, active=1)):
+        assert is_noticed()
+    assert not is_noticed()
+    thread = threading.Thread(target=elsewhere)
+    thread.start()
+    started.wait()
+    try:
+        assert is_noticed()
+    finally:
+        done.set()
+        thread.join()
 
 
 def test_bad_requests_are_refused_before_the_run(fake, tmp_path):

@@ -1,8 +1,12 @@
 """What only the real frameworks can show."""
 
+import os
 import re
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,7 +100,7 @@ def test_long_runs_leave_the_frameworks_cache_small_and_the_gil_free(with_torch)
     assert during > 5
 
 
-def test_a_benchmark_has_overlap_and_survives_a_profiler_and_a_function_that_waits(with_torch):
+def test_a_benchmark_has_overlap_and_survives_a_function_that_waits(with_torch):
     torch, a = with_torch.like, noise(1 << 22)
 
     def rows(function):
@@ -107,9 +111,43 @@ def test_a_benchmark_has_overlap_and_survives_a_profiler_and_a_function_that_wai
 
     assert any(float(row["overlap"] or 0) > 0.1 for row in rows(double))
     rows(lambda a: a * torch.ones(1, device="cuda").item())
-    with torch.profiler.profile() as profile, pytest.warns(match="profiler holds CUPTI"):
-        assert not any(row["overlap"] for row in rows(double))
-    assert any("elementwise" in event.key for event in profile.key_averages())
+
+
+PROFILING_IN_TURN = """
+import numpy as np, torch, streamlap_cuda as sl
+
+def has_overlap():
+    rows = sl.benchmark(pipeline, a, repetitions=1, min_time=0).rows
+    assert {(row["verified"], row["error_message"]) for row in rows} == {("true", "")}
+    return any(row["overlap"] for row in rows)
+
+def profile(warms_up):
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=1) if warms_up else None
+    with torch.profiler.profile(schedule=schedule) as profiler:
+        assert not has_overlap()
+        profiler.step()
+        pipeline(a)
+    assert any("elementwise" in event.key for event in profiler.key_averages())
+
+a, pipeline = np.ones(1 << 20, np.float32), sl.pipeline(lambda a: a * 2, like=torch)
+assert has_overlap()
+for warms_up in (False, True):
+    profile(warms_up)
+    has_overlap()
+"""
+
+
+def test_profiles_and_benchmarks_take_turns_and_the_process_ends_well(with_torch):
+    """In a process of its own, since a profiler may keep CUPTI for good."""
+    folders = [str(Path(with_torch.sl.__file__).parent.parent), *sys.path]
+    run = subprocess.run(
+        [sys.executable, "-c", PROFILING_IN_TURN],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(folders)},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+    assert "profiler holds CUPTI" in run.stderr
 
 
 def test_the_examples_of_the_readme_and_the_manual_run(with_torch, root, tmp_path, monkeypatch):
