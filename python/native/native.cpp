@@ -83,27 +83,41 @@ int device_of(std::uintptr_t address) {
 }
 
 nb::ndarray<> to_dlpack(std::uintptr_t address, const std::vector<std::size_t>& shape,
-                        std::uint8_t code, std::uint8_t bits, int device) {
-  return {pointer_from<void*>(address),
-          shape.size(),
-          shape.data(),
-          nb::handle(),
-          nullptr,
-          {code, bits, 1},
-          nb::device::cuda::value,
-          device};
+                        std::uint8_t code, std::uint8_t bits, int device, nb::handle owner) {
+  return {pointer_from<void*>(address), shape.size(), shape.data(), owner, nullptr, {code, bits, 1},
+          nb::device::cuda::value,      device};
 }
 
-nb::tuple read_dlpack(const nb::ndarray<nb::ro>& array) {
+// DLPack's DLManagedTensorVersioned. nanobind's own import would hide the flags.
+struct VersionedTensor {
+  std::uint32_t major;
+  std::uint32_t minor;
+  void* context;
+  void (*deleter)(VersionedTensor*);
+  std::uint64_t flags;
+  nb::dlpack::dltensor tensor;
+};
+
+nb::tuple describe_tensor(const nb::dlpack::dltensor& tensor, std::optional<std::uint64_t> flags) {
+  const int bits = tensor.dtype.bits * tensor.dtype.lanes;
   nb::list shape;
   nb::list strides;
-  for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
-    shape.append(array.shape(axis));
-    strides.append(array.stride(axis) * static_cast<std::int64_t>(array.itemsize()));
+  for (int axis = 0; axis < tensor.ndim; ++axis) {
+    shape.append(tensor.shape[axis]);
+    if (tensor.strides != nullptr) strides.append(tensor.strides[axis] * bits / 8);
   }
-  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(array.data()), nb::tuple(shape),
-                        nb::tuple(strides), array.dtype().code,
-                        array.dtype().bits * array.dtype().lanes);
+  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
+                        nb::tuple(shape), nb::tuple(strides), tensor.dtype.code, bits, flags);
+}
+
+nb::tuple read_dlpack(const nb::capsule& capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0)
+    return describe_tensor(*static_cast<const nb::dlpack::dltensor*>(capsule.data()), std::nullopt);
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") == 0)
+    throw nb::buffer_error("its capsule is used up, or is not DLPack's");
+  const auto& versioned = *static_cast<const VersionedTensor*>(capsule.data());
+  if (versioned.major != 1) throw nb::buffer_error("its DLPack version is not 1");
+  return describe_tensor(versioned.tensor, versioned.flags);
 }
 
 }  // namespace
@@ -127,8 +141,9 @@ NB_MODULE(_native, module) {
         synchronize_stream(pointer_from<cudaStream_t>(stream));
       },
       waits);
-  module.def("to_dlpack", to_dlpack, nb::rv_policy::reference);
-  module.def("read_dlpack", read_dlpack, nb::arg().noconvert());
+  module.def("to_dlpack", to_dlpack, nb::rv_policy::reference, nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg().none());
+  module.def("read_dlpack", read_dlpack);
 
   nb::class_<NativePipeline>(module, "Pipeline")
       .def(nb::init<std::size_t, const std::vector<Declaration>&, int, std::size_t, const Margins&,

@@ -20,11 +20,18 @@ def upload(to: int, source: int, size: int, device: int, stream: int, /) -> None
 def download(to: int, source: int, size: int, device: int, stream: int, /) -> None: ...
 def device_of(address: int, /) -> int: ...
 def synchronize(device: int, stream: int, /) -> None: ...
-def to_dlpack(address: int, shape: Sequence[int], code: int, bits: int, device: int, /) -> object:
-    """A capsule for contiguous device memory, which it does not own."""
+def to_dlpack(
+    address: int, shape: Sequence[int], code: int, bits: int, device: int, owner: object, /
+) -> object:
+    """A capsule for contiguous device memory. `owner` lives until its consumer lets go."""
 
-def read_dlpack(capsule: object, /) -> tuple[int, tuple[int, ...], tuple[int, ...], int, int]:
-    """Address, shape, strides in bytes, and the dtype's code and bits."""
+def read_dlpack(
+    capsule: object, /
+) -> tuple[int, tuple[int, ...], tuple[int, ...], int, int, int | None]:
+    """Address, shape, strides in bytes if it states any, the dtype's code and bits, and the flags.
+
+    A capsule from before version 1 has no flags. None is consumed, so each still owns its memory.
+    """
 
 class Pipeline:
     def __init__(

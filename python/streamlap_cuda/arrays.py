@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from . import _native, dtypes
 from .dtypes import DType
+from .frameworks import Framework, framework_of, is_tensor
 
 # DLPack's kinds of device.
 _HOST_KINDS = (1, 3)
 _GPU_KINDS = (2, 13)
 # DLPack forbids 0 as the default stream's handle.
 _LEGACY_STREAM = 1
+# DLPack's flags.
+_READ_ONLY, _IS_COPIED = 1, 2
 
 Bytes = NDArray[np.uint8]
 
@@ -43,7 +46,8 @@ class Memory:
     dtype: DType
     gap: int
     device: int | None  # None for host memory
-    writable: bool
+    unwritable: str | None  # the reason
+    capsule: object  # its producer may free the memory when this goes
 
     @property
     def rows(self) -> int:
@@ -62,8 +66,12 @@ class Memory:
         return self.address, self.rows, row_size, row_size + self.gap
 
     def require_writable(self) -> None:
-        if not self.writable:
-            raise ValueError(f"{self.name} is read-only")
+        if self.unwritable:
+            raise ValueError(f"{self.name} {self.unwritable}")
+
+    def overlaps(self, other: "Memory") -> bool:
+        ends = [each.address + each.size + (each.rows - 1) * each.gap for each in (self, other)]
+        return max(self.address, other.address) < min(ends)
 
     def read(self, rows: range, stream: int) -> Bytes:
         """A contiguous copy, with a row of bytes for each of `rows`."""
@@ -90,11 +98,16 @@ class Memory:
 
 def is_array(value: object) -> bool:
     # Asked of the type, since a tensor's property may raise.
-    return hasattr(type(value), "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    kind, interface = type(value), "__cuda_array_interface__"
+    return (
+        hasattr(kind, "__dlpack__")
+        or hasattr(kind, interface)
+        or (not isinstance(value, type) and interface in getattr(value, "__dict__", ()))
+    )
 
 
 def _gap(name: str, shape: Sequence[int], strides: Sequence[int] | None, size: int) -> int:
-    if strides is None or not shape or 0 in shape:
+    if not strides or 0 in shape:
         return 0
     dense = True
     for length, stride in zip(shape[:0:-1], strides[:0:-1], strict=True):
@@ -109,39 +122,121 @@ def _gap(name: str, shape: Sequence[int], strides: Sequence[int] | None, size: i
     return gap
 
 
-def memory_of(array: Any, name: str, stream: int) -> Memory:
-    """Work that `stream` gets from now on follows the work that produces a GPU array."""
-    device, writable = None, True
+class _Export(NamedTuple):
+    """An array as its library describes it. Without strides, it is contiguous."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: Sequence[int] | None
+    dtype: DType
+    device: int | None
+    unwritable: str | None
+    capsule: object = None
+
+
+def _from_numpy(array: NDArray[Any], name: str) -> _Export:
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise TypeError(f"{name} has a mask, which the GPU would not see; give its filled()")
+    dtype = dtypes.from_numpy(array.dtype, name)
+    unwritable = None if array.flags.writeable else "is read-only"
+    return _Export(array.ctypes.data, array.shape, array.strides, dtype, None, unwritable)
+
+
+def _unwritable(array: Any, flags: int | None, framework: Framework | None) -> str | None:
+    if flags is not None:
+        if flags & _IS_COPIED:
+            return "was copied by its __dlpack__, so it would not get what is written"
+        return "is read-only" if flags & _READ_ONLY else None
+    # Before version 1, DLPack cannot say. PyArrow's and JAX's arrays, for two, are immutable.
+    if is_tensor(array) or framework_of(array) or (framework and framework.owns(array)):
+        return None
+    if interface := getattr(array, "__cuda_array_interface__", None):
+        return "is read-only" if interface["data"][1] else None
+    return "may be read-only: its __dlpack__ is older than version 1, and cannot say"
+
+
+def _from_dlpack(array: Any, name: str, stream: int, framework: Framework | None) -> _Export:
+    if is_tensor(array):
+        # DLPack has no word for these bits, and PyTorch drops the first silently.
+        if array.is_neg() or array.is_conj():
+            bit, method = ("negative", "neg") if array.is_neg() else ("conjugate", "conj")
+            raise ValueError(
+                f"{name} has PyTorch's {bit} bit set, so its memory does not hold its values; "
+                f"copy it with resolve_{method}()"
+            )
+        array = array.detach() if array.requires_grad else array
+    kind, index = array.__dlpack_device__()
+    if kind not in _HOST_KINDS + _GPU_KINDS:
+        raise TypeError(f"{name} is neither in host memory nor on a CUDA device")
+    device = int(index) if kind in _GPU_KINDS else None
+    consumer = None if device is None else stream or _LEGACY_STREAM
+    try:
+        try:
+            capsule = array.__dlpack__(stream=consumer, max_version=(1, 1))
+        except TypeError:  # as the standard says, of a producer from before version 1
+            capsule = array.__dlpack__(stream=consumer)
+        address, shape, strides, code, bits, flags = _native.read_dlpack(capsule)
+    except (BufferError, TypeError) as error:
+        raise TypeError(f"{name} cannot be shared by DLPack: {error}") from error
+    dtype, unwritable = dtypes.from_dlpack(code, bits, name), _unwritable(array, flags, framework)
+    return _Export(address, shape, strides, dtype, device, unwritable, capsule)
+
+
+def _from_interface(interface: dict[str, Any], name: str) -> _Export:
+    if interface.get("mask") is not None:
+        raise TypeError(f"{name} has a mask, which the function would not see")
+    dtype = dtypes.from_numpy(np.dtype(interface["typestr"]), name)
+    address, read_only = interface["data"]
+    device, unwritable = _native.device_of(address), "is read-only" if read_only else None
+    if (producer := interface.get("stream")) is not None:
+        _native.synchronize(device, producer)
+    shape = tuple(interface["shape"])
+    return _Export(address, shape, interface.get("strides"), dtype, device, unwritable)
+
+
+def _exported(array: Any, name: str, stream: int, framework: Framework | None) -> _Export:
     if isinstance(array, np.ndarray):
-        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
-            raise TypeError(f"{name} has a mask, which the GPU would not see; give its filled()")
-        dtype = dtypes.from_numpy(array.dtype, name)
-        address, shape, strides = array.ctypes.data, array.shape, array.strides
-        writable = array.flags.writeable
-    elif hasattr(array, "__dlpack__"):
-        kind, index = array.__dlpack_device__()
-        if kind not in _HOST_KINDS + _GPU_KINDS:
-            raise TypeError(f"{name} is neither in host memory nor on a CUDA device")
-        device = int(index) if kind in _GPU_KINDS else None
-        plain = array.detach() if getattr(array, "requires_grad", False) else array
-        capsule = plain.__dlpack__(stream=None if device is None else stream or _LEGACY_STREAM)
-        address, shape, strides, code, bits = _native.read_dlpack(capsule)
-        dtype = dtypes.from_dlpack(code, bits, name)
+        return _from_numpy(array, name)
+    if hasattr(array, "__dlpack__"):
+        export = _from_dlpack(array, name, stream, framework)
     elif interface := getattr(array, "__cuda_array_interface__", None):
-        if interface.get("mask") is not None:
-            raise TypeError(f"{name} has a mask, which the function would not see")
-        dtype = dtypes.from_numpy(np.dtype(interface["typestr"]), name)
-        address, read_only = interface["data"]
-        shape, strides = tuple(interface["shape"]), interface.get("strides")
-        device, writable = _native.device_of(address), not read_only
-        if (producer := interface.get("stream")) is not None:
-            _native.synchronize(device, producer)
+        export = _from_interface(interface, name)
     else:
         raise TypeError(
             f"{name} is of type {type(array).__name__}, and has to be a NumPy array, or an array "
             "with __dlpack__ or __cuda_array_interface__"
         )
+    if export.address == 0 and 0 not in export.shape:
+        raise TypeError(f"{name} has no memory of its own")
+    return export
+
+
+def memory_of(array: Any, name: str, stream: int, framework: Framework | None = None) -> Memory:
+    """Work that `stream` gets from now on follows the work that produces a GPU array.
+
+    `framework` vouches that its own arrays are writable, where DLPack cannot say.
+    """
+    address, shape, strides, dtype, device, unwritable, capsule = _exported(
+        array, name, stream, framework
+    )
     gap = _gap(name, shape, strides, dtype.size)
     if gap and device is not None:
         raise ValueError(f"{name} is not contiguous, which an array on the GPU has to be")
-    return Memory(name, array, address, shape, dtype, gap, device, writable)
+    return Memory(name, array, address, shape, dtype, gap, device, unwritable, capsule)
+
+
+def extent_of(array: Any, name: str, stream: int) -> Memory | None:
+    """An array's bytes from its first to its last, as one row. None if it does not show them."""
+    try:
+        address, shape, strides, dtype, device, unwritable, capsule = _exported(
+            array, name, stream, None
+        )
+    except (TypeError, ValueError, RuntimeError):  # sparse, uninitialised, or of an unknown dtype
+        return None
+    size = math.prod(shape) * dtype.size
+    if size and strides:
+        spans = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+        address += sum(span for span in spans if span < 0)
+        size = sum(map(abs, spans)) + dtype.size
+    byte = dtypes.from_name("uint8", name)
+    return Memory(name, array, address, (1, size), byte, 0, device, unwritable, capsule)

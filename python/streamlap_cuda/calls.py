@@ -1,16 +1,19 @@
 """One call of a pipeline: its arguments, and how the function is applied to a chunk of them."""
 
+import gc
 import inspect
 import traceback
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import dtypes
-from .arrays import Memory, RowType, is_array, memory_of
+from .arrays import Memory, RowType, extent_of, is_array, memory_of
 from .copies import upload
 from .frameworks import Framework
+from .survey import Survey
 
 
 class Function:
@@ -24,19 +27,17 @@ class Function:
             out = None
         self.takes_out = out is not None
         self.needs_out = out is not None and out.default is out.empty
+        # Whether it holds on to its arguments, as a hook or a cache may. Unless it is known not to,
+        # it gets copies, since a chunk's memory serves the next chunk.
+        self.keeps: bool | None = None
+
+
+class _Lease(list[object]):
+    """Every array of one launch refers to it, so it outlives the launch if one is kept."""
 
 
 def _names(stem: str, count: int) -> list[str]:
     return [stem] if count == 1 else [f"{stem} {index}" for index in range(count)]
-
-
-def _kind_of(parameter: object) -> Hashable:
-    if is_array(parameter):
-        return getattr(parameter, "shape", None), getattr(parameter, "dtype", None)
-    plain = parameter is None or isinstance(
-        parameter, int | float | str | tuple | list | np.generic
-    )
-    return repr(parameter) if plain else id(parameter)
 
 
 class Call:
@@ -62,15 +63,20 @@ class Call:
         if out is not None:
             self.set_outputs(out if self.several else [out])
         self.parameters = {name: self._whole(value, name) for name, value in parameters.items()}
-        self._out_was_given = out is not None
+        self.survey = Survey(function.body, self.parameters, self.framework, out is not None)
+        # Where this differs from the last call's, the function may behave in another way.
+        self.signature: Hashable = self.survey.signature
+        self.after_function: Callable[[], None] = lambda: None
         self.last_chunk_rows = 0
+        self.misfit = False  # whether the function's results did not fit the outputs
+        self._kept: weakref.ref[_Lease] | None = None
 
     def _chunked(self, arrays: Sequence[Any], stem: str) -> list[Memory]:
         found = []
         for array, name in zip(arrays, _names(stem, len(arrays)), strict=True):
             if isinstance(array, int | float | np.generic):
                 raise TypeError(f"{name} is a number, which has to be given by keyword")
-            memory = self._on_this_device(memory_of(array, name, self.stream))
+            memory = self._on_this_device(memory_of(array, name, self.stream, self.framework))
             if not memory.shape or memory.row.size == 0:
                 raise ValueError(f"{name} has the shape {memory.shape}, and so no rows to divide")
             found.append(memory)
@@ -92,14 +98,32 @@ class Call:
                 )
 
     def _whole(self, value: Any, name: str) -> Any:
-        if self.framework.owns(value) or not is_array(value):
+        if not is_array(value):
             return value
-        if isinstance(value, np.ndarray):
-            value = np.require(value, requirements="C")
-        memory = self._on_this_device(memory_of(value, f"'{name}'", self.stream))
-        if memory.device is None:
-            return upload(value, like=self.framework)
-        return self.framework.view(memory.address, memory.shape, memory.dtype, self.device)
+        if not self.framework.owns(value):
+            if isinstance(value, np.ndarray):
+                value = np.require(value, requirements="C")
+            memory = self._on_this_device(memory_of(value, f"'{name}'", self.stream))
+            if memory.device is None:
+                return upload(value, like=self.framework)
+            value = self.framework.view(
+                memory.address, memory.shape, memory.dtype, self.device, memory
+            )
+        # Every chunk has to see what it held before the call, as with an array on the host.
+        return self._copy(value) if self.writes_to(value) else value
+
+    def _copy(self, array: Any) -> Any:
+        dtype = dtypes.from_name(str(array.dtype), "an array")
+        copy = self.framework.empty(tuple(array.shape), dtype)
+        copy[...] = array
+        return copy
+
+    def writes_to(self, array: Any) -> bool:
+        """Whether an output shares memory with it."""
+        on_gpu = self.framework.owns(array)
+        outputs = [out for out in self.outputs if out.device is not None or not on_gpu]
+        extent = extent_of(array, "", self.stream) if outputs else None
+        return extent is not None and any(map(extent.overlaps, outputs))
 
     def set_outputs(self, arrays: Sequence[Any]) -> None:
         if not arrays:
@@ -122,18 +146,6 @@ class Call:
         kinds = tuple((array.row, array.gap > 0, array.device) for array in arrays)
         return self.device, kinds, tuple(self.in_place)
 
-    def parameter_kinds(self) -> Hashable:
-        """What may change the outputs' shapes, or whether the function is row-wise.
-
-        A gain does neither unless it is zero, and is too often new to be checked each time.
-        """
-        return tuple(
-            (name, bool(value))
-            if self._out_was_given and isinstance(value, float | np.floating)
-            else (name, _kind_of(value))
-            for name, value in self.parameters.items()
-        )
-
     def declarations(self) -> list[tuple[str, bool, int, int, bool, str]]:
         return [
             (array.name, is_output, array.row.size, halo, array.gap > 0, array.dtype.name)
@@ -150,6 +162,7 @@ class Call:
         if self.gives_out:
             keywords = {**keywords, "out": tuple(outputs) if self.several else outputs[0]}
         returned = self.function.body(*inputs, **keywords)
+        self.after_function()
         results = list(returned) if isinstance(returned, tuple | list) else [returned]
         if results and all(map(self.framework.owns, results)):
             if not self.outputs:
@@ -198,40 +211,74 @@ class Call:
 
     def launch(self, offset: int, count: int, total: int, addresses: list[int]) -> None:
         self.last_chunk_rows = count
+        function, lease = self.function, _Lease()
+        kept = weakref.ref(lease)
         try:
-            self._compute(offset, count, total, addresses)
+            self._compute(offset, count, total, addresses, lease)
         except BaseException as error:
             # A debugger would show the chunks in these frames after their memory has gone.
             traceback.clear_frames(error.__traceback__)
             raise
+        del lease
+        if function.keeps is False and kept() is not None:
+            self._kept = kept
+        function.keeps = function.keeps or kept() is not None
 
-    def _compute(self, offset: int, count: int, total: int, addresses: list[int]) -> None:
-        framework, halo = self.framework, self.function.halo
+    def require_nothing_kept(self) -> None:
+        """For the end of a run, by when a compiler has let go of the arguments that it traced."""
+        if self._kept is not None:
+            gc.collect()
+            if self._kept() is not None:
+                raise RuntimeError(
+                    "the function kept an argument, which it had not done before, and that memory "
+                    "has served other chunks since; discard it. Later calls give it copies"
+                )
+
+    def _argument(self, array: Memory, address: int | None, rows: int, lease: _Lease) -> Any:
+        """The rows at `address` themselves or, without one, memory that the function may keep."""
+        shape = (rows, *array.shape[1:])
+        if address is None:
+            own = self.framework.empty(shape, array.dtype)
+            if self.function.keeps is not None:
+                return own
+            lease.append(own)
+            address = memory_of(own, array.name, self.stream).address
+        return self.framework.view(address, shape, array.dtype, self.device, lease)
+
+    def _compute(
+        self, offset: int, count: int, total: int, addresses: list[int], lease: _Lease
+    ) -> None:
+        halo, lends = self.function.halo, self.function.keeps is False
         before = min(halo, offset)
         rows = before + count + min(halo, total - offset - count)
         inputs = []
         for array, address in zip(self.inputs, addresses, strict=False):
-            shape = (rows, *array.shape[1:])
             first = address - before * array.row.size if before else address
-            chunk = framework.view(first, shape, array.dtype, self.device)
-            if array.device is not None:
-                # These are the caller's own rows, and the function may overwrite its arguments.
-                own, chunk = chunk, framework.empty(shape, array.dtype)
-                chunk[...] = own
+            chunk = self._argument(array, first, rows, lease)
+            # On the GPU these are the caller's own rows, and the function may overwrite them.
+            if array.device is not None or not lends:
+                source, chunk = chunk, self._argument(array, None, rows, lease)
+                chunk[...] = source
             inputs.append(chunk)
         targets = [
-            framework.view(address, (count, *array.shape[1:]), array.dtype, self.device)
+            self._argument(array, address, count, lease)
             for array, address in zip(self.outputs, addresses[len(inputs) :], strict=True)
         ]
         outputs = targets
-        if rows != count and self.gives_out:
-            outputs = [framework.empty((rows, *out.shape[1:]), out.dtype) for out in self.outputs]
+        if self.gives_out and (rows != count or not lends):
+            outputs = [self._argument(array, None, rows, lease) for array in self.outputs]
+            for output, target in zip(outputs, targets, strict=True):
+                # So that what the function leaves unwritten stays so, and a check finds it.
+                output[before : before + count][...] = target
 
         results = self.apply(inputs, outputs)
+        if self.function.keeps is None and self.framework.stream() != self.stream:
+            raise RuntimeError("the function left another stream current; it has to restore it")
         if len(results) != len(targets) or any(
             result.dtype != target.dtype or result.shape != (rows, *target.shape[1:])
             for result, target in zip(results, targets, strict=True)
         ):
+            self.misfit = True
             self.require_fit(results, rows)
         for result, target in zip(results, targets, strict=True):
             if result is not target:

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _native
 from .arrays import Memory, memory_of
-from .frameworks import Like, framework_like, framework_of
+from .frameworks import Framework, Like, count_write, framework_like, framework_of
 from .process import require_gpu
 
 
@@ -14,17 +14,19 @@ class Stream(Protocol):
     def __cuda_stream__(self) -> tuple[int, int]: ...
 
 
-def _gpu_memory(array: Any, name: str, stream: Stream | int | None) -> tuple[Memory, int]:
+def _gpu_memory(
+    array: Any, name: str, stream: Stream | int | None, framework: Framework | None = None
+) -> tuple[Memory, int]:
     """Also gives the stream whose work the copy has to follow."""
     if stream is not None and not isinstance(stream, int):
         if not hasattr(stream, "__cuda_stream__"):
             raise TypeError("stream has to have __cuda_stream__, or be a handle as an integer")
         stream = stream.__cuda_stream__()[1]
-    if (framework := framework_of(array)) is None:
+    if (framework := framework or framework_of(array)) is None:
         return memory_of(array, name, stream or 0), stream or 0
     with framework.using(array):
         handle = framework.stream() if stream is None else stream
-        return memory_of(array, name, handle), handle
+        return memory_of(array, name, handle, framework), handle
 
 
 def _device_for_copy(gpu: Memory, host: Memory) -> int:
@@ -53,15 +55,17 @@ def upload(
     """
     require_gpu()
     host = memory_of(array, "the array", 0)
+    framework = None
     if out is None:
         if like is None:
             raise TypeError("upload needs like=torch, like=cupy, or an array on the GPU as out")
         framework = framework_like(like)
         out = framework.empty(host.shape, host.dtype)
-        stream = framework.stream() if stream is None else stream
-    gpu, after = _gpu_memory(out, "out", stream)
+    gpu, after = _gpu_memory(out, "out", stream, framework)
     device = _device_for_copy(gpu, host)
     gpu.require_writable()
+    if framework is None:
+        count_write(out)
     _native.upload(gpu.address, host.address, host.size, device, after)
     return out
 
@@ -75,5 +79,6 @@ def download(array: Any, *, out: Any = None, stream: Stream | int | None = None)
     host = memory_of(out, "out", 0)
     device = _device_for_copy(gpu, host)
     host.require_writable()
+    count_write(out)
     _native.download(host.address, gpu.address, host.size, device, after)
     return out

@@ -10,6 +10,25 @@ from . import _native
 from .dtypes import DType
 
 
+def is_tensor(value: object) -> bool:
+    """Whether it is PyTorch's, on any device."""
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor)
+
+
+def is_module(value: object) -> bool:
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.nn.Module)
+
+
+def has_version(array: Any) -> bool:
+    """PyTorch counts the writes to a tensor in `_version`, by which autograd finds stale ones."""
+    return is_tensor(array) and not array.is_inference()
+
+
+def count_write(array: Any) -> None:
+    if has_version(array):
+        sys.modules["torch"].autograd.graph.increment_version(array)
+
+
 class Framework(ABC):
     """A library of GPU arrays. Derive from it to give `like` one other than PyTorch or CuPy.
 
@@ -47,8 +66,12 @@ class Framework(ABC):
         """The state in which the function is called."""
         return nullcontext()
 
-    def view(self, address: int, shape: tuple[int, ...], dtype: DType, device: int) -> Any:
-        return self.from_dlpack(_native.to_dlpack(address, shape, dtype.code, dtype.bits, device))
+    def view(
+        self, address: int, shape: tuple[int, ...], dtype: DType, device: int, owner: object = None
+    ) -> Any:
+        """`owner` lives as long as the array or any view of it."""
+        capsule = _native.to_dlpack(address, shape, dtype.code, dtype.bits, device, owner)
+        return self.from_dlpack(capsule)
 
 
 class _PyTorch(Framework):

@@ -4,14 +4,17 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _native
+from .arrays import Memory
 from .calls import Call, Function
 from .checks import Findings, examine, sample_rows
-from .frameworks import Like, framework_like
+from .effects import Watch
+from .frameworks import Like, count_write, framework_like
 from .process import require_gpu
 
 Progress = Callable[[int, int], object]
@@ -25,9 +28,21 @@ MOST_FINDINGS = 64
 LEAST_MEMORY = 4 << 10
 
 
+class _OutdatedError(ValueError):
+    """The results have other shapes or dtypes than in earlier calls with the same signature."""
+
+
 class _Tuned(NamedTuple):
     native: _native.Pipeline
     most_rows: int
+
+
+@dataclass
+class _Known:
+    """What earlier calls with one signature have shown."""
+
+    findings: Findings
+    calls: int = 0
 
 
 def whole_number(name: str, value: int, least: int = 1, most: int = 1 << 48) -> int:
@@ -81,7 +96,7 @@ class Pipeline:
         self._function = function
         self._tolerance, self._check = tolerance, check
         self._device_memory, self._progress = device_memory, progress
-        self._findings: dict[Hashable, Findings] = {}
+        self._known: dict[Hashable, _Known] = {}
         self._plans: dict[Hashable, _Tuned] = {}  # the most recently used comes last
         self._lock = threading.RLock()
         self._running = False
@@ -92,9 +107,12 @@ class Pipeline:
         Without `out`, the results are new NumPy arrays. `parameters` reach the function whole,
         arrays among them on the GPU.
         """
-        with self.prepared(inputs, out, parameters) as (call, findings):
-            self.run(call, findings)
-            return call.result()
+        try:
+            with self.prepared(inputs, out, parameters) as (call, findings):
+                self.run(call, findings)
+        except _OutdatedError:
+            return self(*inputs, **parameters)
+        return call.result()
 
     @property
     def report(self) -> str:
@@ -113,26 +131,48 @@ class Pipeline:
             try:
                 self._running = True
                 call = Call(self._function, inputs, out, parameters)
-                findings = self._examined(call)
-                if out is None:
-                    call.several = findings.several
-                    call.set_outputs(
-                        [
-                            np.empty((call.rows, *row.shape), row.dtype.in_numpy())
-                            for row in findings.outputs
-                        ]
-                    )
-                yield call, findings
+                with self._watched(call) as findings:
+                    yield call, findings
             finally:
                 self._running = False
 
-    def _examined(self, call: Call) -> Findings:
-        key = call.layout(), call.parameter_kinds(), len(sample_rows(call))
-        if key not in self._findings:
-            if len(self._findings) == MOST_FINDINGS:
-                self._findings.clear()
-            self._findings[key] = examine(call, self._tolerance, self._check)
-        return self._findings[key]
+    @contextmanager
+    def _watched(self, call: Call) -> Iterator[Findings]:
+        key = call.layout(), call.signature, len(sample_rows(call))
+        known, given = self._known.get(key), call.outputs
+        written: list[Memory] = []
+        try:
+            with Watch(call, known.calls if known else 0) as watch:
+                findings = self._examined(call, key, watch)
+                written = given
+                yield findings
+        except (TypeError, ValueError) as error:
+            # A global, a mask's values or autocast can change the results, and no signature shows.
+            if known and call.misfit and not given:
+                del self._known[key]
+                raise _OutdatedError(error) from error
+            raise
+        finally:
+            # After the watch, since views of one tensor share a counter.
+            for output in written:
+                count_write(output.array)
+        self._known[key].calls += 1
+        call.require_nothing_kept()
+
+    def _examined(self, call: Call, key: Hashable, watch: Watch) -> Findings:
+        """Also gives the call outputs, if it has none."""
+        if (known := self._known.get(key)) is None:
+            findings = examine(call, self._tolerance, self._check)
+            watch.require_unchanged()
+            if len(self._known) == MOST_FINDINGS:
+                self._known.clear()
+            known = self._known[key] = _Known(findings)
+        if not call.outputs:
+            call.several, rows = known.findings.several, known.findings.outputs
+            call.set_outputs(
+                [np.empty((call.rows, *row.shape), row.dtype.in_numpy()) for row in rows]
+            )
+        return known.findings
 
     def _plan_for(self, call: Call, findings: Findings, memory: int | None) -> _native.Pipeline:
         """Given a new limit on memory, it tunes again."""
@@ -187,8 +227,8 @@ def pipeline(
     """Makes a function of GPU arrays into one of host arrays, whose copies overlap its work.
 
     The function gets some rows of each input, and returns as many rows or writes them to its
-    parameter `out`. It is also called for checks and tuning, so it should have no other effect,
-    and it must not keep its arguments.
+    parameter `out`. It is also called for checks, so one that changes a keyword array, a module's
+    buffer or another array on the GPU is refused.
 
     Args:
         like: The module `torch` or `cupy`, whose arrays the function takes.

@@ -34,6 +34,10 @@ class Block:
         self.free.append(self.address)
 
 
+class Export(np.ndarray):
+    """Has a `block`, which its capsule thus keeps from the allocator."""
+
+
 def _operation(function):
     def method(self, *others):
         return self.framework.compute(function, self, *others)
@@ -59,13 +63,16 @@ class Array:
     def __dlpack_device__(self):
         return 2, self.framework.ordinal
 
-    def __dlpack__(self, *, stream):
+    def __iadd__(self, other):
+        self[...] = self + other
+        return self
+
+    def __dlpack__(self, *, stream, max_version=None):
         assert stream != 0
-        assert self.values.flags.c_contiguous
         _fake.order(self.framework.current, stream)
-        dtype = dtypes.from_numpy(self.dtype, "")
-        address = self.values.ctypes.data
-        return _native.to_dlpack(address, self.shape, dtype.code, dtype.bits, 0)
+        export = self.values.view(Export)
+        export.block = self.block
+        return export.__dlpack__(max_version=max_version)
 
     __add__, __sub__ = _operation(operator.add), _operation(operator.sub)
     __mul__, __truediv__ = _operation(operator.mul), _operation(operator.truediv)
@@ -94,8 +101,9 @@ class StandIn(Framework):
         return self._allocate(shape, dtype.in_numpy())
 
     def from_dlpack(self, capsule):
-        address, shape, _, code, bits = _native.read_dlpack(capsule)
-        return Array(self, at(address, shape, dtypes.from_dlpack(code, bits, "").in_numpy()))
+        address, shape, _, code, bits, _ = _native.read_dlpack(capsule)
+        dtype = dtypes.from_dlpack(code, bits, "").in_numpy()
+        return Array(self, at(address, shape, dtype), capsule)
 
     def owns(self, value):
         return isinstance(value, Array)
