@@ -5,8 +5,13 @@ streamlap_use_precompiled(streamlap_workloads)
 
 # It links no CUDA runtime of its own, so that tests can run it on the fake GPU.
 add_library(streamlap_families STATIC
-  concurrency.cpp default_stream_calls.cpp frames.cpp hazard.cpp link.cpp probe.cpp sync.cpp
-  timing.cpp timing_mistakes.cpp)
+  concurrency.cpp default_stream_calls.cpp hazard.cpp link.cpp probe.cpp sync.cpp timing.cpp
+  timing_mistakes.cpp
+  contended/children.cpp contended/family.cpp contended/gpu_conditions.cpp
+  contended/host_conditions.cpp contended/jobs.cpp
+  frames/all_cores.cpp frames/family.cpp)
+set_source_files_properties(contended/gpu_conditions.cpp PROPERTIES
+  COMPILE_DEFINITIONS "STREAMLAP_TOOLKIT_LIBRARIES=\"${CUDAToolkit_LIBRARY_DIR}\"")
 target_include_directories(streamlap_families PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(streamlap_families SYSTEM PRIVATE ${libcudacxx_headers})
 target_link_libraries(streamlap_families PRIVATE streamlap::plan CUDA::toolkit)

@@ -17,5 +17,6 @@ void add_timing_mistakes(Suite& suite);
 void add_sync(Suite& suite);
 void add_concurrency(Suite& suite);
 void add_hazards(Suite& suite);
+void add_contended(Suite& suite);
 
 }  // namespace streamlap::bench

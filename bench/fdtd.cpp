@@ -10,8 +10,8 @@
 namespace streamlap::bench {
 namespace {
 
-constexpr std::size_t most_steps = 200;
-constexpr std::size_t least_steps = 2;
+constexpr std::size_t max_steps = 200;
+constexpr std::size_t min_steps = 2;
 constexpr std::size_t rotating_snapshots = 3;
 
 Suite::SharedProblem problem(const char* variant, const FdtdSettings& settings) {
@@ -29,7 +29,7 @@ Suite::SharedProblem problem(const char* variant, const FdtdSettings& settings) 
 void add_fdtd(Suite& suite) {
   for (const std::size_t cells : suite.sizes_or({kibi, mebi})) {
     // Past 1 Mi cells there are fewer steps, since every snapshot is kept.
-    const std::size_t steps = std::clamp(most_steps * mebi / cells, least_steps, most_steps);
+    const std::size_t steps = std::clamp(max_steps * mebi / cells, min_steps, max_steps);
     const bool on_request = suite.options().sizes.empty() && cells == mebi;  // seconds a row
     // A download to pageable memory holds the host until it is done.
     suite.add_pipeline(

@@ -1,7 +1,7 @@
-#include <algorithm>
+#include <set>
 
 #include "bench/families.hpp"
-#include "kernels/noise.hpp"
+#include "bench/pattern.hpp"
 #include "streamlap/copy.hpp"
 #include "streamlap/detail/bounds/bound.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
@@ -15,21 +15,14 @@ namespace streamlap::bench {
 namespace {
 
 // Dozens of such copies fit into this time.
-constexpr std::size_t short_copy = 16 * mebi;
+constexpr std::size_t short_copy = 32 * mebi;
 constexpr double seconds_for_short_copies = 0.02;
 
 struct Direction {
   const char* name;
-  bool up;
-  bool down;
+  bool h2d;
+  bool d2h;
 };
-
-void fill_with_noise(std::span<std::byte> bytes) {
-  in_parallel(bytes.size(), [&](std::size_t begin, std::size_t end) {
-    for (std::size_t index = begin; index < end; ++index)
-      bytes[index] = static_cast<std::byte>(kernels::noise_bits(0, index));
-  });
-}
 
 // Both directions carry the same bytes, so that one pattern verifies either.
 class LinkMeasurement : public Measurement {
@@ -42,20 +35,20 @@ class LinkMeasurement : public Measurement {
     const std::span<std::byte> pinned = bench.pinned_memory(2 * room);
     if (memory != Memory::pinned) {
       require_host_memory(2 * room);
-      ordinary_ = std::make_unique_for_overwrite<std::byte[]>(2 * room);
+      pageable_ = std::make_unique_for_overwrite<std::byte[]>(2 * room);
     }
-    const std::span host(ordinary_ ? ordinary_.get() : pinned.data(), 2 * room);
+    const std::span host(pageable_ ? pageable_.get() : pinned.data(), 2 * room);
     pattern_ = host.first(bytes);
     received_ = host.subspan(room, bytes);
-    fill_with_noise(pattern_);
+    fill_with_pattern(pattern_);
     parallel_fill(received_, poison_byte);
     landing_ = DeviceBuffer<std::byte>(bytes);
     source_ = DeviceBuffer<std::byte>(bytes);
     copy_async(source_.data(), pattern_.data(), bytes, cudaMemcpyHostToDevice, upload_.get());
     upload_.synchronize();
     if (!bench.options().take_turns) {
-      floor_ = std::make_unique<LinkFloor>(pinned.first(direction.up ? bytes : 0),
-                                           pinned.subspan(room, direction.down ? bytes : 0), 0);
+      floor_ = std::make_unique<LinkFloor>(pinned.first(direction.h2d ? bytes : 0),
+                                           pinned.subspan(room, direction.d2h ? bytes : 0), 0);
       bound_ = std::make_unique<Bound>(*floor_, Microseconds::zero());
       static_cast<void>(floor_->sample());
     }
@@ -83,20 +76,20 @@ class LinkMeasurement : public Measurement {
 
   Figures conclude(Microseconds mean) override {
     const NvtxRange range("verification");
-    if (direction_.down) expect_pattern("download");
-    if (direction_.up) {
+    if (direction_.d2h) expect_pattern("download", received_);
+    if (direction_.h2d) {
       parallel_fill(received_, poison_byte);
       copy_async(received_.data(), landing_.data(), bytes_, cudaMemcpyDeviceToHost,
                  download_.get());
       download_.synchronize();
-      expect_pattern("upload");
+      expect_pattern("upload", received_);
     }
-    const std::size_t up = direction_.up ? bytes_ : 0;
-    const std::size_t down = direction_.down ? bytes_ : 0;
-    Figures figures{.bytes_h2d = static_cast<double>(up),
-                    .bytes_d2h = static_cast<double>(down),
+    const std::size_t uploaded = direction_.h2d ? bytes_ : 0;
+    const std::size_t downloaded = direction_.d2h ? bytes_ : 0;
+    Figures figures{.bytes_h2d = static_cast<double>(uploaded),
+                    .bytes_d2h = static_cast<double>(downloaded),
                     .verified = 1,
-                    .bytes_per_second = per_second(up + down, mean)};
+                    .bytes_per_second = per_second(uploaded + downloaded, mean)};
     if (!floor_) return figures;
     const Microseconds floor = link_floor_.take();
     figures.link_floor_us = floor.count();
@@ -107,24 +100,20 @@ class LinkMeasurement : public Measurement {
 
  private:
   void transfer() const {
-    if (staged_ && direction_.up) return upload(landing_, pattern_, upload_.get());
+    if (staged_ && direction_.h2d) return upload(landing_, pattern_, upload_.get());
     if (staged_) return download(received_, source_, download_.get());
-    if (direction_.up)
+    if (direction_.h2d)
       copy_async(landing_.data(), pattern_.data(), bytes_, cudaMemcpyHostToDevice, upload_.get());
-    if (direction_.down)
+    if (direction_.d2h)
       copy_async(received_.data(), source_.data(), bytes_, cudaMemcpyDeviceToHost, download_.get());
-    if (direction_.up) upload_.synchronize();
-    if (direction_.down) download_.synchronize();
-  }
-
-  void expect_pattern(const char* what) const {
-    expect_values(what, received_, [&](std::size_t index) { return pattern_[index]; });
+    if (direction_.h2d) upload_.synchronize();
+    if (direction_.d2h) download_.synchronize();
   }
 
   Direction direction_;
   bool staged_;
   std::size_t bytes_;
-  std::unique_ptr<std::byte[]> ordinary_;
+  std::unique_ptr<std::byte[]> pageable_;
   std::span<std::byte> pattern_;
   std::span<std::byte> received_;
   DeviceBuffer<std::byte> landing_;
@@ -139,17 +128,17 @@ class LinkMeasurement : public Measurement {
 }  // namespace
 
 void add_link(Suite& suite) {
-  std::vector<std::size_t> sizes;
+  std::set<std::size_t> sizes{256 * kibi, 4 * mebi, 32 * mebi};
   for (std::size_t bytes = 4 * kibi; bytes <= 256 * mebi;
        bytes *= suite.options().full_sweep ? 2 : 16)
-    sizes.push_back(bytes);
+    sizes.insert(bytes);
   for (const Direction direction : {Direction{"h2d", true, false}, Direction{"d2h", false, true},
                                     Direction{"duplex", true, true}}) {
     for (const Memory memory : {Memory::pinned, Memory::pageable, Memory::staged}) {
       // `upload` and `download` take turns on one device.
-      if (memory == Memory::staged && direction.up && direction.down) continue;
+      if (memory == Memory::staged && direction.h2d && direction.d2h) continue;
       const std::string kind(name_of(memory));
-      for (const std::size_t bytes : suite.sizes_or(sizes)) {
+      for (const std::size_t bytes : suite.sizes_or({sizes.begin(), sizes.end()})) {
         suite.add(
             {.id = {.family = "link",
                     .workload = direction.name,

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t channels = 16;
 constexpr std::size_t full_side = 256;
-constexpr std::size_t least_samples = 4;
+constexpr std::size_t min_samples = 4;
 constexpr std::size_t full_size = 64 * mebi;
 constexpr std::size_t stepwise_size = 4 * mebi;
 // Beside the full size: few channels, an odd count of pixels, a sample that fills half the chip,
@@ -28,7 +28,7 @@ constexpr std::array<kernels::LossInputs, 5> other_shapes{{{256, 3, 256, 256},
 // ones.
 kernels::LossInputs inputs_of_size(std::size_t size) {
   const auto fitting =
-      static_cast<std::size_t>(std::sqrt(static_cast<double>(size) / (least_samples * channels)));
+      static_cast<std::size_t>(std::sqrt(static_cast<double>(size) / (min_samples * channels)));
   const std::size_t side = std::clamp<std::size_t>(fitting, 1, full_side);
   return {std::max<std::size_t>(1, size / (channels * side * side)), channels, side, side};
 }

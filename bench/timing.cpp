@@ -19,7 +19,7 @@ constexpr int long_iterations = 5;
 constexpr int batch = 64;
 
 // A kernel of fewer ticks of the GPU's clock has no length that a timer could be judged by.
-constexpr int least_ticks = 8;
+constexpr int min_ticks = 8;
 
 // What `spin(length)` takes on average. It begins anywhere between two ticks, and ends on one.
 Microseconds true_length(Microseconds length) {
@@ -28,7 +28,7 @@ Microseconds true_length(Microseconds length) {
   read_clock_tick(tick_ns.data(), stream.get());
   stream.synchronize();
   const Microseconds tick = std::chrono::nanoseconds(*tick_ns.data());
-  if (length < least_ticks * tick) {
+  if (length < min_ticks * tick) {
     throw Unsupported(fmt::format("the GPU's clock ticks every {}, too coarse for a kernel of {}",
                                   format_duration(tick), format_duration(length)));
   }

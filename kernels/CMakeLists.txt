@@ -6,7 +6,7 @@ add_library(streamlap_kernels STATIC
   pixel_loss/on_chip/on_chip.cu pixel_loss/stepwise.cu pixel_loss/thrust.cu
   tone_map/tone_map.cu
   vector_sum/thrust.cu vector_sum/vector_sum.cu
-  progress.cu)
+  fill_gpu.cu progress.cu)
 target_include_directories(streamlap_kernels PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(streamlap_kernels PUBLIC streamlap::core PRIVATE CCCL::CCCL)
 streamlap_compile_cuda_together(streamlap_kernels)

@@ -15,13 +15,13 @@ run_demo() {
   ensure_python
   echo "RECORDED on an H100, and not measured on this machine. The whole table is in $recorded/console.txt."
   head -n 1 "$recorded/console.txt"
-  sed -En '/^(What to do|Best case)/,$p' "$recorded/console.txt"
+  sed -En '/^Best case/,$p' "$recorded/console.txt"
   printf '\nRECORDED comparison: unchanged runs, against a build with slowed kernels and lost overlap.\n'
   "$venv/bin/streamlap" compare "$recorded/gate/unchanged" "$recorded/gate/changed" || (($? == 1))
   printf '\nRECORDED profile of a pipeline that frees memory after each chunk.\n'
   "$venv/bin/streamlap" trace "$root/tests/fixtures/blocking_call.sqlite"
   printf '\nThe report of the RECORDED run:\n'
-  "$venv/bin/streamlap" report "$recorded/run.csv" -o "$shown" --note "A recording from an H100. Nothing here was measured on this machine."
+  "$venv/bin/streamlap" report "$recorded/run.csv" -o "$shown" --advice --note "A recording from an H100. Nothing here was measured on this machine."
 }
 
 # Only a person at a bare command gets the recording: a script must never take it for a result.
@@ -67,8 +67,8 @@ run_bench() {
     ((status == no_gpu)) && demo_or_fail "$given" "no GPU is usable"
     exit $status
   done
-  say "the results are in $folder, and the report is:"
-  "$venv/bin/streamlap" report "$folder" -o "$folder" >&$announce
+  say "the results are in $folder, and the last line below is the report"
+  "$venv/bin/streamlap" report "$folder" -o "$folder" --advice >&$announce
   exit $status
 }
 

@@ -47,7 +47,8 @@ if(STREAMLAP_CUDA)
     SOURCES
       $<TARGET_OBJECTS:streamlap_shared_tests> execute/failures_test.cpp
       fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp tune/differences_test.cpp
-      bench/families_test.cpp bounds/link_tracker_test.cpp suite/suite_test.cpp
+      bench/contended_test.cpp bench/families_test.cpp
+      bounds/link_tracker_test.cpp suite/suite_test.cpp
       released/saved_choices_test.cpp
     LIBRARIES streamlap_families streamlap_harness_on_fake)
 

@@ -26,6 +26,7 @@ struct Figures {
   Number timer_error_us;
   Number bytes_per_second, items_per_second;
   Number bound_us, bound_efficiency;
+  Number cpu_cores, compute_speed;  // the runner sets the first
   std::string limit;
   std::string label;
   std::vector<std::string> warnings;

@@ -31,7 +31,7 @@ Microseconds lower_median(std::vector<Microseconds> samples) {
 }  // namespace
 
 Bound::Bound(const LinkFloor& floor, Microseconds kernels) : floor_(&floor), kernels_(kernels) {
-  for (const auto direction : {up, down}) {
+  for (const auto direction : {h2d, d2h}) {
     if (floor.copies(direction).empty()) continue;
     for (const Means means : {Means::engine, Means::wide_kernel, Means::mover})
       ways_.push_back({direction, means});
@@ -60,7 +60,7 @@ void Bound::sample() {
 Microseconds Bound::take() {
   calls_ = 0;
   for (Way& way : ways_) {
-    // One or two samples may all have met a slow moment of the link.
+    // One or two samples may all have met a slow moment of PCIe.
     if (way.samples.size() < enough_samples) way.samples.push_back(way.time);
     way.time = lower_median(std::exchange(way.samples, {}));
   }
@@ -75,7 +75,8 @@ Microseconds Bound::time_of(const Way& way) {
         kernel_copy(to, from, bytes, stream_.get());
       } else if (way.means == Means::mover) {
         const Move move{static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes};
-        move_by_kernel({.parts = {move}, .count = 1, .upload = way.direction == up}, stream_.get());
+        move_by_kernel({.parts = {move}, .count = 1, .upload = way.direction == h2d},
+                       stream_.get());
       } else {
         copy_async(to, from, bytes, cudaMemcpyDefault, stream_.get());
       }
@@ -91,6 +92,6 @@ Microseconds Bound::best_of(LinkFloor::Direction direction) const {
   return best.value_or(Microseconds::zero());
 }
 
-Microseconds Bound::longest() const { return std::max({best_of(up), best_of(down), kernels_}); }
+Microseconds Bound::longest() const { return std::max({best_of(h2d), best_of(d2h), kernels_}); }
 
 }  // namespace streamlap

@@ -10,28 +10,28 @@ namespace {
 
 // Smaller pieces put their own overhead into the floor.
 constexpr std::size_t good_piece = 64 * mebi;
-constexpr std::size_t least_piece = 4 * mebi;
+constexpr std::size_t min_piece = 4 * mebi;
 
 // Only a full card, and not the caller's limit, takes pieces below the good size.
 std::size_t piece_bytes(std::size_t device_memory) {
   const std::size_t allowed = device_memory == 0 ? SIZE_MAX : device_memory / 2;
   const std::size_t room = device_memory_or_most(0) / 2;
-  return std::max(least_piece, std::min(room, std::max(good_piece, allowed)) / mebi * mebi);
+  return std::max(min_piece, std::min(room, std::max(good_piece, allowed)) / mebi * mebi);
 }
 
 }  // namespace
 
-LinkFloor::LinkFloor(std::span<const std::byte> up, std::span<std::byte> down,
+LinkFloor::LinkFloor(std::span<const std::byte> inputs, std::span<std::byte> outputs,
                      std::size_t device_memory)
-    : upload_is_longer_(up.size() > down.size()) {
+    : upload_is_longer_(inputs.size() > outputs.size()) {
   const std::size_t piece = piece_bytes(device_memory);
-  landing_ = allocate_arena(std::min(piece, up.size()));
-  source_ = allocate_arena(std::min(piece, down.size()));
-  for (std::size_t done = 0; done < up.size(); done += piece)
-    uploads_.push_back({landing_.data(), &up[done], std::min(piece, up.size() - done)});
-  for (std::size_t done = 0; done < down.size(); done += piece)
-    downloads_.push_back({&down[done], source_.data(), std::min(piece, down.size() - done)});
-  if (!down.empty()) fill_async(source_.data(), 0xFF, source_.size(), download_.get());
+  landing_ = allocate_arena(std::min(piece, inputs.size()));
+  source_ = allocate_arena(std::min(piece, outputs.size()));
+  for (std::size_t done = 0; done < inputs.size(); done += piece)
+    uploads_.push_back({landing_.data(), &inputs[done], std::min(piece, inputs.size() - done)});
+  for (std::size_t done = 0; done < outputs.size(); done += piece)
+    downloads_.push_back({&outputs[done], source_.data(), std::min(piece, outputs.size() - done)});
+  if (!outputs.empty()) fill_async(source_.data(), 0xFF, source_.size(), download_.get());
   download_.synchronize();
 }
 

@@ -10,10 +10,10 @@
 
 namespace streamlap {
 
-// One copy up beside one copy down, with nothing else to do. It overwrites `down`.
+// One upload beside one download, with nothing else to do. It overwrites `outputs`.
 class LinkFloor {
  public:
-  enum class Direction : std::uint8_t { up, down };
+  enum class Direction : std::uint8_t { h2d, d2h };
   struct Copy {
     void* to;
     const void* from;
@@ -21,12 +21,13 @@ class LinkFloor {
   };
 
   // Within a `device_memory` limit (0 for none) and what is free, each direction goes in
-  // back-to-back pieces. Throws `Unsupported` if they would be too small to time the link.
-  LinkFloor(std::span<const std::byte> up, std::span<std::byte> down, std::size_t device_memory);
+  // back-to-back pieces. Throws `Unsupported` if they would be too small to time PCIe.
+  LinkFloor(std::span<const std::byte> inputs, std::span<std::byte> outputs,
+            std::size_t device_memory);
 
   [[nodiscard]] Microseconds sample() const;
   [[nodiscard]] const std::vector<Copy>& copies(Direction direction) const {
-    return direction == Direction::up ? uploads_ : downloads_;
+    return direction == Direction::h2d ? uploads_ : downloads_;
   }
 
  private:

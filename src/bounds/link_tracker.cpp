@@ -8,10 +8,10 @@
 namespace streamlap {
 namespace {
 
-// Sampling takes about 3% of a run, on a link of any speed.
+// Sampling takes about 3% of a run, at any PCIe speed.
 constexpr int rest_over_work = 30;
-// Fewer rounds are noisier than an old calibration, and more follow the link too slowly.
-constexpr std::size_t least_rounds = 3;
+// Fewer rounds are noisier than an old calibration, and more follow changes too slowly.
+constexpr std::size_t min_rounds = 3;
 constexpr std::size_t rounds_kept = 8;
 
 }  // namespace
@@ -27,7 +27,7 @@ const MachineProfile& LinkTracker::update(std::size_t device_memory, Clock::time
   rounds_.push_back(sample_link({pinned_.data(), device.size()}, device, profile_.d2h_gbps));
   due_ = now + (rest_over_work * (Clock::now() - start));
   if (rounds_.size() > rounds_kept) rounds_.erase(rounds_.begin());
-  if (rounds_.size() >= least_rounds) set_link_rates(profile_, rounds_);
+  if (rounds_.size() >= min_rounds) set_link_rates(profile_, rounds_);
   return profile_;
 }
 

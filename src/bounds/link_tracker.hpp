@@ -11,15 +11,15 @@
 
 namespace streamlap {
 
-// Keeps a profile's rates current. The host's other work moves a link by a tenth within seconds,
-// which is more than the model's own error.
+// Keeps a profile's rates current. The host's other work moves PCIe's bandwidth by a tenth within
+// seconds, which is more than the model's own error.
 class LinkTracker {
  public:
   using Clock = std::chrono::steady_clock;
 
   explicit LinkTracker(MachineProfile just_calibrated) : profile_(std::move(just_calibrated)) {}
 
-  // Samples the link if that is due, so the GPU must be idle. It keeps no device memory.
+  // Samples PCIe if that is due, so the GPU must be idle. It keeps no device memory.
   const MachineProfile& update(std::size_t device_memory, Clock::time_point now = Clock::now());
 
  private:

@@ -8,7 +8,7 @@ namespace streamlap {
 namespace {
 
 constexpr std::size_t default_connections = 8;
-constexpr unsigned most_lanes = 32;  // Linux reports an unknown width as 255
+constexpr unsigned max_lanes = 32;  // Linux reports an unknown width as 255
 
 // NVML's reasons for lowered clocks.
 constexpr std::uint64_t power_cap = 0x04;
@@ -30,7 +30,7 @@ std::vector<std::string> device_distortions(const DeviceState& state) {
                                 state.widest_link));
   }
   if (state.widest_link != 0 && state.widest_link < state.card_lanes &&
-      state.card_lanes <= most_lanes) {
+      state.card_lanes <= max_lanes) {
     found.push_back(fmt::format("the card has {} PCIe lanes, but its slot gives it only {}",
                                 state.card_lanes, state.widest_link));
   }

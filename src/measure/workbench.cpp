@@ -56,7 +56,8 @@ void Workbench::open(RunInfo& run) {
 
 std::vector<std::string> Workbench::distortions() {
   std::vector<std::string> found = process_distortions(std::getenv, optimised_build);
-  if (nvml_) std::ranges::copy(nvml_->distortions(), std::back_inserter(found));
+  if (nvml_ && !contention_expected_)
+    std::ranges::copy(nvml_->distortions(), std::back_inserter(found));
   return found;
 }
 
@@ -70,8 +71,8 @@ std::string Workbench::calibration_json() { return to_json(profile()); }
 
 std::size_t Workbench::calibration_memory() const {
   // A smaller ring would skip every case for want of a calibration.
-  constexpr std::size_t least_memory = 16 * mebi;
-  return options_.device_memory == 0 ? 0 : std::max(options_.device_memory, least_memory);
+  constexpr std::size_t min_memory = 16 * mebi;
+  return options_.device_memory == 0 ? 0 : std::max(options_.device_memory, min_memory);
 }
 
 const MachineProfile& Workbench::profile() {

@@ -34,11 +34,14 @@ class Workbench : public Machine {
 
   [[nodiscard]] const Options& options() const { return options_; }
   const MachineProfile& profile();
-  // The same, with the link's rates of the last few seconds. A given profile stays as it is.
+  // The same, with PCIe's rates of the last few seconds. A given profile stays as it is.
   const MachineProfile& current_profile();
   ColdTimer& cold_timer();
   // Its device memory would otherwise be missing for whichever cases come after a `kernel` case.
   void release_cold_timer() { cold_timer_.reset(); }
+
+  // While a case loads the GPU on purpose, the GPU's state is no cause for a warning.
+  void expect_contention(bool expected) { contention_expected_ = expected; }
 
   // One problem lives at a time, which bounds the host memory. Either call ends the one before.
   Problem& problem(const std::shared_ptr<const ProblemSpec>& spec);
@@ -60,6 +63,7 @@ class Workbench : public Machine {
 
   Options options_;
   std::optional<Nvml> nvml_;
+  bool contention_expected_ = false;
   std::optional<LinkTracker> link_tracker_;
   std::optional<ColdTimer> cold_timer_;
   PinnedBuffer<std::byte> pinned_;

@@ -1,1 +1,1 @@
-streamlap_folder(results columns.cpp console.cpp csv.cpp output_file.cpp recommendations.cpp)
+streamlap_folder(results columns.cpp console.cpp csv.cpp output_file.cpp)

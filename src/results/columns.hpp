@@ -105,7 +105,9 @@ inline constexpr auto columns = std::to_array<Column>({
     {"speedup",
      &Figures::speedup,
      {},
-     {.place = 4, .heading = "speed-up", .legend = "Against the same work on one stream."}},
+     {.place = 4,
+      .heading = "speed-up",
+      .legend = "Against the same work on one stream; in contended, against plain copies."}},
     {"h2d_busy_us", &Figures::h2d_busy_us},
     {"kernel_busy_us", &Figures::kernel_busy_us},
     {"d2h_busy_us", &Figures::d2h_busy_us},
@@ -162,6 +164,8 @@ inline constexpr auto columns = std::to_array<Column>({
     {"gpu_numa_node", {}, cells::of<&RunInfo::gpu_numa_node>},
     {"link_generation", {}, cells::of<&RunInfo::link_generation>},
     {"link_width", {}, cells::of<&RunInfo::link_width>},
+    {"cpu_cores", &Figures::cpu_cores},
+    {"compute_speed", &Figures::compute_speed},
 });
 
 struct Counter {

@@ -6,7 +6,6 @@
 #include <fmt/ranges.h>
 
 #include "streamlap/detail/results/columns.hpp"
-#include "streamlap/detail/results/recommendations.hpp"
 #include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/units.hpp"
 
@@ -18,8 +17,17 @@ constexpr std::size_t detail_width = 44;
 constexpr std::size_t problem_width = 38;
 constexpr std::size_t plan_width = 41;
 
+// Such as "vector_sum/plain 64 Mi".
 std::string problem_of(const CaseId& id) {
-  return workload_name(id) + (id.size ? " " + format_count(*id.size) : "");
+  return CaseId{.workload = id.workload, .variant = id.variant, .dtype = id.dtype}.name() +
+         (id.size ? " " + format_count(*id.size) : "");
+}
+
+// Such as "depth/pinned/streams:4/chunks:16".
+std::string plan_name(const CaseId& id) {
+  return CaseId{
+      .schedule = id.schedule, .memory = id.memory, .streams = id.streams, .chunks = id.chunks}
+      .name();
 }
 
 bool is_pipeline(const CaseId& id) { return id.family == "pipeline"; }
@@ -74,8 +82,8 @@ std::vector<const Column*> columns_for(const Row& row, bool brief = false) {
 
 std::string aligned(const Column& column, std::string_view text) {
   constexpr std::size_t time_width = 10;
-  constexpr std::size_t least_width = 7;
-  const std::size_t width = std::max(column.display.is_time ? time_width : least_width,
+  constexpr std::size_t min_width = 7;
+  const std::size_t width = std::max(column.display.is_time ? time_width : min_width,
                                      std::string_view(column.display.heading).size());
   return fmt::format(" {:>{}}", text, width);
 }
@@ -160,10 +168,7 @@ std::string ConsoleTable::summary() const {
     if (!repetitions.empty() && !failed_cases_.contains(name))
       rows.push_back(median(repetitions, &Row::real_us));
   }
-  std::string text;
-  for (const std::string& paragraph : recommendations(rows)) text += fitted("  - " + paragraph, 4);
-  if (!text.empty()) text.insert(0, "\nWhat to do on this machine\n");
-  return text + best_cases(rows) + legend();
+  return best_cases(rows) + legend();
 }
 
 std::string ConsoleTable::best_cases(const std::vector<Row>& rows) const {
@@ -186,7 +191,8 @@ std::string ConsoleTable::best_cases(const std::vector<Row>& rows) const {
   std::string text = '\n' + line("Best case for", "", headings(fastest.front(), true));
   for (const Row& best : fastest)
     text += line(problem_of(best.id), plan_name(best.id), figures(best, true));
-  return text;
+  return text +
+         "For what to do on this machine, give the run's CSV to: streamlap report --advice\n";
 }
 
 std::string ConsoleTable::legend() const {

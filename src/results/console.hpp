@@ -20,7 +20,7 @@ class ConsoleTable {
 
   [[nodiscard]] std::string heading(const RunInfo& run) const;
   std::string lines(const Row& row);
-  // What to do on this machine, the fastest pipeline for each problem, and the legend.
+  // The fastest pipeline for each problem, and the legend.
   [[nodiscard]] std::string summary() const;
 
  private:
@@ -35,7 +35,7 @@ class ConsoleTable {
   std::set<std::string> columns_with_values_;
   bool any_warned_ = false;
   std::vector<std::string> case_names_;  // in the order of their first rows
-  std::set<std::string> failed_cases_;   // which are never recommended
+  std::set<std::string> failed_cases_;   // which are never the best
   std::map<std::string, std::vector<Row>> rows_of_case_;
 };
 

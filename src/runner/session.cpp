@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <numeric>
 
 #include "streamlap/detail/results/columns.hpp"
@@ -9,6 +10,26 @@
 
 namespace streamlap {
 namespace {
+
+// The CPU time of all the process's threads over the wall time, summed across calls.
+class CoreMeter {
+ public:
+  Microseconds iterate(Measurement& measurement) {
+    const auto start = std::chrono::steady_clock::now();
+    const std::clock_t cpu_start = std::clock();
+    const Microseconds reading = measurement.iterate();
+    cpu_ticks_ += std::clock() - cpu_start;
+    wall_ += std::chrono::steady_clock::now() - start;
+    return reading;
+  }
+  [[nodiscard]] double cores() const {
+    return static_cast<double>(cpu_ticks_) / CLOCKS_PER_SEC / wall_.count();
+  }
+
+ private:
+  std::clock_t cpu_ticks_ = 0;
+  std::chrono::duration<double> wall_{};
+};
 
 // Google Benchmark's own warm-up adds up the readings, which for a timer's error are near zero.
 void warm_up(Measurement& measurement, Microseconds length) {
@@ -109,17 +130,19 @@ void Session::measure(Outcome& outcome, benchmark::State& state) {
   }
   if (outcome.calls.size() == 1 && warm_up_ > Microseconds::zero()) warm_up(*live_, warm_up_);
   RunningMean time;
+  CoreMeter meter;
   while (state.KeepRunning()) {
     if (interruption() != 0) return;
     state.PauseTiming();
     live_->prepare(state.iterations() == state.max_iterations);
     state.ResumeTiming();
-    const Microseconds sample = live_->iterate();
+    const Microseconds sample = meter.iterate(*live_);
     state.SetIterationTime(std::chrono::duration<double>(sample).count());
     time.add(sample);
   }
   const std::vector<std::string> distortions = machine_->distortions();
-  const Figures& figures = outcome.calls.back().emplace(live_->conclude(time.take()));
+  Figures& figures = outcome.calls.back().emplace(live_->conclude(time.take()));
+  figures.cpu_cores = meter.cores();
 
   for (const auto& [name, member] : counters) {
     if (const auto value = figures.*member; value && std::isfinite(*value))

@@ -16,16 +16,16 @@ __global__ void gate_kernel(volatile GateFlags* flags, std::uint64_t timeout_ns)
   }
 }
 
-// The least of a few steps, since the thread may be held up across one.
+// The shortest of a few steps, since the thread may be held up across one.
 __global__ void clock_tick_kernel(std::uint64_t* tick_ns) {
-  std::uint64_t least = UINT64_MAX;
+  std::uint64_t shortest = UINT64_MAX;
   for (int step = 0; step < 8; ++step) {
     const std::uint64_t before = device_nanoseconds();
     std::uint64_t after = before;
     while (after == before) after = device_nanoseconds();
-    least = after - before < least ? after - before : least;
+    shortest = after - before < shortest ? after - before : shortest;
   }
-  *tick_ns = least;
+  *tick_ns = shortest;
 }
 
 // It only reads. Writing would leave the cache dirty, and the timed kernel would pay to clean it.

@@ -7,6 +7,7 @@
 #include <gmock/gmock.h>
 
 #include "kernels/fdtd/fdtd.hpp"
+#include "kernels/fill_gpu.hpp"
 #include "kernels/progress.hpp"
 #include "kernels/tone_map/tone_map.hpp"
 #include "streamlap/detail/measure/workbench.hpp"
@@ -33,6 +34,10 @@ void tone_map(const float* light, float* shade, std::size_t pixels, float gain,
 
 void fdtd_stepwise(const FdtdSteps& /*run*/, cudaStream_t stream) {
   fake_gpu::launch(stream, [] {});
+}
+
+void fill_gpu(Microseconds length, int /*waves*/, cudaStream_t stream) {
+  fake_gpu::launch_when(stream, fake_gpu::after(length), [] {});
 }
 
 void spin_then_report(Microseconds length, unsigned* counter, unsigned value, cudaStream_t stream) {
@@ -128,20 +133,50 @@ TEST(LinkFamily, VerifiesEachDirectionAndMemoryBesideItsBound) {
   }
 }
 
-TEST(FramesFamily, VerifiesBothLoopsFromBothKindsOfMemory) {
+TEST(FramesFamily, VerifiesEachLoopFromEachKindOfMemory) {
   const auto [rows, skips] = run_family(add_frames, "", {}, {1001});
-  EXPECT_EQ(rows.size(), 4U);
-  for (const char* name :
-       {"pipeline/pinned", "by_hand/pinned", "pipeline/pageable", "by_hand/pageable"}) {
+  EXPECT_EQ(rows.size(), 5U);
+  for (const char* name : {"pipeline/pinned", "by_hand/pinned", "pipeline/pageable",
+                           "by_hand/pageable", "all_cores/pageable"}) {
     const Figures& figures = rows.at("frames/tone_map/" + std::string(name) + "/size:1001");
     EXPECT_EQ(figures.verified, 1);
     EXPECT_GT(figures.bound_us, 0);
   }
 }
 
+TEST(FramesFamily, SharesAnOddFrameAmongThreads) {
+  const auto [rows, skips] = run_family(add_frames, "all_cores", {}, {16'397});
+  EXPECT_THAT(rows.at("frames/tone_map/all_cores/pageable/size:16397").label,
+              ::testing::StartsWith(usable_cores() > 1 ? "2 threads" : "1 thread"));
+}
+
+TEST(ContendedFamily, SetsVerifiedStagingBesidePlainCopiesUnderEachCondition) {
+  // Not `matrix_products`: on a machine with a GPU, the real cuBLAS would get the fake's memory.
+  for (const std::string condition : {"alone", "after_idle", "two_cores", "busy_cores",
+                                      "kernel_bound", "processes_2", "full_gpu"}) {
+    if (condition == "two_cores" && allowed_cores().size() < 2) continue;
+    SCOPED_TRACE(condition);
+    const auto [rows, skips] =
+        run_family(add_contended, condition, {.order = fake_gpu::Order::eager}, {300'001});
+    const Figures& plain = rows.at("contended/" + condition + "/pageable/size:300001");
+    const Figures& staged = rows.at("contended/" + condition + "/staged/size:300001");
+    EXPECT_EQ(plain.verified, 1);
+    EXPECT_EQ(staged.verified, 1);
+    EXPECT_EQ(plain.speedup, std::nullopt);
+    EXPECT_GT(staged.speedup, 0);
+    EXPECT_EQ(staged.compute_speed > 0, condition == "full_gpu");
+  }
+}
+
+TEST(ContendedFamily, SkipsWhatTheCardCannotHold) {
+  const auto [rows, skips] = run_family(add_contended, "", {.device_memory = mebi}, {2 * mebi});
+  EXPECT_EQ(rows.size(), 0U);
+  EXPECT_EQ(skips.size(), 20U);
+}
+
 TEST(FramesFamily, NoticesALastFrameWithTheGainOfTheOneBefore) {
   kernels::highest_gain = 2.48F;
-  for (const char* name : {"pipeline/pinned", "by_hand/pageable"}) {
+  for (const char* name : {"pipeline/pinned", "by_hand/pageable", "all_cores"}) {
     EXPECT_THAT([&] { run_family(add_frames, name, {}, {100}); },
                 ::testing::ThrowsMessage<WrongResult>(HasSubstr("frame 199")));
   }
@@ -149,7 +184,7 @@ TEST(FramesFamily, NoticesALastFrameWithTheGainOfTheOneBefore) {
 }
 
 TEST(FramesFamily, SkipsASeriesThatIsTooLarge) {
-  EXPECT_EQ(run_family(add_frames, "", {}, {64 * mebi}).skips.size(), 4U);
+  EXPECT_EQ(run_family(add_frames, "", {}, {64 * mebi}).skips.size(), 5U);
 }
 
 TEST(LinkFamily, SkipsWhatTheCardCannotHold) {

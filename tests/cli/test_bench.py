@@ -21,6 +21,7 @@ def test_listing_needs_no_gpu_and_has_every_family(bench):
         "sync",
         "concurrency",
         "hazard",
+        "contended",
     }
     assert "pipeline/vector_sum/plain/depth/pinned/size:67108864/streams:4/chunks:4" in names
     assert "pipeline/vector_sum/plain/auto/pinned/size:262144" in names
@@ -35,6 +36,16 @@ def test_every_workload_is_verified_at_an_odd_size(bench, gpu):
         assert row["verified"] == "true" or "shared memory" in row["skipped"], row
         if row["family"] == "pipeline":
             assert all(float(row[column]) > 0 for column in MEASURED), row
+
+
+def test_contended_rows_are_verified_and_blame_no_other_process(bench, gpu):
+    rows = bench.rows("^contended/(processes_2|full_gpu|matrix_products)/staged", "--sizes=1Mi")
+    assert len(rows) == 3
+    for row in rows:
+        if row["skipped"] != "needs cuBLAS":
+            assert (row["verified"], "process" in row["warnings"]) == ("true", False), row
+            assert float(row["speedup"]) > 0
+            assert bool(row["compute_speed"]) == (row["workload"] != "processes_2")
 
 
 def test_one_stream_shows_no_overlap_and_leaves_a_timeline(bench, gpu, tmp_path):

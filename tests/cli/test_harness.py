@@ -51,6 +51,13 @@ def test_columns_are_the_same_whatever_ran_and_begin_as_released(fake, root):
     assert headers.pop().startswith(f"{released},")
 
 
+def test_cpu_cores_counts_every_thread_but_only_in_timed_iterations(fake):
+    asleep, at_work = (
+        float(row["cpu_cores"]) * float(row["real_time"]) for row in fake.rows("^cores/")
+    )
+    assert asleep < 10_000 < at_work
+
+
 def test_a_failure_is_a_row_and_later_cases_run(fake):
     rows = fake.rows("/(first|late|huge)/|/last/", "--benchmark_repetitions=4", status=1)
     outcomes = [(row["workload"], row["error_occurred"]) for row in rows]

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <iostream>
 #include <thread>
@@ -73,6 +74,30 @@ class Instant : public Measurement {
 
  private:
   double conclusions_ = 0;
+};
+
+// Its iteration sleeps, or waits for a thread that takes 20 ms of CPU time.
+class Waiting : public Measurement {
+ public:
+  explicit Waiting(bool for_work) : for_work_(for_work) {}
+
+  void prepare(bool /*last*/) override { work(); }
+  Microseconds iterate() override {
+    const auto start = std::chrono::steady_clock::now();
+    for_work_ ? std::thread(work).join()
+              : std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    return std::chrono::steady_clock::now() - start;
+  }
+  Figures conclude(Microseconds /*mean*/) override { return {}; }
+
+ private:
+  static void work() {
+    const std::clock_t end = std::clock() + (CLOCKS_PER_SEC / 50);
+    while (std::clock() < end) {
+    }
+  }
+
+  bool for_work_;
 };
 
 bool has_fault(std::string_view fault) {
@@ -151,6 +176,8 @@ std::vector<Case> spare_cases(Machine& machine) {
       {.id = {"timing", "instant"},
        .set_up = [] { return std::make_unique<Instant>(); },
        .iterations = 3},
+      {.id = {"cores", "asleep"}, .set_up = [] { return std::make_unique<Waiting>(false); }},
+      {.id = {"cores", "at_work"}, .set_up = [] { return std::make_unique<Waiting>(true); }},
       {.id = {"paced", "own_time"},
        .set_up = scripted("", "", nothing).set_up,
        .default_seconds = 0.1},

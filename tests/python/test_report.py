@@ -112,6 +112,41 @@ def test_the_advice_names_memory_schedule_gain_and_size(tmp_path):
     assert "1.38" not in page.split("Rows")[0]
 
 
+def printed_advice(folder, rows):
+    output = streamlap("report", write_rows(folder / "run.csv", rows), "-o", folder, "--advice")
+    *advice, path = output.strip().splitlines()
+    assert path == str(folder / "report.html")
+    return " ".join(" ".join(advice).split())
+
+
+def test_the_console_gets_the_pages_advice_and_nothing_that_was_not_measured(tmp_path):
+    rows = [pipeline("depth", "pinned", 512, 10, speedup=1.02)]
+    words = "From pinned memory, keep it simple: no schedule that ran beats one stream at 1 KiB."
+    assert words in text_of_report(tmp_path, rows)
+    assert printed_advice(tmp_path, rows).startswith(f"What to do on this machine - {words}")
+    assert printed_advice(tmp_path, [ROW]) == ""
+
+
+def test_contended_rows_are_drawn_with_their_cores_and_the_other_streams_speed(tmp_path):
+    def row(condition, memory, **cells):
+        name = f"contended/{condition}/{memory}/size:{2**23}"
+        cells = {"speedup": "", "cpu_cores": 1, "compute_speed": ""} | cells
+        return pipeline("", memory, 2**23, 9, family="contended", name=name, **cells) | {
+            "workload": condition
+        }
+
+    rows = [
+        row("two_cores", "pageable"),
+        row("two_cores", "staged", speedup=1.5, cpu_cores=1.9),
+        row("matrix_products", "staged", speedup=6, cpu_cores=12, compute_speed=0.94),
+    ]
+    assert printed_advice(tmp_path, rows) == ""
+    words = words_in(tmp_path / "contended.svg")
+    assert words.count("two_cores, 8 MiB") == 1
+    assert "1.50, 1.9 cores" in words
+    assert "6.00, 12.0 cores, other stream at 0.94" in words
+
+
 def test_rows_without_a_bound_fall_back_to_the_floor_and_say_so(tmp_path):
     page = text_of_report(tmp_path, [pipeline("depth", "pinned", 64, 10, bound_efficiency="")])
     assert "These rows have no bound" in page

@@ -9,14 +9,12 @@
 #include "streamlap/detail/results/console.hpp"
 #include "streamlap/detail/results/csv.hpp"
 #include "streamlap/detail/results/output_file.hpp"
-#include "streamlap/detail/results/recommendations.hpp"
 
 namespace streamlap {
 namespace {
 
 using ::testing::AllOf;
 using ::testing::ContainsRegex;
-using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -66,7 +64,7 @@ TEST(Console, FitsItsWidthAndEndsWithTheBestCase) {
   std::istringstream lines(text + table.summary());
   for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), console_width);
   EXPECT_THAT(text, HasSubstr("[3/3] taper/registered FAILED"));
-  EXPECT_THAT(table.summary(), ::testing::StartsWith("\nWhat to do on this machine\n"));
+  EXPECT_THAT(table.summary(), ::testing::StartsWith("\nBest case for"));
   EXPECT_THAT(table.summary(), ContainsRegex("depth/[^ ]+[ \n]+0.90[ \n]+20.0 us +1.50 +h2d"));
   EXPECT_THAT(table.summary(), ContainsRegex("Legend\n +of bound "));
 }
@@ -78,42 +76,6 @@ TEST(Console, ARowWithoutABoundShowsItsFloor) {
   EXPECT_THAT(table.lines(row), ContainsRegex("of bound +time +bound .* 0.90 +20.0 us +18.0 us"));
   row.figures.bound_us = row.figures.bound_efficiency = std::nullopt;
   EXPECT_THAT(table.lines(row), ContainsRegex("efficiency +time +floor .* 1.10 +20.0 us +22.0 us"));
-}
-
-TEST(Recommendations, NameTheScheduleTheMemoryAndTheSizeFromWhichTheyPay) {
-  const std::vector<Row> rows{pipeline_row("serial", "pinned", kibi, 10, 10),
-                              pipeline_row("depth", "pinned", kibi, 12, 10),
-                              pipeline_row("taper", "pinned", mebi, 100, 125),
-                              pipeline_row("depth", "pinned", gibi, 1200, 1500),
-                              pipeline_row("zero_copy", "mapped", gibi, 1000, 1500),
-                              pipeline_row("serial", "pageable", mebi, 600, 600),
-                              pipeline_row("depth", "staged", mebi, 200, 500),
-                              pipeline_row("serial", "pageable", gibi, 8160, 8160),
-                              pipeline_row("depth", "staged", gibi, 1020, 7000)};
-  EXPECT_THAT(
-      recommendations(rows),
-      ElementsAre("From pinned memory, use zero_copy/mapped: 1.50x as fast as one stream at 1 GiB, "
-                  "and 0.90 of the bound. It pays from 1 MiB (1.25x, with taper/pinned), and not "
-                  "at 1 KiB.",
-                  AllOf(HasSubstr("use depth/staged: 8.00x as fast as plain copies"),
-                        HasSubstr("from 1 MiB (3.00x, with depth/staged), the least measured")),
-                  HasSubstr("gains 2.00x at 1 MiB. Pinning gains under 5% at 1 GiB."),
-                  HasSubstr("sum/plain")));
-}
-
-TEST(Recommendations, PromiseNothingThatWasNotMeasured) {
-  EXPECT_THAT(recommendations({Row{.id = {"kernel", "sum"}, .real_us = 1}}), ElementsAre());
-  EXPECT_THAT(recommendations({pipeline_row("depth", "pinned", kibi, 10, 10.2)}),
-              ElementsAre(HasSubstr("no schedule that ran beats one stream"), HasSubstr("sum")));
-}
-
-TEST(Recommendations, SetFramesBesideTheirDoubleBuffer) {
-  const auto frames = [](const char* variant, const char* memory, double time) {
-    return Row{.id = {"frames", "tone_map", variant, "", memory, "", 64}, .real_us = time};
-  };
-  EXPECT_THAT(recommendations({frames("pipeline", "pinned", 10), frames("pipeline", "pageable", 10),
-                               frames("by_hand", "pageable", 45)}),
-              ElementsAre(::testing::EndsWith("by hand is 4.50x (pageable, 64 elements).")));
 }
 
 TEST(OutputFile, HasOneWriterAtATime) {

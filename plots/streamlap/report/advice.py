@@ -1,5 +1,6 @@
-"""The lines that open a report: what to do on this machine, and what it gains."""
+"""What to do on this machine, and what it gains: for the report's page and for the console."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ from streamlap import text
 from streamlap.report.cases import WORKLOAD, family, fastest, schedule_in_words, workload_of
 
 # Less is within what two rows of one run differ by.
-_LEAST_GAIN = 1.05
+_MIN_GAIN = 1.05
+_CONSOLE_WIDTH = 120
 _PINNED = ("pinned", "mapped")
 
 
@@ -54,7 +56,7 @@ def _winners(cases: pd.DataFrame) -> dict[Any, _Winner]:
 
 def _from_what_size(winners: list[_Winner]) -> str:
     paying = len(winners) - 1
-    while paying > 0 and winners[paying - 1].gain >= _LEAST_GAIN:
+    while paying > 0 and winners[paying - 1].gain >= _MIN_GAIN:
         paying -= 1
     first = winners[paying]
     words = f"It pays from {first.amount}"
@@ -69,7 +71,7 @@ def _schedule_line(memory: str, winners: list[_Winner]) -> Line | None:
     if not winners or pd.isna(winners[-1].gain):
         return None
     largest = winners[-1]
-    if largest.gain < _LEAST_GAIN:
+    if largest.gain < _MIN_GAIN:
         return Line(
             f"From {memory} memory, keep it simple:",
             f"no schedule that ran beats {largest.baseline} at {largest.amount}.",
@@ -81,22 +83,22 @@ def _schedule_line(memory: str, winners: list[_Winner]) -> Line | None:
     return Line(f"From {memory} memory, use {schedule_in_words(largest.case)}:", f"{rest}.{sizes}")
 
 
-def _memory_line(pinned: dict[Any, _Winner], ordinary: dict[Any, _Winner]) -> Line | None:
+def _memory_line(pinned: dict[Any, _Winner], pageable: dict[Any, _Winner]) -> Line | None:
     gains = [
-        (ordinary[size].case["real_time"] / winner.case["real_time"], winner.amount)
+        (pageable[size].case["real_time"] / winner.case["real_time"], winner.amount)
         for size, winner in pinned.items()
-        if size in ordinary
+        if size in pageable
     ]
     if not gains:
         return None
-    paying = ", ".join(f"{gain:.2f} times at {at}" for gain, at in gains if gain >= _LEAST_GAIN)
-    ties = ", ".join(at for gain, at in gains if gain < _LEAST_GAIN)
+    paying = ", ".join(f"{gain:.2f} times at {at}" for gain, at in gains if gain >= _MIN_GAIN)
+    ties = ", ".join(at for gain, at in gains if gain < _MIN_GAIN)
     no_gain = f"It gains under 5% at {ties}." if ties else ""
     if not paying:
         return Line("There is no need to pin.", no_gain)
     return Line(
         "Pin the buffers that you reuse.",
-        f"Over the best from ordinary memory, that gains {paying}. {no_gain}".strip(),
+        f"Over the best from pageable memory, that gains {paying}. {no_gain}".strip(),
     )
 
 
@@ -123,11 +125,24 @@ def advice(cases: pd.DataFrame) -> tuple[list[Line], str]:
     if workloads:
         sweep = max(workloads, key=len)
         is_pinned = sweep["memory"].isin(_PINNED)
-        pinned, ordinary = _winners(sweep[is_pinned]), _winners(sweep[~is_pinned])
+        pinned, pageable = _winners(sweep[is_pinned]), _winners(sweep[~is_pinned])
         lines += [
             _schedule_line("pinned", list(pinned.values())),
-            _schedule_line("ordinary", list(ordinary.values())),
-            _memory_line(pinned, ordinary),
+            _schedule_line("pageable", list(pageable.values())),
+            _memory_line(pinned, pageable),
         ]
         source = workload_of(sweep)
     return [line for line in [*lines, _frames_line(cases)] if line], source
+
+
+def advice_as_text(cases: pd.DataFrame) -> str:
+    """Empty if the rows answer no question."""
+    lines, source = advice(cases)
+    if not lines:
+        return ""
+    items = [f"{line.lead} {line.rest}" for line in lines]
+    if source:
+        items.append(f"Measured on {source}; a size is the bytes that cross PCIe in one run.")
+    wrapper = textwrap.TextWrapper(_CONSOLE_WIDTH, initial_indent="  - ", subsequent_indent="    ")
+    wrapped = (wrapper.fill(text.printable(item)) for item in items)
+    return "\n".join(["What to do on this machine", *wrapped])

@@ -17,7 +17,7 @@ from streamlap.report.cases import (
 )
 
 _BAR_INCHES = 0.3
-_MOST_BARS = 40
+_MAX_BARS = 40
 
 
 def _bars(
@@ -57,6 +57,28 @@ def link_bandwidth(cases: pd.DataFrame) -> Figure | None:
     return figure
 
 
+def contended(cases: pd.DataFrame) -> Figure | None:
+    rows = family(cases, "contended").dropna(subset=["size", "speedup"]).head(_MAX_BARS)
+    if rows.empty:
+        return None
+    labels, notes = [], []
+    for row in rows.to_dict("records"):
+        labels.append(
+            ", ".join(filter(None, [row["workload"], f"{text.count(row['size'])}B", row["axes"]]))
+        )
+        figures = {
+            "{:.2f}": row["speedup"],
+            "{:.1f} cores": row["cpu_cores"],
+            "other stream at {:.2f}": row["compute_speed"],
+        }
+        notes.append(", ".join(form.format(value) for form, value in figures.items() if value > 0))
+    figure, (axes,) = style.panels(1, 1, 0.8 + _BAR_INCHES * len(rows))
+    _bars(axes, labels, rows["speedup"], notes)
+    axes.axvline(1, color="black", linestyle="--", linewidth=0.7, zorder=0)
+    axes.set(xlabel="speed against plain copies", xlim=(0, 1.6 * max(rows["speedup"].max(), 1)))
+    return figure
+
+
 def _efficiency_panels(groups: list[tuple[str, pd.DataFrame, "pd.Series[str]"]]) -> Figure | None:
     """A panel for each title, rows and their labels."""
     if not groups:
@@ -88,7 +110,7 @@ def kernel_inputs(cases: pd.DataFrame) -> Figure | None:
     groups = []
     for _, inputs in best.groupby(["workload", "dtype"], sort=False):
         if len(inputs) > 1:
-            rows = inputs.head(_MOST_BARS)
+            rows = inputs.head(_MAX_BARS)
             names = rows["axes"].where(rows["axes"] != "", rows["size"].map(text.count))
             labels = rows["variant"] + ", " + names.str.removeprefix("shape ")
             groups.append((workload_of(rows, ""), rows, labels))
@@ -162,7 +184,7 @@ def hazards(cases: pd.DataFrame) -> Figure | None:
 
 def other_benchmarks(cases: pd.DataFrame) -> Figure | None:
     """For stock Google Benchmark files, whose rows have no family."""
-    rows = family(cases, "").nlargest(_MOST_BARS, "real_time")
+    rows = family(cases, "").nlargest(_MAX_BARS, "real_time")
     if rows.empty:
         return None
     figure, (axes,) = style.panels(1, 1, 0.8 + _BAR_INCHES * len(rows))

@@ -23,13 +23,13 @@ _LIMITS = {
 }
 # From this share of a copy's speed, a kernel is taken to be waiting for memory.
 _MEMORY_BOUND = 0.7
-_MOST_BOUND_EFFICIENCY = 1.03
+_MAX_BOUND_EFFICIENCY = 1.03
 
 
 def _limit_in_words(case: Any) -> str:
-    # Where kernels move the data, they are busy all the time, and the link holds them back.
+    # Where kernels move the data, they are busy all the time, and PCIe holds them back.
     if case["limit"] == "kernel" and case["link_floor_us"] > 2 * case["kernel_alone_us"]:
-        return "the link, which kernels cross"
+        return "PCIe, which kernels cross"
     # Release 0.1 had no `serial`.
     if case["limit"] == "launch" and pd.isna(case["bound_us"]):
         return "launches, or stages in turn"
@@ -60,4 +60,4 @@ def best_kernels(cases: pd.DataFrame) -> list[dict[Any, Any]]:
 
 def past_the_bound(cases: pd.DataFrame) -> list[str]:
     pipelines = family(cases, "pipeline")
-    return list(pipelines.loc[pipelines["bound_efficiency"] > _MOST_BOUND_EFFICIENCY, "name"])
+    return list(pipelines.loc[pipelines["bound_efficiency"] > _MAX_BOUND_EFFICIENCY, "name"])

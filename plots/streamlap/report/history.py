@@ -9,8 +9,8 @@ from streamlap import style, text
 from streamlap.compare.judge import Policy, compare
 from streamlap.report.cases import eras
 
-_MOST_PANELS = 8
-_MOST_ERAS = 30
+_MAX_PANELS = 8
+_MAX_ERAS = 30
 
 
 def _regressions(by_era: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
@@ -28,7 +28,7 @@ def _regressions(by_era: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
 
 def history(rows: pd.DataFrame, cases: pd.DataFrame) -> Figure | None:
     """The worst regressions come first, and the longest tuned pipelines fill the rest."""
-    by_era = eras(rows)[-_MOST_ERAS:]
+    by_era = eras(rows)[-_MAX_ERAS:]
     if len(by_era) < 2:
         return None
     times = pd.DataFrame(
@@ -42,7 +42,7 @@ def history(rows: pd.DataFrame, cases: pd.DataFrame) -> Figure | None:
         key
         for key in dict.fromkeys([*regressions.index, *usual.index])
         if key in times and times[key].count() > 1
-    ][:_MOST_PANELS]
+    ][:_MAX_PANELS]
     if not keys:
         return None
 

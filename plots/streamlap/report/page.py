@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from streamlap import style, text
 from streamlap.errors import InputError
 from streamlap.report import family_figures, pipeline_figures
-from streamlap.report.advice import advice
+from streamlap.report.advice import advice, advice_as_text
 from streamlap.report.cases import latest_rows, lead_efficiency, summarise_cases
 from streamlap.report.findings import best_kernels, best_pipelines, past_the_bound
 from streamlap.report.history import history
@@ -23,7 +23,7 @@ from streamlap.report.kernel_sweeps import kernel_sweeps
 from streamlap.results.load import load
 from streamlap.results.rows import FAILED, MEASURED, warnings_in
 
-_MOST_TABLE_ROWS = 5000
+_MAX_TABLE_ROWS = 5000
 # Release 0.1 said this of its own grid, which is no news about the machine.
 _OWN_STREAM_COUNTS = "some cases have more streams than"
 # As the binary names a case's timeline.
@@ -86,9 +86,15 @@ def _figures(
     )
     yield (
         "link",
-        "Link bandwidth",
+        "PCIe bandwidth",
         "One copy and the wait for it, by the host's clock.",
         family_figures.link_bandwidth(cases),
+    )
+    yield (
+        "contended",
+        "Staging on a busy machine",
+        "The library against plain copies from pageable memory, timed in alternation.",
+        family_figures.contended(cases),
     )
     yield (
         "kernels",
@@ -171,7 +177,7 @@ def _render(rows: pd.DataFrame, cases: pd.DataFrame, sections: list[Section], no
         runs=text.plural(rows["run"].nunique(), "run"),
         advice=lines,
         advice_source=source,
-        pipelines=best_pipelines(cases)[:_MOST_TABLE_ROWS],
+        pipelines=best_pipelines(cases)[:_MAX_TABLE_ROWS],
         kernels=best_kernels(cases),
         past_the_bound=past_the_bound(cases),
         has_bound=lead_efficiency(cases)[2] == "bound",
@@ -181,16 +187,16 @@ def _render(rows: pd.DataFrame, cases: pd.DataFrame, sections: list[Section], no
         unmeasured=rows[rows["status"] != MEASURED]
         .assign(failed=lambda rows: rows["status"] == FAILED)
         .drop_duplicates("key")
-        .head(_MOST_TABLE_ROWS)
+        .head(_MAX_TABLE_ROWS)
         .to_dict("records"),
         sections=sections,
         case_count=len(cases),
-        cases=cases.head(_MOST_TABLE_ROWS).to_dict("records"),
+        cases=cases.head(_MAX_TABLE_ROWS).to_dict("records"),
     )
 
 
-def write_report(runs: list[Path], folder: Path, note: str = "") -> Path:
-    """Returns the page's path."""
+def write_report(runs: list[Path], folder: Path, note: str = "") -> tuple[Path, str]:
+    """Returns the page's path, and the advice that it opens with."""
     rows = load(runs, detailed=True)
     latest = latest_rows(rows)
     cases = summarise_cases(latest)
@@ -208,4 +214,4 @@ def write_report(runs: list[Path], folder: Path, note: str = "") -> Path:
         page.write_text(_render(latest, cases, sections, note), encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write {error.filename or folder}: {error.strerror}") from None
-    return page
+    return page, advice_as_text(cases)

@@ -19,7 +19,7 @@ from streamlap.report.cases import (
 from streamlap.trace.plot import Lanes
 from streamlap.trace.read import read_profile
 
-_MOST_PANELS = 12
+_MAX_PANELS = 12
 
 
 def _pinned_depth(problem: pd.DataFrame) -> pd.DataFrame:
@@ -29,7 +29,7 @@ def _pinned_depth(problem: pd.DataFrame) -> pd.DataFrame:
 def _swept(cases: pd.DataFrame) -> list[pd.DataFrame]:
     """The problems whose depth schedule ran with several stream counts."""
     swept = [each for each in problems(cases) if _pinned_depth(each)["streams"].nunique() > 1]
-    return swept[:_MOST_PANELS]
+    return swept[:_MAX_PANELS]
 
 
 def _doubling_axis(axes: Axes, values: "pd.Series[float]", label: str, form: str = "{:g}") -> None:

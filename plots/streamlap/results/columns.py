@@ -48,6 +48,8 @@ DETAIL_NUMBERS = (
     "bytes_d2h",
     "bound_us",
     "bound_efficiency",
+    "cpu_cores",
+    "compute_speed",
 )
 
 

@@ -1,9 +1,10 @@
-// A series of frames through `Pipeline`, and through the loop that one would write instead.
+// A series of frames through `Pipeline`, and through the loops that one would write instead.
 #include <array>
 
 #include <fmt/format.h>
 
 #include "bench/families.hpp"
+#include "bench/frames/series.hpp"
 #include "kernels/noise.hpp"
 #include "kernels/tone_map/tone_map.hpp"
 #include "streamlap/detail/bounds/bound.hpp"
@@ -17,31 +18,8 @@
 namespace streamlap::bench {
 namespace {
 
-constexpr std::size_t frame_count = 200;
-// Frames take these in turn, as from a camera's ring. Every output is kept, to be verified.
-constexpr std::size_t input_count = 7;
-constexpr std::size_t most_series_bytes = 8192 * mebi;
+constexpr std::size_t max_series_bytes = 8192 * mebi;
 constexpr double shade_tolerance = 1e-6;
-
-float gain_of(std::size_t frame) { return 0.5F + (static_cast<float>(frame) / 100); }
-
-// The inputs and then the outputs, end to end.
-struct Series {
-  std::span<float> values;
-  std::size_t pixels = 0;
-
-  [[nodiscard]] std::span<float> inputs() const { return values.first(input_count * pixels); }
-  [[nodiscard]] std::span<float> outputs() const { return values.subspan(input_count * pixels); }
-  [[nodiscard]] std::span<const float> light(std::size_t frame) const {
-    return inputs().subspan(frame % input_count * pixels, pixels);
-  }
-  [[nodiscard]] std::span<float> shade(std::size_t frame) const {
-    return outputs().subspan(frame * pixels, pixels);
-  }
-};
-
-// Maps all frames and waits for them. It returns the row's label.
-using Loop = std::function<std::string(const Series&)>;
 
 Loop with_pipeline(std::size_t pixels) {
   Pipeline pipeline(pixels, In<float>("light"), Out<float>("shade"),
@@ -58,7 +36,7 @@ Loop with_pipeline(std::size_t pixels) {
 }
 
 // As fast as two buffers can be: the host waits only at the end, and a frame is on its way before
-// the last one's download, which blocks on ordinary memory.
+// the last one's download, which blocks on pageable memory.
 Loop by_hand(std::size_t pixels) {
   struct Buffer {
     explicit Buffer(std::size_t size) : light(size), shade(size) {}
@@ -100,9 +78,9 @@ std::size_t series_values(std::size_t pixels) { return (input_count + frame_coun
 // For the floor, and for the series if that is pinned.
 std::span<std::byte> pin(Workbench& bench, Memory memory, std::size_t pixels) {
   const std::size_t bytes = series_values(pixels) * sizeof(float);
-  if (bytes > most_series_bytes) {
+  if (bytes > max_series_bytes) {
     throw Unsupported(fmt::format("its frames would take {} of host memory, and the limit is {}",
-                                  format_bytes(bytes), format_bytes(most_series_bytes)));
+                                  format_bytes(bytes), format_bytes(max_series_bytes)));
   }
   return bench.pinned_memory(
       std::max(2 * aligned_size(floor_bytes(pixels)), memory == Memory::pinned ? bytes : 0));
@@ -172,15 +150,15 @@ class FramesMeasurement : public Measurement {
     const bool is_pinned = memory == Memory::pinned;
     if (!is_pinned) {
       require_host_memory(values * sizeof(float));
-      ordinary_ = std::make_unique_for_overwrite<float[]>(values);
+      pageable_ = std::make_unique_for_overwrite<float[]>(values);
     }
-    series_ = {{is_pinned ? reinterpret_cast<float*>(pinned.data()) : ordinary_.get(), values},
+    series_ = {{is_pinned ? reinterpret_cast<float*>(pinned.data()) : pageable_.get(), values},
                pixels};
   }
 
   void poison() const { parallel_fill(std::as_writable_bytes(series_.outputs()), poison_byte); }
 
-  std::unique_ptr<float[]> ordinary_;
+  std::unique_ptr<float[]> pageable_;
   Series series_;
   Loop loop_;
   std::string label_;
@@ -194,10 +172,12 @@ class FramesMeasurement : public Measurement {
 void add_frames(Suite& suite) {
   for (const std::size_t pixels : suite.sizes_or({512UL * 512, 1920UL * 1080})) {
     for (const Memory memory : {Memory::pinned, Memory::pageable}) {
-      for (const Variant variant :
-           {Variant{"pipeline", with_pipeline}, Variant{"by_hand", by_hand}}) {
-        // Large frames from ordinary memory take over half a second a series by hand.
-        const bool is_slow = memory == Memory::pageable && pixels > mebi;
+      for (const Variant variant : {Variant{"pipeline", with_pipeline}, Variant{"by_hand", by_hand},
+                                    Variant{"all_cores", on_all_cores}}) {
+        if (variant.make_loop == on_all_cores && memory == Memory::pinned) continue;
+        // Large frames from pageable memory take over half a second a series by hand.
+        const bool is_slow =
+            variant.make_loop == by_hand && memory == Memory::pageable && pixels > mebi;
         suite.add({.id = {.family = "frames",
                           .workload = "tone_map",
                           .variant = variant.name,
