@@ -10,13 +10,26 @@ from typing import Any, TextIO
 
 from streamlap.errors import InputError
 from streamlap.trace import profile
+from streamlap.trace.foreign import profiler_warnings, refusal
 from streamlap.trace.json_stream import JsonStream
-from streamlap.trace.profile import NONE, Card, Kind, Profile, Records, Scope
+from streamlap.trace.profile import NONE, Card, Kind, Member, Memory, Names, Profile, Records, Scope
 
 TIMELINE_SCHEMA = 1
 _MOST_STRAY_ENTRIES = 10_000  # some writers end the list with an empty one
 _LATEST_US = 4e15  # sums of two such times still fit in 64 bits, as nanoseconds
 _SAFE_DIGITS = 19
+_MOST_MARKS = 1000
+_LARGEST_JOB = 2**20
+_KEPT = (
+    "schemaVersion",
+    "deviceProperties",
+    "computeProperties",
+    "distributedInfo",
+    "otherData",
+    "ERROR",
+    "WARNING",
+)
+_ELEMENT_BYTES = {"Half": 2, "BFloat16": 2, "Float": 4, "Int": 4, "Double": 8, "Long": 8}
 _SHORTEST_PYTHON_NS = 100_000  # shorter functions are millions, and explain nothing
 _WHOLE_NUMBER = re.compile(r"\d{1,15}(\.0*)?")
 _DAMAGE = (AttributeError, KeyError, TypeError, ValueError, ArithmeticError)
@@ -34,10 +47,7 @@ def _nanoseconds(microseconds: int | str) -> int:
     return round(rough * 1000 if abs(rough) < 1e11 else Decimal(microseconds) * 1000)
 
 
-@lru_cache(maxsize=256)
-def _copy_traits(name: str) -> tuple[Kind, bool]:
-    kind = profile.kind_of_copy(name)
-    return kind, kind != Kind.OTHER and "Pageable" in name
+_copy_traits = lru_cache(maxsize=256)(profile.copy_traits)
 
 
 def _integer(value: Any) -> int:
@@ -58,7 +68,8 @@ class _Collector:
     def __init__(self) -> None:
         self._operations, self._calls = array("q"), array("q")
         self._ranges, self._waits = array("q"), array("q")
-        self._numbers: dict[str, int] = {}
+        self._names, self._groups = Names(), Names()
+        self._marks: set[object] = set()
         self._strays = 0
         # Older PyTorch versions use the capitalised spellings.
         self._takers: dict[str, Callable[[Any, Any, int, int], None]] = {
@@ -80,6 +91,8 @@ class _Collector:
             if event["ph"] == "X" and (taker := self._takers.get(event.get("cat", ""))):
                 start = _nanoseconds(event["ts"])
                 taker(event, event.get("args") or {}, start, start + _nanoseconds(event["dur"]))
+            elif not self._operations and len(self._marks) < _MOST_MARKS:
+                self._mark(event)
         except _DAMAGE as error:
             raise InputError(
                 f"has a damaged event '{str(event.get('name'))[: profile.LONGEST_NAME]}' "
@@ -87,7 +100,7 @@ class _Collector:
             ) from None
 
     def records(self) -> Records:
-        names = dict(enumerate(self._numbers))
+        names = self._names.texts()
         operations, calls, ranges = (
             profile.named(profile.table(values, columns), names)
             for values, columns in (
@@ -100,39 +113,49 @@ class _Collector:
             # Older versions file the user's ranges among the operators.
             by_name = ranges["name"].map(profile.scope_by_name).astype(int)
             ranges["scope"] = ranges["scope"].mask(ranges["scope"] == Scope.OPERATOR, by_name)
-        return Records(operations, calls, ranges, profile.table(self._waits, profile.WAIT))
+        waits = profile.table(self._waits, profile.WAIT)
+        member = Member(groups=tuple(self._groups.texts().values()))
+        return Records(operations, calls, ranges, waits, member=member, marks=self._marks)
+
+    def _mark(self, event: Any) -> None:
+        arguments = event["args"] if isinstance(event.get("args"), dict) else {}
+        marks = (event.get("cat"), event.get("pid"), arguments.get("name"), *arguments)
+        self._marks.update(mark for mark in marks if isinstance(mark, str))
 
     def _number(self, value: object) -> int:
-        text = str(value)[: profile.LONGEST_NAME]
-        if (number := self._numbers.get(text)) is None:
-            number = self._numbers[text] = len(self._numbers)
-            profile.require_at_most(number, profile.MOST_NAMES, "different names")
-        return number
+        return self._names.number(str(value)[: profile.LONGEST_NAME])
 
     def _kernel(self, event: Any, arguments: Any, start: int, end: int) -> None:
         grid = arguments.get("grid")
         blocks = _whole(math.prod(map(_whole, grid[:3]))) if isinstance(grid, list) else 0
-        self._operation(event, arguments, (start, end, Kind.KERNEL), False, (0, blocks))
+        size, group = 0, NONE
+        if "Collective name" in arguments or "Process Group Name" in arguments:
+            size = _whole(arguments.get("In msg nelems"))
+            size *= _ELEMENT_BYTES.get(str(arguments.get("dtype")), 1)
+            about = (arguments.get(f"Process Group {key}", "") for key in ("Name", "Ranks"))
+            group = self._groups.number(" ".join(map(str, about)).strip())
+        head = (start, end, Kind.KERNEL)
+        self._operation(event, arguments, head, Memory.NO_COPY, (size, blocks, group))
 
     def _copy(self, event: Any, arguments: Any, start: int, end: int) -> None:
-        kind, pageable = _copy_traits(event.get("name", "")[: profile.LONGEST_NAME])
+        kind, memory = _copy_traits(event.get("name", "")[: profile.LONGEST_NAME])
         size = _whole(arguments.get("bytes"))
-        self._operation(event, arguments, (start, end, kind), pageable, (size, 0))
+        self._operation(event, arguments, (start, end, kind), memory, (size, 0, NONE))
 
     def _operation(
         self,
         event: Any,
         arguments: Any,
         head: tuple[int, int, Kind],
-        pageable: bool,
-        sizes: tuple[int, int],
+        memory: Memory,
+        details: tuple[int, int, int],
     ) -> None:
         stream = _integer(arguments.get("stream", event.get("tid", 0)))
         device = _integer(arguments.get("device", event.get("pid", 0)))
-        place = (device, stream, pageable, stream == profile.USUAL_NULL_STREAM, 0)
-        name = self._number(event.get("name", "unnamed"))
+        place = (device, stream, memory, stream == profile.USUAL_NULL_STREAM, 0)
+        name = self._names.number(str(event.get("name", "unnamed")))
         correlation = _integer(arguments.get("correlation", NONE))
-        self._operations.extend((*head, *place, correlation, name, *sizes))
+        self._operations.extend((*head, *place, correlation, name, *details))
         count = len(self._operations) // len(profile.OPERATION)
         profile.require_at_most(count, profile.MOST_OPERATIONS, "GPU operations")
 
@@ -161,12 +184,27 @@ class _Collector:
         profile.require_at_most(count, profile.MOST_HOST_RECORDS, "waits and events")
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _member(about: Any, groups: tuple[str, ...]) -> Member:
+    if not isinstance(about, dict) or not _WHOLE_NUMBER.fullmatch(str(about.get("rank"))):
+        return Member(groups=groups)
+    # Some versions give the size of the first group that was used, and not the world's.
+    sizes = [
+        each.get("pg_size") for each in _listed(about.get("pg_config")) if isinstance(each, dict)
+    ]
+    size = max(map(_whole, [about.get("world_size"), *sizes]))
+    return Member(_whole(about["rank"]), size if 0 < size <= _LARGEST_JOB else None, groups)
+
+
 def _cards(properties: Any) -> dict[int, Card]:
     return {
         _whole(card.get("id")): Card(
             str(card.get("name", "")), _whole(card.get("numSms", card.get("multiProcessorCount")))
         )
-        for card in (properties if isinstance(properties, list) else [])
+        for card in _listed(properties)
         if isinstance(card, dict)
     }
 
@@ -184,23 +222,31 @@ def _collect(stream: JsonStream) -> Records:
             collector.take(event)
         return collector.records()
 
-    cards, has_events, pytorch = {}, False, False
+    about: dict[str, Any] = {}
+    keys: set[object] = set()
+    has_events = False
     for key in stream.keys():  # noqa: SIM118 (not a dictionary)
         if key == "traceEvents" and stream.peek() == "[":
             has_events = True
             for event in stream.elements():
                 collector.take(event)
-        elif key in ("deviceProperties", "computeProperties"):
-            cards = _cards(stream.value())
-        elif key == "otherData":
-            _require_known_schema(stream.value())
+        elif key == "rocprofiler-sdk-tool":  # its value is all of the file
+            raise refusal([key], "")
+        elif key in _KEPT:
+            about[key] = stream.value()
+            _require_known_schema(about.get("otherData"))
         else:
             stream.value()
-            pytorch |= key == "schemaVersion"
+            keys.add(key if isinstance(key, str) and len(keys) < _MOST_MARKS else None)
     if not has_events:
-        raise InputError("is JSON, but not a Chrome trace: it has no 'traceEvents'")
+        raise refusal(keys, "is JSON, but not a Chrome trace: it has no 'traceEvents'")
     records = collector.records()
-    records.cards, records.pytorch = cards, pytorch
+    records.cards = _cards(about.get("deviceProperties", about.get("computeProperties")))
+    records.pytorch = "schemaVersion" in about
+    records.member = _member(about.get("distributedInfo"), records.member.groups)
+    records.warnings = profiler_warnings(
+        _listed(about.get("ERROR")) + _listed(about.get("WARNING"))
+    )
     return records
 
 

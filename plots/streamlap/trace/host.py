@@ -52,6 +52,12 @@ def _doing(name: str) -> Doing:
     return next((doing for doing, pattern in _BY_NAME if pattern.search(name)), Doing.OTHER)
 
 
+def doing_of(calls: pd.DataFrame) -> Rows:
+    """By their names alone."""
+    names = calls["name"].cat
+    return np.asarray(np.array([_doing(name) for name in names.categories], np.int8)[names.codes])
+
+
 def without_numbers(name: str) -> str:
     """So that `step 17` and `step 18` are one name."""
     return _NUMBER.sub("#", name)
@@ -90,7 +96,7 @@ class Host:
         self.thread, threads = pd.factorize(calls["thread"])
         self._name, self._names = calls["name"].cat.codes.to_numpy(), calls["name"].cat.categories
         self.range_names = ranges["name"].cat.categories
-        self.doing = np.array([_doing(name) for name in self._names], np.int8)[self._name]
+        self.doing = doing_of(calls)
 
         launched = profile.operations[profile.operations["call"] != NONE]
         # A copy within the device returns at once, whatever its name. One from pageable memory

@@ -9,7 +9,8 @@ import pandas as pd
 from streamlap.errors import InputError
 from streamlap.tables import Table, find_table
 from streamlap.trace import profile
-from streamlap.trace.profile import NONE, Card, Kind, Profile, Records
+from streamlap.trace.foreign import refusal
+from streamlap.trace.profile import NONE, Card, Kind, Memory, Names, Profile, Records
 
 NOT_A_PROFILE = (
     "not a profile that trace reads: an Nsight Systems export, a Chrome trace or a "
@@ -20,7 +21,7 @@ _NANOSECONDS = {"n": 1, "u": 10**3, "µ": 10**3, "μ": 10**3, "m": 10**6, "": 10
 _SIZE_COLUMN = re.compile(r"bytes(?:\s*\((b|[kmg]i?b)\))?")
 _BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _TEXT_COLUMNS = ["name", "device", "srcmemkd", "dstmemkd"]
-_HOST_MEMORY = ("pageable", "pinned", "managed", "managed static")
+_CHARACTERS_SAMPLED = 2**14
 _GRID_COLUMNS = ["grdx", "grdy", "grdz"]
 _DEVICE_NUMBER = re.compile(r"(\d{1,9})\)?$")
 _NO_RANGES = "This format has no NVTX ranges; the SQLite export has them."
@@ -32,9 +33,12 @@ def _is_header(names: list[str]) -> bool:
     ) == 2
 
 
-def _kind(name: str) -> Kind:
+def _traits(name: str, source: str, target: str) -> tuple[Kind, Memory]:
     words = " ".join(name.lower().split())
-    return profile.kind_of_copy(words) if words.startswith("[cuda ") else Kind.KERNEL
+    if not words.startswith("[cuda "):
+        return Kind.KERNEL, Memory.NO_COPY
+    kind, _ = profile.copy_traits(words)
+    return profile.copy_traits(f"{words} {source if kind == Kind.H2D else target}")
 
 
 def _device(name: str) -> int:
@@ -54,15 +58,14 @@ def _detail(cells: "pd.Series[str]") -> "pd.Series[float]":
     return pd.Series(values.where(values.between(0, 2**40), 0).to_numpy(float)[codes], cells.index)
 
 
-def _operations(table: Table, rows: pd.DataFrame, numbers: dict[str, int]) -> pd.DataFrame:
-    """`name` and `card` are numbers of texts, which are added to `numbers`."""
+def _operations(table: Table, rows: pd.DataFrame, names: Names) -> pd.DataFrame:
+    """`name` and `card` are numbers of texts, which are added to `names`."""
     words = rows.reindex(columns=_TEXT_COLUMNS, fill_value="").apply(
         lambda cells: cells.astype("category").map(str.strip).astype("category")
     )
 
     def numbered(column: str) -> "pd.Series[int]":
-        texts = words[column].map(lambda text: text[: profile.LONGEST_NAME])
-        return pd.Series(texts.map(lambda text: numbers.setdefault(text, len(numbers))), dtype=int)
+        return pd.Series(words[column].map(names.number), dtype=int)
 
     def whole(column: str, scale: int = 1) -> "pd.Series[int]":
         values = table.numbers(rows[column]) * scale
@@ -86,8 +89,8 @@ def _operations(table: Table, rows: pd.DataFrame, numbers: dict[str, int]) -> pd
         if (match := _SIZE_COLUMN.fullmatch(name))
     )
     grid = rows.reindex(columns=_GRID_COLUMNS, fill_value="").apply(_detail)
-    kind = words["name"].map(_kind).astype(np.int64)
-    source, target = (words[side].str.lower() for side in ("srcmemkd", "dstmemkd"))
+    codes, distinct = pd.MultiIndex.from_frame(words[["name", "srcmemkd", "dstmemkd"]]).factorize()
+    kind, memory = np.array([_traits(*each) for each in distinct], np.int64)[codes].T
     stream = whole("strm")
     return pd.DataFrame(
         {
@@ -96,26 +99,26 @@ def _operations(table: Table, rows: pd.DataFrame, numbers: dict[str, int]) -> pd
             "kind": kind,
             "device": words["device"].map(_device).astype(np.int64),
             "stream": stream,
-            "pageable": ((source == "pageable") | (target == "pageable")) & (kind != Kind.OTHER),
-            "names_memory": source.where(kind == Kind.H2D, target).isin(_HOST_MEMORY),
+            "memory": memory,
             "on_null_stream": stream == profile.USUAL_NULL_STREAM,
             "process": 0,
             "correlation": NONE,
             "name": numbered("name"),
             "bytes": np.minimum(next(sizes, 0), 2**53).round().astype(np.int64),
             "blocks": grid.prod(axis=1).clip(upper=2**53).astype(np.int64),
+            "group": NONE,
             "card": numbered("device"),
         }
     )
 
 
-def _gaps_in_copies(operations: pd.DataFrame, names_memory: "pd.Series[int]") -> list[str]:
+def _gaps_in_copies(operations: pd.DataFrame) -> list[str]:
     """Notes on what the copies' cells left unsaid. A size may have been rounded to 0."""
-    copies = operations["kind"].isin((Kind.H2D, Kind.D2H))
+    memory = operations["memory"]
     unsaid = {
-        "no known SrcMemKd or DstMemKd, so taken as pinned": copies & (names_memory == 0),
+        "no known SrcMemKd or DstMemKd, so taken as pinned": memory == Memory.UNKNOWN,
         "pageable memory but no size in Bytes, so taken to be no faster when pinned": (
-            copies & operations["pageable"].astype(bool) & (operations["bytes"] == 0)
+            (memory == Memory.PAGEABLE) & (operations["bytes"] == 0)
         ),
     }
     return [f"Copies with {what}: {rows.sum():,}." for what, rows in unsaid.items() if rows.any()]
@@ -124,17 +127,18 @@ def _gaps_in_copies(operations: pd.DataFrame, names_memory: "pd.Series[int]") ->
 def read_gpu_trace_csv(path: Path) -> Profile:
     table = find_table(path, _is_header)
     if table is None:
-        raise InputError(f"is {NOT_A_PROFILE}")
-    numbers: dict[str, int] = {}
+        with path.open(errors="replace") as file:
+            cells = re.split(r"[,;\t\n]", file.read(_CHARACTERS_SAMPLED).replace('"', ""))
+        raise refusal(cells, f"is {NOT_A_PROFILE}")
+    numbers = Names()
     parts = []
     for rows in table.chunks(_is_wanted):
         if not rows.empty:
             parts.append(_operations(table, rows, numbers))
         profile.require_at_most(sum(map(len, parts)), profile.MOST_OPERATIONS, "GPU operations")
-        profile.require_at_most(len(numbers), profile.MOST_NAMES, "different names")
-    names = dict(enumerate(numbers))
-    columns = (*profile.OPERATION, "card", "names_memory")
+    names = numbers.texts()
+    columns = (*profile.OPERATION, "card")
     operations = pd.concat(parts) if parts else profile.table([], columns)
-    notes = [_NO_RANGES, *_gaps_in_copies(operations, operations.pop("names_memory"))]
+    notes = [_NO_RANGES, *_gaps_in_copies(operations)]
     cards = {_device(names[card]): Card(names[card]) for card in operations.pop("card").unique()}
     return profile.assemble(Records(profile.named(operations, names), notes=notes, cards=cards))

@@ -12,7 +12,8 @@ import pandas as pd
 
 from streamlap.errors import InputError
 from streamlap.trace import profile
-from streamlap.trace.profile import NONE, Card, Kind, Profile, Records
+from streamlap.trace.foreign import profiler_warnings, refusal
+from streamlap.trace.profile import NONE, Card, Kind, Memory, Names, Profile, Records
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _THREAD_BITS = 24
@@ -23,18 +24,25 @@ _COPY_KIND = (
     f"THEN {Kind.FAULT:d} WHEN copyKind IN (1, 3, 11) THEN {Kind.H2D:d} "
     f"WHEN copyKind IN (2, 4, 12) THEN {Kind.D2H:d} ELSE {Kind.OTHER:d} END"
 )
-_PAGEABLE = (
-    "coalesce(copyKind IN (1, 3) AND {srcKind} = 0 OR copyKind IN (2, 4) AND {dstKind} = 0, 0)"
+_MEMORY = (
+    f"CASE WHEN copyKind IN (11, 12, 13) THEN {Memory.MANAGED:d} "
+    f"WHEN copyKind = 10 THEN {Memory.PEER:d} WHEN copyKind IN (5, 6, 7, 8) THEN {Memory.DEVICE:d} "
+    f"WHEN copyKind NOT IN (1, 2, 3, 4) THEN {Memory.NO_COPY:d} "
+    "ELSE CASE (CASE WHEN copyKind IN (1, 3) THEN {srcKind} ELSE {dstKind} END) "
+    f"WHEN 0 THEN {Memory.PAGEABLE:d} WHEN 1 THEN {Memory.PINNED:d} WHEN 4 THEN {Memory.MANAGED:d} "
+    f"WHEN 6 THEN {Memory.MANAGED:d} ELSE {Memory.UNKNOWN:d} END END"
 )
+_KERNEL_NAME = "coalesce({demangledName}, {shortName}, -1)"
+_WARNING_OR_ERROR = "{severity} IN (2, 3)"
 _OWN_NAMES = {-2: "copy", -3: "memset", -4: "graph"}
-# Each table's kind, whether it is pageable, and its name, bytes and blocks.
+# Each table's kind and memory, and its name, bytes and blocks.
 _OPERATION_TABLES = {
     "KERNEL": (
         f"{Kind.KERNEL:d}",
         "0",
-        "coalesce({shortName}, {demangledName}, -1), 0, coalesce({gridX} * {gridY} * {gridZ}, 0)",
+        _KERNEL_NAME + ", 0, coalesce({gridX} * {gridY} * {gridZ}, 0)",
     ),
-    "MEMCPY": (_COPY_KIND, _PAGEABLE, "-2, coalesce({bytes}, 0), 0"),
+    "MEMCPY": (_COPY_KIND, _MEMORY, "-2, coalesce({bytes}, 0), 0"),
     "MEMSET": (f"{Kind.OTHER:d}", "0", "-3, 0, 0"),
     "GRAPH_TRACE": (f"{Kind.OTHER:d}", "0", "-4, 0, 0"),
 }
@@ -101,7 +109,16 @@ def _physical_devices(export: _Export, operations: pd.DataFrame) -> "pd.Series[i
     return own["card"].fillna(own["device"]).astype(np.int64)
 
 
-def _operations(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
+def _whole_names(export: _Export, wanted: set[int]) -> dict[int, str]:
+    """Two instances of a template may differ only at the end of a long name."""
+    names = Names()
+    rows = export.rows("StringIds", "id, value")
+    numbers = {key: names.number(str(value)) for key, value in rows if key in wanted}
+    texts = names.texts()
+    return {key: texts[number] for key, number in numbers.items()}
+
+
+def _operations(export: _Export) -> pd.DataFrame:
     null_streams = {
         stream
         for table, column in (
@@ -115,14 +132,15 @@ def _operations(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
         (
             export.integers(
                 _ACTIVITY + table,
-                f"start, end, {kind}, deviceId, streamId, {pageable}, 0, {launch}, {details}",
+                f"start, end, {kind}, deviceId, streamId, {memory}, 0, {launch}, {details}, {NONE}",
                 profile.OPERATION,
             )
-            for table, (kind, pageable, details) in _OPERATION_TABLES.items()
+            for table, (kind, memory, details) in _OPERATION_TABLES.items()
         ),
         ignore_index=True,
     )
-    return profile.named(operations, strings | _OWN_NAMES).assign(
+    names = _whole_names(export, set(operations["name"].unique()))
+    return profile.named(operations, names | _OWN_NAMES).assign(
         on_null_stream=operations["stream"].isin(null_streams),
         device=_physical_devices(export, operations),
     )
@@ -191,7 +209,7 @@ def _ranges(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
         f"end NOT NULL AND globalTid NOT NULL AND eventType IN ({_PUSHED_RANGES}, "
         f"{_STARTED_RANGES})",
     )
-    numbers: dict[str, int] = {}
+    names = Names()
     values = array("q")
     for start, end, text, number, thread, owner, domain, started in records:
         name = str(text or strings.get(number, "unnamed"))[: profile.LONGEST_NAME]
@@ -201,14 +219,13 @@ def _ranges(export: _Export, strings: dict[int, str]) -> pd.DataFrame:
             (
                 start,
                 end,
-                numbers.setdefault(name, len(numbers)),
+                names.number(name),
                 NONE if spans_threads else thread,
                 owner,
                 profile.scope_by_name(name),
             )
         )
-        profile.require_at_most(len(numbers), profile.MOST_NAMES, "different names")
-    return profile.named(profile.table(values, profile.RANGE), dict(enumerate(numbers)))
+    return profile.named(profile.table(values, profile.RANGE), names.texts())
 
 
 def _unseen_queries(waits: pd.DataFrame, calls: pd.DataFrame) -> list[str]:
@@ -222,12 +239,11 @@ def _unseen_queries(waits: pd.DataFrame, calls: pd.DataFrame) -> list[str]:
 
 
 def _read(export: _Export) -> Profile:
-    if "StringTable" in export.tables and "StringIds" not in export.tables:
-        raise InputError(
-            "is an nvprof profile, which trace does not read; profile with Nsight Systems"
-        )
-    if not any(table == "StringIds" or table.startswith(_ACTIVITY) for table in export.tables):
-        raise InputError("is an SQLite database, but not an Nsight Systems export")
+    if "StringIds" not in export.tables and (
+        "StringTable" in export.tables
+        or not any(each.startswith(_ACTIVITY) for each in export.tables)
+    ):
+        raise refusal(export.tables, "is an SQLite database, but not an Nsight Systems export")
     profile.require_at_most(
         export.count([_ACTIVITY + table for table in _OPERATION_TABLES]),
         profile.MOST_OPERATIONS,
@@ -263,13 +279,16 @@ def _read(export: _Export) -> Profile:
         notes += _unseen_queries(waits, calls)
     return profile.assemble(
         Records(
-            _with_prefetch_calls(_operations(export, strings), calls),
+            _with_prefetch_calls(_operations(export), calls),
             calls,
             _ranges(export, strings),
             waits,
             notes,
             cards,
             pytorch,
+            warnings=profiler_warnings(
+                each for (each,) in export.rows("DIAGNOSTIC_EVENT", "{text}", _WARNING_OR_ERROR)
+            ),
         )
     )
 

@@ -1,6 +1,7 @@
 """A profile in one form, whatever wrote it. Times are whole nanoseconds."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -11,14 +12,16 @@ import pandas as pd
 from streamlap import text
 from streamlap.categories import categorical
 from streamlap.errors import InputError
+from streamlap.trace.foreign import refusal
 from streamlap.trace.intervals import pick
+from streamlap.trace.kernels import is_collective
 
 MOST_OPERATIONS = 3_000_000
 MOST_HOST_RECORDS = 10_000_000
 MOST_NAMES = 1_000_000
-MOST_NAME_MIB = 256  # as Python holds them
+MOST_NAME_MIB = 256
 MOST_DEVICES = 256
-LONGEST_NAME = 300  # the rest of a name is cut off
+LONGEST_NAME = 300  # the rest of a name is cut off, unless it is a kernel's
 # Where a format does not say, this is the number that CUDA gives the first context's null stream.
 USUAL_NULL_STREAM = 7
 NONE = -1
@@ -30,7 +33,6 @@ NO_CALLS = (
 _HOUR = 3600 * 10**9
 _LONGEST_DAYS = 30
 _CLOCKS_DIFFER_NS = 10**6  # work can seem to start this long before its launch
-_COLLECTIVE = re.compile("nccl|rccl|msccl", re.IGNORECASE)
 # Such as aten::item and AddmmBackward0, but not a range called Optimizer.step#SGD.step.
 _OPERATOR = re.compile(r"(aten|autograd|torch|c10d|prims?)::|\w+Backward\d*$")
 
@@ -43,6 +45,18 @@ class Kind(IntEnum):
     FAULT = 4  # managed memory that migrated without being asked to
 
 
+class Memory(IntEnum):
+    """A copy's other side than the device's own memory."""
+
+    NO_COPY = 0
+    PINNED = 1
+    PAGEABLE = 2
+    MANAGED = 3
+    UNKNOWN = 4  # on the host
+    DEVICE = 5
+    PEER = 6
+
+
 class Scope(IntEnum):
     """Who opened a range."""
 
@@ -53,20 +67,22 @@ class Scope(IntEnum):
 
 ENGINES = (Kind.H2D, Kind.KERNEL, Kind.D2H)
 
-# `bytes` is a copy's and `blocks` a kernel's; each is 0 where the format does not say.
+# `bytes` is a copy's or a collective's, and `blocks` a kernel's; each is 0 where the format does
+# not say. `group` is the place of a collective's process group in `Member.groups`, or NONE.
 OPERATION = (
     "start",
     "end",
     "kind",
     "device",
     "stream",
-    "pageable",
+    "memory",
     "on_null_stream",
     "process",
     "correlation",
     "name",
     "bytes",
     "blocks",
+    "group",
 )
 CALL = ("start", "end", "name", "thread", "process", "correlation")
 # A range's `thread` is NONE if it holds the calls of all its process's threads.
@@ -83,9 +99,19 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Member:
+    """What a profile says of its place in a job."""
+
+    rank: int | None = None
+    world_size: int | None = None
+    groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Profile:
-    # Sorted by start. Each also has `collective`; `call`, the row of its launch or NONE; and
-    # `queue`, which numbers the streams of all processes from 0.
+    # Sorted by start. Each also has `pageable` and `collective`; `outlier`, if it is a collective
+    # that no advice may rest on; `call`, the row of its launch or NONE; and `queue`, which numbers
+    # the streams of all processes from 0.
     operations: pd.DataFrame
     # Sorted by start, without those made inside another call.
     calls: pd.DataFrame
@@ -95,6 +121,7 @@ class Profile:
     notes: list[str]
     cards: dict[int, Card]
     pytorch: bool
+    member: Member
 
 
 def table(values: Any, columns: tuple[str, ...]) -> pd.DataFrame:
@@ -120,6 +147,10 @@ class Records:
     notes: list[str] = field(default_factory=list)
     cards: dict[int, Card] = field(default_factory=dict)
     pytorch: bool = False
+    member: Member = field(default_factory=Member)
+    # The profiler's own, and for a file without GPU work what could tell its format.
+    warnings: list[str] = field(default_factory=list)
+    marks: set[object] = field(default_factory=set)
 
 
 def require_at_most(records: int, limit: int, what: str) -> None:
@@ -127,10 +158,33 @@ def require_at_most(records: int, limit: int, what: str) -> None:
         raise InputError(f"has more than the limit of {limit:,} {what}; profile a shorter stretch")
 
 
-def name_matches(rows: pd.DataFrame, pattern: re.Pattern[str]) -> Any:
-    """For each row, though each distinct name is searched only once."""
+class Names:
+    """Numbers texts in the order in which they come."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._length = 0
+
+    def number(self, name: str) -> int:
+        if (number := self._numbers.get(name)) is None:
+            number = self._numbers[name] = len(self._numbers)
+            self._length += len(name)
+            require_at_most(number, MOST_NAMES, "different names")
+            require_at_most(self._length >> 20, MOST_NAME_MIB, "MiB of different names")
+        return number
+
+    def texts(self) -> dict[int, str]:
+        return dict(enumerate(self._numbers))
+
+
+def name_is(rows: pd.DataFrame, test: Callable[[str], object]) -> Any:
+    """For each row, though each distinct name is tested only once."""
     names = rows["name"].cat
-    return np.array([bool(pattern.search(name)) for name in names.categories], bool)[names.codes]
+    return np.array([bool(test(name)) for name in names.categories], bool)[names.codes]
+
+
+def name_matches(rows: pd.DataFrame, pattern: re.Pattern[str]) -> Any:
+    return name_is(rows, pattern.search)
 
 
 def scope_by_name(name: str) -> Scope:
@@ -151,9 +205,16 @@ def _timed(rows: pd.DataFrame, starts_late: Any = False) -> pd.DataFrame:
     return rows[~untimed] if untimed.any() else rows
 
 
+def _without_gpu_work(records: Records) -> InputError:
+    hints = records.warnings
+    if not hints and name_matches(records.calls, re.compile("Launch")).any():
+        hints = ["It has launches, so the profiler failed to record them; try a newer one."]
+    elif not hints and records.pytorch and records.calls.empty:
+        hints = ["Profile with ProfilerActivity.CUDA."]
+    return refusal(records.marks, ". ".join(["has no GPU work: no kernel, copy or memset", *hints]))
+
+
 def _checked(operations: pd.DataFrame) -> pd.DataFrame:
-    if operations.empty:
-        raise InputError("has no GPU work: no kernel, copy or memset")
     require_at_most(len(operations), MOST_OPERATIONS, "GPU operations")
     if (devices := operations["device"].nunique()) > MOST_DEVICES:
         raise InputError(f"has {devices:,} devices, more than the limit of {MOST_DEVICES}")
@@ -184,25 +245,28 @@ def _call_of(records: pd.DataFrame, column: str, rows: pd.DataFrame) -> Any:
 
 def assemble(records: Records) -> Profile:
     """Takes over the tables of `records`."""
-    name_bytes = sum(
-        each["name"].cat.categories.memory_usage(deep=True)
-        for each in (records.operations, records.calls, records.ranges)
-    )
-    require_at_most(name_bytes >> 20, MOST_NAME_MIB, "MiB of different names")
     records.calls, rows = _outermost(_timed(records.calls))
     launch = _call_of(records.operations, "correlation", rows)
     launched_late = pick(records.calls["start"].to_numpy(), launch, 0) > _CLOCKS_DIFFER_NS
-    operations = _checked(_timed(records.operations.assign(call=launch), launched_late))
-    notes = list(records.notes)
+    operations = _timed(records.operations.assign(call=launch), launched_late)
+    if operations.empty:
+        raise _without_gpu_work(records)
+    operations = _checked(operations)
+    notes = records.notes + records.warnings
     if dropped := len(records.operations) - len(operations):
         notes.append(f"Dropped {text.plural(dropped, 'GPU record')} with a timestamp of zero.")
     if records.calls.empty:
         notes.append(NO_CALLS)
 
-    operations = operations.astype({"pageable": bool, "on_null_stream": bool, "kind": np.int8})
+    operations = operations.astype(
+        {"memory": np.int8, "on_null_stream": bool, "kind": np.int8, "group": np.int32}
+    )
     operations = operations.assign(
         queue=operations.groupby(["process", "device", "stream"]).ngroup(),
-        collective=name_matches(operations, _COLLECTIVE) & (operations["kind"] == Kind.KERNEL),
+        pageable=operations["memory"] == Memory.PAGEABLE,
+        collective=(name_is(operations, is_collective) | (operations["group"] != NONE))
+        & (operations["kind"] == Kind.KERNEL),
+        outlier=False,
     )
     waits = records.waits.assign(
         call=_call_of(records.waits, "correlation", rows),
@@ -217,16 +281,26 @@ def assemble(records: Records) -> Profile:
         notes,
         records.cards,
         records.pytorch or bool((ranges["scope"] == Scope.OPERATOR).any()),
+        records.member,
     )
 
 
-def kind_of_copy(name: str) -> Kind:
+def copy_traits(description: str) -> tuple[Kind, Memory]:
     """From the words that the PyTorch profiler and `nsys stats` use."""
-    words = name.lower().replace("-", "")
-    if "unified" in words:
-        return Kind.FAULT
-    if any(word in words for word in ("htod", "htoa", "hosttodevice", "hosttoarray")):
-        return Kind.H2D
-    if any(word in words for word in ("dtoh", "atoh", "devicetohost", "arraytohost")):
-        return Kind.D2H
-    return Kind.OTHER
+    words = description.lower().replace("-", "")
+
+    def says(*any_of: str) -> bool:
+        return any(word in words for word in any_of)
+
+    if says("unified"):
+        return Kind.FAULT, Memory.MANAGED
+    kinds = (Memory.PAGEABLE, Memory.PINNED, Memory.MANAGED)
+    on_host = next((each for each in kinds if says(each.name.lower())), Memory.UNKNOWN)
+    if says("htod", "htoa", "hosttodevice", "hosttoarray"):
+        return Kind.H2D, on_host
+    if says("dtoh", "atoh", "devicetohost", "arraytohost"):
+        return Kind.D2H, on_host
+    if says("ptop", "peertopeer"):
+        return Kind.OTHER, Memory.PEER
+    within = says("dtod", "dtoa", "atod", "atoa", "deviceto", "arrayto")
+    return Kind.OTHER, Memory.DEVICE if within else Memory.NO_COPY

@@ -6,13 +6,17 @@ import shutil
 import subprocess
 import tempfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from streamlap.errors import GIB, InputError, reading, require_size
 from streamlap.trace.align import aligned
 from streamlap.trace.chrome import read_chrome_trace
+from streamlap.trace.collectives import with_collectives_marked
+from streamlap.trace.foreign import NoProfileError
 from streamlap.trace.nsys_csv import NOT_A_PROFILE, read_gpu_trace_csv
 from streamlap.trace.nsys_sqlite import read_sqlite
+from streamlap.trace.overlong import without_overlong_records
 from streamlap.trace.polling import with_polling_as_waits
 from streamlap.trace.profile import Profile
 
@@ -31,7 +35,9 @@ def _read_packed(path: Path) -> Profile:
                 raise InputError(f"unpacks to more than the limit of {LARGEST_JSON / GIB:g} GiB")
             file.seek(0)
             if not _JSON_START.match(file.read(_SAMPLE_BYTES)):
-                raise InputError("is packed, and what it holds is not a Chrome trace; unpack it")
+                raise NoProfileError(
+                    "is packed, and what it holds is not a Chrome trace; unpack it"
+                )
         with gzip.open(path, "rt", encoding="utf-8-sig", errors="replace") as text:
             return read_chrome_trace(text)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -79,10 +85,16 @@ def _read(path: Path) -> Profile:
         with path.open(encoding="utf-8-sig", errors="replace") as text:
             return read_chrome_trace(text)
     if _BINARY.search(start):
-        raise InputError(f"is a binary file, and {NOT_A_PROFILE}")
+        raise NoProfileError(f"is a binary file, and {NOT_A_PROFILE}")
     return read_gpu_trace_csv(path)
 
 
-def read_profile(path: Path) -> Profile:
+def load(path: Path, collectives: Sequence[re.Pattern[str]] = ()) -> Profile:
+    """`collectives` match further kernels that are such. Errors do not name the file."""
+    profile = with_polling_as_waits(without_overlong_records(aligned(_read(path))))
+    return with_collectives_marked(profile, list(collectives))
+
+
+def read_profile(path: Path, collectives: Sequence[re.Pattern[str]] = ()) -> Profile:
     with reading(path):
-        return with_polling_as_waits(aligned(_read(path)))
+        return load(path, collectives)
