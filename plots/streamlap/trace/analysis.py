@@ -9,12 +9,14 @@ import pandas as pd
 
 from streamlap.errors import InputError
 from streamlap.trace.activity import Activity, windows_of
+from streamlap.trace.copies import Copies, copies_of
 from streamlap.trace.dependencies import build_graph
 from streamlap.trace.findings import Finding, diagnose
 from streamlap.trace.host import Host
 from streamlap.trace.intervals import Intervals, pick, rows_between
 from streamlap.trace.profile import NONE, Card, Kind, Profile
 from streamlap.trace.selection import Selection, select
+from streamlap.trace.unexplained import Unexplained, unexplained
 from streamlap.trace.work import NEVER, Work
 
 MOST_REPLAYED = 5_000_000
@@ -41,6 +43,8 @@ class DeviceAnalysis:
     # The selected operations at the times of the replay with all fixes, if there are any.
     replayed: pd.DataFrame | None
     lead_in: LeadIn
+    copies: list[Copies]
+    unexplained: Unexplained
 
     @property
     def limit(self) -> str:
@@ -87,18 +91,25 @@ def _analysis(
     device = int(activity.operations["device"].iloc[0])
     figures = activity.figures(selection.iterations)
     figures["lead_in_us"] = lead_in.nanoseconds / 1e3
-    figures |= {"all_fixes_us": figures["span_us"], "replay_error": None}
+    figures |= {
+        "all_fixes_us": figures["span_us"],
+        "all_fixes_bound_us": figures["perfect_overlap_us"],
+        "replay_error": None,
+    }
     findings, replayed, span = [], None, activity.windows.total
+    card, scale = profile.cards.get(device, Card()), 1e3 * selection.iterations
+    rest = Unexplained(activity.idle.total, int(activity.idle.lengths.max(initial=0)))
     if span and (activity.operations["kind"] != Kind.FAULT).any():
-        work = Work(activity, host, profile.cards.get(device, Card()), profile.pytorch)
+        work = Work(activity, host, card, profile.pytorch)
         diagnosis = diagnose(build_graph(work), selection.iterations)
         findings, unchanged, fixed = (
             diagnosis.findings,
             diagnosis.unchanged,
             diagnosis.with_all_fixes,
         )
-        saving = max(unchanged.span - fixed.span, 0)
-        figures["all_fixes_us"] = max(span - saving, 0) / 1e3 / selection.iterations
+        figures["all_fixes_us"] = (span - diagnosis.saving) / scale
+        figures["all_fixes_bound_us"] = fixed.bound / scale
+        rest = unexplained(work, diagnosis)
         ops = work.operations
         # Page faults outside every kernel are in the span, but not in the graph.
         recorded = windows_of(*(each[ops.selected] for each in (ops.start, ops.end, ops.window)))
@@ -107,8 +118,19 @@ def _analysis(
             replayed = ops.rows[["kind", "stream", "window"]].assign(
                 start=fixed.starts, end=fixed.ends
             )[ops.selected]
+    figures["unexplained_us"] = rest.total / scale
+    copies = copies_of(activity.operations, card, selection.iterations)
     return DeviceAnalysis(
-        selection.name, device, selection.iterations, activity, figures, findings, replayed, lead_in
+        selection.name,
+        device,
+        selection.iterations,
+        activity,
+        figures,
+        findings,
+        replayed,
+        lead_in,
+        copies,
+        rest,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamlap.trace.advice import advice
 from streamlap.trace.causes import FINDERS
 from streamlap.trace.causes.fix import Fix
 from streamlap.trace.graph import Graph, Replay
@@ -36,15 +37,21 @@ class Diagnosis:
     findings: list[Finding]  # the largest saving first
     unchanged: Replay
     with_all_fixes: Replay
+    saving: int  # of all fixes
 
 
 class _Trials:
-    """Replays sets of fixes, each set once. Only the spans are kept, as replays are large."""
+    """Replays sets of fixes, each set once. Only the savings are kept, as replays are large.
+
+    The graph is a guess in places, so a saving is also held to what is certain: the fixes save
+    at most the time that they remove, and the span never falls below the bound.
+    """
 
     def __init__(self, graph: Graph, fixes: list[Fix]) -> None:
         self._graph, self._fixes = graph, fixes
         self.unchanged = graph.replay()
-        self._spans: dict[frozenset[int], int] = {frozenset(): self.unchanged.span}
+        self._savings: dict[frozenset[int], int] = {}
+        self._removes = [fix.where.total if fix.removes is None else fix.removes for fix in fixes]
 
     def replay(self, chosen: set[int]) -> Replay:
         if not chosen:
@@ -55,12 +62,18 @@ class _Trials:
         return changed.replay()
 
     def saving(self, chosen: set[int]) -> int:
-        if (key := frozenset(chosen)) not in self._spans:
-            self._spans[key] = self.replay(chosen).span
-        return max(self.unchanged.span - self._spans[key], 0)
+        if (key := frozenset(chosen)) not in self._savings:
+            replay = self.replay(chosen)
+            self._savings[key] = min(
+                self.unchanged.span - replay.span,
+                self._graph.work.activity.windows.total - replay.bound,
+                sum(self._removes[index] for index in chosen),
+            )
+        return max(self._savings[key], 0)
 
     def adds(self, index: int, others: set[int]) -> int:
-        return self.saving(others | {index}) - self.saving(others - {index})
+        added = self.saving(others | {index}) - self.saving(others - {index})
+        return min(added, self._removes[index])
 
 
 def _at_stake(graph: Graph, fix: Fix) -> Intervals:
@@ -95,14 +108,14 @@ def _finding(graph: Graph, fix: Fix, saving: int, together: int | None, iteratio
     totals = [f"Over all {iterations} iterations:"] if iterations > 1 else []
     scale = 1e3 * iterations
     # A host that has waited is also late for a while afterwards, which only the replay shows.
-    cost = max(where.total, saving)
+    cost = max(where.total, saving, together or 0)
     return Finding(
         fix.cause,
         saving / scale,
         None if together is None else together / scale,
         cost / scale,
         " ".join([*totals, fix.evidence, *named]),
-        fix.advice.pytorch if work.pytorch else fix.advice.cuda,
+        advice(fix.cause, fix.seen | work.host.seen, fix.name),
         f"Assumes that {fix.assumes}.",
         shown["Calls"],
         shown["Ranges"],
@@ -118,7 +131,7 @@ def _only_repeats(index: int, kept: set[int], fixes: list[Fix], trials: _Trials,
 
 
 def diagnose(graph: Graph, iterations: int) -> Diagnosis:
-    span = graph.work.activity.windows.total
+    span = max(graph.work.activity.telling_span, 1)
     fixes = [
         fix
         for find in FINDERS
@@ -147,4 +160,4 @@ def diagnose(graph: Graph, iterations: int) -> Diagnosis:
         for index in sorted(kept)
     ]
     findings.sort(key=lambda finding: (-finding.saving_us, -finding.cost_us))
-    return Diagnosis(findings, trials.unchanged, trials.replay(kept))
+    return Diagnosis(findings, trials.unchanged, trials.replay(kept), trials.saving(kept))

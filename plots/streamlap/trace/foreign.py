@@ -15,7 +15,9 @@ _FORMATS = {
     f"output of AMD's rocprof, which trace does not read; {_USE_PYTORCH}": (
         r"rocprofiler-sdk-tool|rocpd_\w+|BeginNs|Start_Timestamp"
     ),
-    f"an nvprof profile, which trace does not read; {_USE_NSYS}": r"StringTable|Registers Per Thread",
+    f"an nvprof profile, which trace does not read; {_USE_NSYS}": (
+        r"StringTable|Registers Per Thread"
+    ),
     f"from Nsight Compute, which has no timeline; {_USE_NSYS}": r"Metric Name|gpu__time_duration.*",
     "a summary from `nsys stats`, which has no timeline; give the SQLite export, or the "
     "cuda_gpu_trace report": r"Total Time \(\w+\)",

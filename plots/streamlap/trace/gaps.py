@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from streamlap.trace.activity import LONGEST_DISPATCH_NS
 from streamlap.trace.dependencies import HELD_NS
-from streamlap.trace.host import NAMES_SHOWN, WAITS, outermost, without_numbers
+from streamlap.trace.host import DATA_LOADER, NAMES_SHOWN, WAITS, outermost, without_numbers
 from streamlap.trace.intervals import Intervals, Mask, Rows, Times, latest, pick
 from streamlap.trace.profile import NONE, Scope
 from streamlap.trace.work import NEVER, Work
 
-DATA_LOADER = re.compile("DataLoader|DataPipe", re.IGNORECASE)
-LONGEST_DISPATCH_NS = 1_000_000  # PyTorch's own time between two launches
 _OPTIMIZER = re.compile(r"Optimizer\.")
 _ZERO_GRAD = re.compile(r"Optimizer\.zero_grad")
 _SHORT_OPERATION_NS = 50_000

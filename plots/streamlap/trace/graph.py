@@ -9,6 +9,7 @@ import numpy.typing as npt
 from streamlap.trace.activity import windows_of
 from streamlap.trace.intervals import Intervals, Mask, Rows, Times
 from streamlap.trace.longest_paths import earliest_times
+from streamlap.trace.profile import Kind
 from streamlap.trace.work import Lane, Work
 
 LARGE_COPY_BYTES = 2**18  # smaller ones do not fill the link
@@ -58,6 +59,10 @@ class Graph:
     latency_ns: int
     # Edges that arrive early, by this share of the shorter of their two stages.
     chunked: tuple[tuple[Rows, npt.NDArray[np.float64]], ...] = ()
+    # Whether a fix has let the kernels of different streams run at once.
+    kernels_share: bool = False
+    # Page faults before the first operation or after the last are in the span, and are no nodes.
+    saved_outside: int = 0
 
     def copy(self) -> "Graph":
         changing = ("length", "delay", "lag", "active", "fills_link", "made_asynchronous")
@@ -126,7 +131,24 @@ class Graph:
             length = self.length.copy()
             length[: len(ops)] = (length[: len(ops)] + slowed).clip(min=0)
         windows = windows_of(starts[ops.selected], ends[ops.selected], ops.window[ops.selected])
-        return Replay(starts, ends, windows)
+        return Replay(starts, ends, windows.total - self.saved_outside, self._bound())
+
+    def _bound(self) -> int:
+        """The profile's, less what the fixes have taken off each engine's own work."""
+        ops, longest = self.work.operations, 0
+        length = self.length[: len(ops)]
+        if not self.kernels_share and np.array_equal(length, ops.length):
+            return self.work.activity.bound
+        engine = np.where(ops.kind == Kind.OTHER, len(Lane), ops.lane)
+        for each in np.unique(engine[ops.selected]):
+            rows = ops.selected & (engine == each)
+            busy = ops.union(rows).total
+            in_a_stream = min(busy, int(np.bincount(ops.queue[rows], length[rows]).max()))
+            left = busy - int((ops.length - length)[rows].sum())
+            longest = max(
+                longest, in_a_stream, left * (each != Lane.COMPUTE or not self.kernels_share)
+            )
+        return longest
 
     def _starts(self, length: Times) -> Times:
         lag = self.lag.copy() if self.chunked else self.lag
@@ -170,8 +192,5 @@ class Replay:
 
     starts: Times
     ends: Times
-    windows: Intervals
-
-    @property
-    def span(self) -> int:
-        return self.windows.total
+    span: int
+    bound: int

@@ -8,15 +8,23 @@ import numpy as np
 import pandas as pd
 
 from streamlap import text
-from streamlap.trace.intervals import Rows, Times, latest, pick
+from streamlap.trace.advice import Seen, seen_if
+from streamlap.trace.intervals import Mask, Rows, Times, latest, pick
 from streamlap.trace.profile import NONE, Kind, Profile, Scope, name_matches
 
 NAMES_SHOWN = 3
+DATA_LOADER = re.compile("DataLoader|DataPipe", re.IGNORECASE)
 POLLED = " in a loop"  # ends the name of a call that stands for many queries
 _NUMBER = re.compile(r"(?<![A-Za-z\d])#?\d+\b")
 _LIBRARY_FRAME = re.compile(r"^(<built-in|nn\.Module|torch/)|(site|dist)-packages/")
 _AUTOGRAD = "autograd::engine::evaluate_function: "
 _GRAPH_LAUNCH = re.compile("GraphLaunch")
+_HOST_FUNCTION = re.compile("LaunchHostFunc|StreamAddCallback")
+_SHOWN_BY_RANGES = {
+    Seen.DATA_LOADER: DATA_LOADER,
+    Seen.DDP: re.compile(r"DistributedDataParallel|torch(::|\.)distributed(::|\.ddp\.)reducer"),
+    Seen.FSDP: re.compile("FSDP|FullyShardedDataParallel"),
+}
 
 
 class Doing(IntEnum):
@@ -69,6 +77,15 @@ def outermost(starts: Times, ends: Times, threads: Rows) -> Rows:
     return np.flatnonzero(ends > reach.to_numpy())
 
 
+def _about_the_program(profile: Profile) -> Seen:
+    seen = Seen.PYTORCH if profile.pytorch else Seen.CUDA
+    seen |= seen_if(name_matches(profile.calls, _HOST_FUNCTION).any(), Seen.HOST_FUNCTION)
+    seen |= seen_if(any("AMD" in card.name for card in profile.cards.values()), Seen.AMD)
+    for sign, pattern in _SHOWN_BY_RANGES.items():
+        seen |= seen_if(name_matches(profile.ranges, pattern).any(), sign)
+    return seen
+
+
 class Ranges:
     """Some of a profile's ranges, as arrays. Threads are numbered as in `Host`."""
 
@@ -106,6 +123,11 @@ class Host:
         )
         self.doing[launched.loc[launched["pageable"], "call"]] = Doing.PAGEABLE_COPY
 
+        self.seen = _about_the_program(profile)
+        # The first launch of each kernel, and the first call of each name.
+        self.is_first = ~calls["name"].duplicated().to_numpy()
+        self.is_first[launched.loc[~launched["name"].duplicated(), "call"]] = True
+
         self.graph_launches = np.flatnonzero(name_matches(calls, _GRAPH_LAUNCH))
         self.has_empty_graph = not np.isin(self.graph_launches, launched["call"]).all()
 
@@ -141,6 +163,21 @@ class Host:
             == calls
         )
         return pick(self._waits[column], np.where(is_known, found, NONE), NONE)
+
+    def named(self, calls: Rows, pattern: re.Pattern[str]) -> Mask:
+        matches = np.array([bool(pattern.search(name)) for name in self._names], bool)
+        return matches[self._name[calls]]
+
+    def in_operator(self, calls: Rows, pattern: re.Pattern[str]) -> Mask:
+        names, which = np.unique(self.operator[calls], return_inverse=True)
+        matches = [name != NONE and bool(pattern.search(self.range_names[name])) for name in names]
+        return np.array(matches, bool)[which]
+
+    def call_at(self, moment: int, threads: Rows) -> list[str]:
+        """The name of the call that one of these threads was in, if any."""
+        rows = np.arange(self.reach.searchsorted(moment), self.start.searchsorted(moment))
+        rows = rows[(self.end[rows] > moment) & np.isin(self.thread[rows], threads)]
+        return [self._names[name] for name in self._name[rows[:1]]]
 
     def summary(self, calls: Rows) -> list[str]:
         """The names that took longest, with their counts and times."""

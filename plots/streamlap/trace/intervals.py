@@ -64,6 +64,9 @@ class Intervals:
             2, np.append(self.starts, other.starts), np.append(self.ends, other.ends)
         )
 
+    def __sub__(self, other: "Intervals") -> "Intervals":
+        return (self & other).gaps_within(self)
+
     def gaps_within(self, windows: "Intervals") -> "Intervals":
         """What is left of `windows`, which hold all of this set."""
         starts = np.sort(np.concatenate([windows.starts, self.ends]))

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from os.path import commonprefix
 
 _WIDTH, _HEAD, _CONTEXT = 72, 32, 12
 _UNSAID = re.compile(r"^void |\(anonymous namespace\)::|<unnamed>::")
@@ -59,6 +58,13 @@ def _cut(name: str, width: int = _WIDTH) -> str:
     return name if len(name) <= width else name[: width - 3] + "..."
 
 
+def _shared(first: str, second: str) -> int:
+    differences = (
+        at for at, pair in enumerate(zip(first, second, strict=False)) if len(set(pair)) > 1
+    )
+    return next(differences, min(len(first), len(second)))
+
+
 def shortened(names: Iterable[str]) -> list[str]:
     """Where two would look alike, each shows the place in which they differ."""
     whole = [_UNSAID.sub("", name) for name in names]
@@ -66,9 +72,7 @@ def shortened(names: Iterable[str]) -> list[str]:
     alike = Counter(short)
 
     def telling(name: str) -> str:
-        shared = max(
-            (len(commonprefix([name, other])) for other in whole if other != name), default=0
-        )
+        shared = max((_shared(name, other) for other in whole if other != name), default=0)
         if shared + _CONTEXT <= _WIDTH:
             return _cut(name)
         return f"{name[:_HEAD]}...{_cut(name[shared - _CONTEXT :], _WIDTH - _HEAD)}"

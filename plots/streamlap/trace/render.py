@@ -3,17 +3,27 @@
 import json
 import textwrap
 from collections.abc import Iterator
+from typing import Any
 
 from streamlap import text
 from streamlap.trace.activity import ENGINE_WORDS
 from streamlap.trace.analysis import DeviceAnalysis
+from streamlap.trace.copies import Copies, rate_in_words, size_in_words
 from streamlap.trace.dependencies import HELD_NS
 from streamlap.trace.findings import Finding
 
 _WIDTH = 120
 _NEAR_THE_BOUND = 0.75
 _TRUSTED_ERROR = 0.02
-_NOTABLE_LEAD_IN = 0.1  # of the span
+# Of the span.
+_NOTABLE_LEAD_IN, _NOTABLE_IDLE, _NOTABLE_STRETCH = 0.1, 0.1, 0.05
+_DIRECTIONS = {
+    "h2d": "host to device",
+    "d2h": "device to host",
+    "d2d": "device to device",
+    "peer": "peer to peer",
+    "migration": "page faults",
+}
 _COLUMNS = {
     "span": "span_us",
     "busy": "busy_us",
@@ -31,8 +41,9 @@ _COLUMNS_IF_ANY = {
     "left out": "left_out_us",
 }
 _BOUND_NOTE = (
-    "The bound is the busiest engine's time: the best that perfect overlap could give, "
-    "ignoring dependencies. Savings are predictions, from a replay of the profile with each fix."
+    "The bound is the longest of the uploads, the downloads, the compute kernels and the "
+    "collectives: the best that overlap alone could give. Savings are predictions, from a replay "
+    "of the profile with each fix."
 )
 
 
@@ -58,33 +69,68 @@ def title_of(analysis: DeviceAnalysis) -> str:
     )
 
 
-def _verdict(analysis: DeviceAnalysis) -> str:
-    span, bound, fixed, error, others = (
+def _prediction(analysis: DeviceAnalysis) -> str:
+    span, bound, fixed, new_bound, error = (
         analysis.figures[name] or 0
-        for name in ("span_us", "perfect_overlap_us", "all_fixes_us", "replay_error", "left_out_us")
+        for name in (
+            "span_us",
+            "perfect_overlap_us",
+            "all_fixes_us",
+            "all_fixes_bound_us",
+            "replay_error",
+        )
     )
-    engine = ENGINE_WORDS[analysis.activity.busiest]
-    if analysis.findings:
-        doubt = ", so take its savings as rough" if error > _TRUSTED_ERROR else ""
-        return (
-            f"With all fixes the replay takes {text.duration(fixed)}, {1 - fixed / span:.0%} less. "
-            f"Unchanged, it is {error:.1%} off the span{doubt}."
-        )
-    if analysis.activity.engines[analysis.activity.busiest].total == 0:
-        return "No kernel and no copy to or from the host ran, so there is nothing to overlap."
-    if bound >= _NEAR_THE_BOUND * (span - others):
-        return (
-            f"No findings. It is limited by its {engine}, which run for {bound / span:.0%} of "
-            "the span."
-        )
+    doubt = ", so take its savings as rough" if error > _TRUSTED_ERROR else ""
+    lower = f"They shorten the work itself, which lowers the bound to {text.duration(new_bound)}. "
     return (
-        f"No findings, though the {engine} stand still for {text.duration(span - bound)}: the "
-        "work's own dependencies, or something that this profile does not show, hold them back."
+        f"With all fixes the replay takes {text.duration(fixed)}, {1 - fixed / span:.0%} less. "
+        f"{lower * (fixed < bound)}Unchanged, it is {error:.1%} off the span{doubt}."
     )
+
+
+def _verdict(analysis: DeviceAnalysis) -> str:
+    activity = analysis.activity
+    engine, span = ENGINE_WORDS[activity.busiest], activity.telling_span
+    busy = activity.telling_time(activity.busiest)
+    if analysis.findings:
+        return _prediction(analysis)
+    if activity.outliers.total and not busy:
+        return "No findings: nothing ran but a collective that probably waited for another rank."
+    if busy == 0:
+        return "No kernel and no copy to or from the host ran, so there is nothing to overlap."
+    if busy >= _NEAR_THE_BOUND * (span - activity.others_busy.total):
+        aside = ", with the outlying collectives set aside" * bool(activity.outliers.total)
+        return (
+            f"No findings. It is limited by its {engine}, which run for {busy / span:.0%} of "
+            f"the span{aside}."
+        )
+    still = text.duration((span - busy) / 1e3 / analysis.iterations)
+    if 2 * activity.idle.total > span - busy:
+        return f"No findings, though the {engine} stand still for {still}."
+    return (
+        f"No findings, though the {engine} stand still for {still}, mostly for other work on the "
+        "device that they seem to depend on."
+    )
+
+
+def _unexplained(analysis: DeviceAnalysis) -> Iterator[str]:
+    rest, span = analysis.unexplained, analysis.activity.telling_span
+    notable = rest.total >= _NOTABLE_IDLE * span or rest.longest >= _NOTABLE_STRETCH * span
+    if notable and rest.total > HELD_NS:
+        yield (
+            f"The GPU is idle for {text.duration(rest.total / 1e3 / analysis.iterations)} "
+            f"({rest.total / analysis.activity.windows.total:.0%} of the span) that is unexplained."
+        )
+        yield (
+            f"The longest such stretch is {text.duration(rest.longest / 1e3)}"
+            + f", {text.duration(rest.after / 1e3)} into the span" * bool(rest.after)
+            + f", with the host in {' in '.join(rest.places)}" * bool(rest.places)
+            + "."
+        )
 
 
 def _summary(analysis: DeviceAnalysis) -> str:
-    sentences, activity = [_verdict(analysis)], analysis.activity
+    sentences, activity = [_verdict(analysis), *_unexplained(analysis)], analysis.activity
     only_kernels = not (analysis.figures["h2d_busy_us"] or analysis.figures["d2h_busy_us"])
     if only_kernels and activity.kernel_streams > 1 and not activity.concurrent_kernels:
         back_to_back = activity.busy.total >= _NEAR_THE_BOUND * activity.windows.total
@@ -113,7 +159,20 @@ def _heading(finding: Finding) -> str:
     return f"{finding.cause}: {saving}; {text.duration(finding.cost_us)} at stake"
 
 
-def _section(analysis: DeviceAnalysis) -> Iterator[str]:
+def _copy_cells(copies: Copies) -> list[str]:
+    rates = (copies.gb_per_s, copies.usual_gb_per_s)
+    return [
+        "",
+        f"  {_DIRECTIONS[copies.direction]}",
+        copies.memory,
+        f"{copies.count:,.0f}",
+        size_in_words(copies.bytes) if copies.bytes else "-",
+        text.duration(copies.busy_us),
+        *(rate_in_words(rate) if rate else "-" for rate in rates),
+    ]
+
+
+def section(analysis: DeviceAnalysis) -> Iterator[str]:
     yield text.printable(title_of(analysis))
     figures, overlap = analysis.figures, analysis.figures["overlap"]
     columns = _COLUMNS | {label: key for label, key in _COLUMNS_IF_ANY.items() if figures[key]}
@@ -123,6 +182,9 @@ def _section(analysis: DeviceAnalysis) -> Iterator[str]:
         ["", *times, "-" if overlap is None else f"{overlap:.2f}", analysis.limit],
     ]
     yield from text.columns(rows, ">" * len(rows[0]))
+    if analysis.copies:
+        heading = ["", "copies", "memory", "count", "bytes", "busy", "rate", "usual if pinned"]
+        yield from text.columns([heading, *map(_copy_cells, analysis.copies)], "<<<>>>>>")
     yield from wrapped(_summary(analysis), 2)
     for rank, finding in enumerate(analysis.findings, start=1):
         yield f"  {rank}. {_heading(finding)}"
@@ -132,11 +194,11 @@ def _section(analysis: DeviceAnalysis) -> Iterator[str]:
 
 
 def as_text(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
-    lines = [line for analysis in analyses for line in _section(analysis)]
+    lines = [line for analysis in analyses for line in section(analysis)]
     return "\n".join(lines + [line for note in (_BOUND_NOTE, *notes) for line in wrapped(note)])
 
 
-def as_json(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
+def as_records(analyses: list[DeviceAnalysis], notes: list[str]) -> dict[str, Any]:
     devices = [
         {
             "device": each.device,
@@ -144,6 +206,7 @@ def as_json(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
             **each.figures,
             "limit": each.limit,
             "iterations": each.iterations,
+            "copies": [vars(copies) for copies in each.copies],
             "summary": _summary(each),
         }
         for each in analyses
@@ -157,6 +220,8 @@ def as_json(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
         | {"device": each.device, "range": each.range}
         for each, finding in ranked
     ]
-    return json.dumps(
-        {"devices": devices, "findings": findings, "notes": [_BOUND_NOTE, *notes]}, indent=2
-    )
+    return {"devices": devices, "findings": findings, "notes": [_BOUND_NOTE, *notes]}
+
+
+def as_json(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
+    return json.dumps(as_records(analyses, notes), indent=2)

@@ -24,6 +24,9 @@ MOST_NODES = 6_200_000
 NEVER = -(2**61)  # earlier than any time
 _SHORTEST_KEPT_NS = 20_000  # shorter calls that launch nothing count as the host's own time
 _RARELY = 0.02
+_BETWEEN_FAULTS_NS = 2_000_000  # as the host walks through managed memory
+# A smaller copy costs its call and not its bytes, so no stream or chunk hides it.
+_SIZEABLE_BYTES, _SIZEABLE_NS = 2**16, 10_000
 
 
 class Lane(IntEnum):
@@ -59,6 +62,9 @@ class Operations:
         self.lane = np.where(self.is_copy, self.kind, Lane.COMPUTE).astype(np.int64)
         self.lane[self.rows["collective"].to_numpy()] = Lane.COLLECTIVE
         self.selected = self.window != NONE
+        self.is_sizeable_copy = self.is_copy & np.where(
+            self.bytes > 0, self.bytes >= _SIZEABLE_BYTES, self.length >= _SIZEABLE_NS
+        )
 
     def __len__(self) -> int:
         return len(self.start)
@@ -167,13 +173,20 @@ class Work:
         return np.asarray(np.minimum(calls.gap, calls.start - opened).clip(min=0))
 
     @cached_property
-    def faults_in_gap(self) -> Times:
-        """Of that time, how long pages migrated with no kernel running: the host touched them."""
+    def host_faults(self) -> Intervals:
+        """From fault to fault, where pages migrated with no kernel running: the host touched them."""
         ops, faults = self.operations, self.activity.busy_with(Kind.FAULT)
         if not faults.total:
-            return np.zeros(len(self.calls), np.int64)
-        gaps = self.calls.start - self.gap_in_window, self.calls.start
-        return faults.covered(*gaps) - (faults & ops.union(ops.kind == Kind.KERNEL)).covered(*gaps)
+            return faults
+        faults -= ops.union(ops.kind == Kind.KERNEL)
+        goes_on = faults.starts[1:] - faults.ends[:-1] <= _BETWEEN_FAULTS_NS
+        goes_on &= np.diff(ops.start.searchsorted(faults.starts)) == 0
+        return faults | Intervals.covering(faults.ends[:-1][goes_on], faults.starts[1:][goes_on])
+
+    @cached_property
+    def faults_in_gap(self) -> Times:
+        """How much of the host's time before each call that was."""
+        return self.host_faults.covered(self.calls.start - self.gap_in_window, self.calls.start)
 
     @cached_property
     def holds_up_more(self) -> Mask:
@@ -220,3 +233,10 @@ class Work:
         fewest = np.where(counts > 0, counts, len(ops)).min(axis=0)
         is_pipeline = (3 * (uploads + downloads) >= kernels) & ((counts > 0).sum(axis=0) > 1)
         return np.where(is_pipeline, fewest, 0)[stretch]
+
+    @cached_property
+    def divisible(self) -> Mask:
+        """The operations of pipelines whose copies are large enough for more chunks."""
+        ops = self.operations
+        sizeable = np.bincount(self.stretch, ops.is_sizeable_copy) > 0
+        return np.asarray((self.chunks > 0) & sizeable[self.stretch] & ops.selected)

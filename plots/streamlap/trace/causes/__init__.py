@@ -8,6 +8,7 @@ FINDERS: tuple[Finder, ...] = (
     waits.pageable_copy,
     waits.synchronous_copy,
     waits.blocking_call,
+    device.slow_copy,
     device.page_faults,
     device.held_on_device,
     device.exposed_collective,

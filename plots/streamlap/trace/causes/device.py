@@ -7,16 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from streamlap import text
-from streamlap.trace.causes.fix import Advice, Fix, link_rate
+from streamlap.trace.activity import windows_of
+from streamlap.trace.advice import Seen
+from streamlap.trace.causes.fix import Fix, copies_in_words, fills_pcie, link_rate, prevailing
+from streamlap.trace.copies import PCIE_3, rate_in_words, usual_rate
 from streamlap.trace.dependencies import HELD_NS
-from streamlap.trace.graph import Graph, Link
+from streamlap.trace.graph import DUPLEX_LOSS, Graph, Link
 from streamlap.trace.host import NAMES_SHOWN, Doing
 from streamlap.trace.intervals import Intervals, Mask, Rows, Times, pick, previous
+from streamlap.trace.kernels import shortened
 from streamlap.trace.profile import NONE, Kind, name_matches
 from streamlap.trace.work import Lane, Work
 
-_FETCHES = re.compile("AllGather|Broadcast", re.IGNORECASE)
-_NAME_WIDTH = 60
+_FETCHES = re.compile("All_?Gather|Broadcast", re.IGNORECASE)
+_REDUCES = re.compile("Reduce", re.IGNORECASE)
+_EXCHANGES = re.compile("Send|Recv|All_?To_?All|a2a|dispatch|combine", re.IGNORECASE)
+_SLOW = 0.6  # of the usual rate
 _FAULT_HANDLING_NS = 500_000  # between the migrations of one run of faults
 
 
@@ -25,22 +31,58 @@ def _worst_kernels(work: Work, lost: Times) -> str:
     names = work.operations.rows["name"].cat
     times = np.bincount(names.codes, lost)
     worst = np.argsort(-times, kind="stable")[:NAMES_SHOWN]
-    shown = [names.categories[each][:_NAME_WIDTH] for each in worst[times[worst] > 0]]
+    shown = shortened(names.categories[worst[times[worst] > 0]])
     return f" Kernels: {', '.join(shown)}." if shown else ""
 
 
-def _migration_in_words(work: Work, in_kernels: Times, total: int) -> str:
-    sentences = []
-    if total:
-        kernels = text.plural(int((in_kernels > 0).sum()), "kernel")
+def slow_copy(graph: Graph) -> Iterator[Fix]:
+    """An unknown card is expected to reach at least PCIe 3's rate."""
+    work, ops = graph.work, graph.work.operations
+    known = usual_rate(work.card)
+    usual = known or PCIE_3
+    slow, expected, rates = np.zeros(len(ops), bool), ops.length.copy(), []
+    for kind, opposite in ((Kind.H2D, Kind.D2H), (Kind.D2H, Kind.H2D)):
+        rows = fills_pcie(work) & ops.selected & (ops.kind == kind)
+        running, size = ops.union(rows), ops.bytes[rows].sum(dtype=float)
+        needed = size / usual + DUPLEX_LOSS * (running & ops.union(ops.kind == opposite)).total
+        if needed < _SLOW * running.total:
+            slow |= rows
+            expected[rows] = ops.length[rows] * (needed / running.total)
+            rates.append(rate_in_words(size / running.total))
+    if not slow.any():
+        return
+
+    def apply(changed: Graph) -> None:
+        changed.length[: len(ops)][slow] = expected[slow]
+
+    source = "is usual for this card" if known else "even PCIe 3 gives over 16 lanes"
+    yield Fix(
+        "slow_copy",
+        Seen.NOTHING,
+        f"the machine can reach {rate_in_words(usual)}",
+        f"Pinned memory: {copies_in_words(work, slow)} ran at {' and '.join(rates)}, where "
+        f"{rate_in_words(usual)} {source}.",
+        apply,
+        ops.union(slow),
+        work.calls_of(slow),
+        also_at_stake=ops.union(slow & (ops.kind == work.activity.busiest)),
+    )
+
+
+def _migration_in_words(work: Work, stalled: Intervals, touched: Intervals) -> str:
+    ops, sentences = work.operations, []
+    if stalled.total:
+        in_kernels = stalled.covered(ops.start, ops.end) * (ops.kind == Kind.KERNEL) * ops.selected
         sentences.append(
-            f"{text.duration(total / 1e3)} of migration inside {kernels}."
+            f"{text.duration(stalled.total / 1e3)} of migration inside "
+            f"{text.plural(int((in_kernels > 0).sum()), 'kernel')}."
             + _worst_kernels(work, in_kernels)
         )
-    if on_host := work.faults_in_gap.sum():
+    if touched.total:
+        moving = (touched & work.activity.busy_with(Kind.FAULT)).total
         sentences.append(
-            f"{text.duration(on_host / 1e3)} of migration between launches, as the host touched "
-            "the pages."
+            f"The host took page faults for {text.duration(touched.total / 1e3)} with no kernel "
+            f"running, of which {text.duration(moving / 1e3)} was migration."
         )
     return " ".join(sentences)
 
@@ -48,45 +90,48 @@ def _migration_in_words(work: Work, in_kernels: Times, total: int) -> str:
 def page_faults(graph: Graph) -> Iterator[Fix]:
     work, ops = graph.work, graph.work.operations
     faults = work.activity.operations[work.activity.operations["kind"] == Kind.FAULT]
-    if faults.empty:
+    moving = Intervals.of(faults)
+    if not moving.total:
         return
     kernels = (ops.kind == Kind.KERNEL) & ops.selected
-    stalled = Intervals.of(faults) & ops.union(kernels)
-    lost = stalled.covered(ops.start, ops.end) * kernels
-    on_host = work.faults_in_gap
+    stalled = moving & ops.union(kernels)
+    gaps = work.calls.start - work.gap_in_window, work.calls.start
+    nodes = windows_of(*(each[ops.selected] for each in (ops.start, ops.end, ops.window)))
+    outside = work.host_faults - nodes
+    touched = outside | (work.host_faults & Intervals.covering(*gaps))
+
+    runs, prefetch_share = stalled, 0.0
     assumes = "the work stood still while pages moved, and the prefetch is hidden"
-    if (stalled.total or on_host.any()) and (size := int(faults["bytes"].sum())):
+    if size := faults["bytes"].to_numpy().sum(dtype=float):
         # With sizes, the prefetch can be paid for, so the handling of the faults can go as well.
         runs = Intervals.covering(stalled.starts, stalled.ends + _FAULT_HANDLING_NS)
         runs = Intervals(runs.starts, runs.ends - _FAULT_HANDLING_NS)
-        rate, rate_in_words = link_rate(work)
-        prefetch_share = size / rate / Intervals.of(faults).total
-        prefetch = (prefetch_share * lost).astype(np.int64)
-        on_host = (max(1 - prefetch_share, 0) * on_host).astype(np.int64)
-        lost = (runs.covered(ops.start, ops.end) * kernels - prefetch).clip(min=0)
-        assumes = f"kernels stood still from fault to fault, and a prefetch runs at {rate_in_words}"
+        rate, in_words = link_rate(work)
+        prefetch_share = size / rate / moving.total
+        assumes = f"the work stood still from fault to fault, and a prefetch runs at {in_words}"
+
+    def saved(stretches: Intervals, starts: Times, ends: Times) -> Times:
+        prefetch = prefetch_share * (stretches & moving).covered(starts, ends)
+        return (stretches.covered(starts, ends) - prefetch.astype(np.int64)).clip(min=0)
+
+    lost, on_host = saved(runs, ops.start, ops.end) * kernels, saved(work.host_faults, *gaps)
 
     def apply(changed: Graph) -> None:
         changed.length[: len(ops)] -= lost
         changed.shorten_gaps(on_host)
+        changed.saved_outside = int(saved(outside, outside.starts, outside.ends).sum())
 
-    ends = work.calls.start[on_host > 0]
-    touched = Intervals.of(faults) & Intervals.covering(
-        ends - work.gap_in_window[on_host > 0], ends
-    )
+    sides = np.array([lost.sum(), touched.total])
+    in_kernels = np.array([True, False])
     yield Fix(
         "page_faults",
-        Advice(
-            "Prefetch managed memory with cudaMemPrefetchAsync to the side that uses it next, or "
-            "allocate with cudaMalloc and copy.",
-            "Keep these tensors in device memory and not in managed memory, or prefetch them with "
-            "cudaMemPrefetchAsync.",
-        ),
+        prevailing(sides, sides > 0, {Seen.KERNELS: in_kernels, Seen.HOST: ~in_kernels}),
         assumes,
-        _migration_in_words(work, stalled.covered(ops.start, ops.end) * kernels, stalled.total),
+        _migration_in_words(work, stalled, touched),
         apply,
         ops.union(lost > 0) | touched,
         work.calls_of(lost > 0),
+        removes=int(sides.sum()),
         also_at_stake=stalled,
         waits_for="host" if touched.total > stalled.total else None,
     )
@@ -96,14 +141,13 @@ def _held(graph: Graph) -> tuple[Rows, Times]:
     """The operations that were queued and whose engine was free, and for how long."""
     work, ops = graph.work, graph.work.operations
     delay = graph.delay[: len(ops)]
-    # A stream's first operation may have waited for work from before the profile or the range.
-    window = work.activity.windows.holding(ops.start)
-    follows = pick(window, previous(ops.queue), NONE) == window
+    windows = work.activity.windows
+    opened = pick(windows.starts, windows.holding(ops.start), 0)
     # The host or the driver is at work on pageable copies and prefetches meanwhile.
     moving = ops.pageable | work.of_call(work.calls.are(Doing.PREFETCH))
-    rows = np.flatnonzero((delay > 0) & (work.call != NONE) & ops.selected & follows & ~moving)
+    rows = np.flatnonzero((delay > 0) & (work.call != NONE) & ops.selected & ~moving)
     # While its engine was at work, it was only waiting for room.
-    held = delay[rows].copy()
+    held = np.minimum(delay, ops.start - opened)[rows]
     for lanes in ((Lane.UPLOAD,), (Lane.DOWNLOAD,), (Lane.COMPUTE, Lane.COLLECTIVE)):
         theirs = np.isin(ops.lane[rows], lanes)
         starts = ops.start[rows[theirs]]
@@ -111,23 +155,25 @@ def _held(graph: Graph) -> tuple[Rows, Times]:
     return rows[held > HELD_NS], held[held > HELD_NS]
 
 
-def _hold(
-    graph: Graph, rows: Rows, held: Times, advice: Advice, assumes: str, detail: str = ""
-) -> Fix:
+def _hold(graph: Graph, rows: Rows, held: Times, seen: Seen, assumes: str, detail: str = "") -> Fix:
     work, starts = graph.work, graph.work.operations.start[rows]
+    lost = np.zeros(len(work.operations), np.int64)
+    lost[rows] = held
 
     def apply(changed: Graph) -> None:
         changed.delay[rows] -= np.minimum(held, changed.delay[rows])
 
     return Fix(
         "held_on_device",
-        advice,
+        seen,
         assumes,
         f"{text.plural(len(rows), 'operation')} queued in time, yet held on the device for up to "
-        f"{text.duration(held.max() / 1e3)} while their engine was free.{detail}",
+        f"{text.duration(held.max() / 1e3)} while their engine was free.{detail}"
+        + _worst_kernels(work, lost * (work.operations.kind == Kind.KERNEL)),
         apply,
         Intervals.covering(starts - graph.delay[rows] - graph.latency_ns, starts),
         work.calls_of(rows),
+        removes=int(held.sum()),
         waits_for="device",
     )
 
@@ -150,61 +196,54 @@ def held_on_device(graph: Graph) -> Iterator[Fix]:
     rows, held = _held(graph)
     unseen = _behind_unseen_nodes(graph.work, rows)
     if not unseen.all():
-        advice = (
-            "All was queued, so the host is not late. Look for host functions in the stream "
-            "(cudaLaunchHostFunc), waits for another device, another process that shares the GPU, "
-            "or work that the profiler did not record."
-        )
         assumes = "what held them, which the profile does not show, can be removed"
-        yield _hold(graph, rows[~unseen], held[~unseen], Advice(advice, advice), assumes)
+        yield _hold(graph, rows[~unseen], held[~unseen], Seen.NOTHING, assumes)
     if unseen.any():
         fix = _hold(
             graph,
             rows[unseen],
             held[unseen],
-            Advice(
-                "Profile again with a newer Nsight Systems, and look for host nodes in the graphs.",
-                "Profile again with a newer PyTorch and CUDA, to see all of the graphs' kernels.",
-            ),
+            Seen.GRAPH,
             "nodes ran in that time which the profiler missed, so that there is nothing to save",
             " They are in or behind CUDA graphs that look only partly recorded.",
         )
-        yield replace(fix, apply=lambda _: None, always_from=0.05)
+        yield replace(fix, apply=lambda _: None, removes=0, always_from=0.05)
 
 
 def exposed_collective(graph: Graph) -> Iterator[Fix]:
     work, ops = graph.work, graph.work.operations
-    collective = (ops.lane == Lane.COLLECTIVE) & ops.selected
-    exposed = work.activity.exposed_collectives
+    is_collective, outlier = ops.lane == Lane.COLLECTIVE, ops.rows["outlier"].to_numpy()
+    collective = is_collective & ops.selected & ~outlier
+    exposed = work.activity.exposed_collectives - ops.union(outlier)
     if not exposed.total:
         return
     # What fetches inputs can start earlier, and what sends results can end later.
     fetches = collective & name_matches(ops.rows, _FETCHES)
     edges = graph.edges(Link.STREAM, Link.EVENT, Link.NULL_STREAM)
     source, target = graph.source[edges], graph.target[edges]
-    freed = (fetches[target] & ~collective[source]) | (
-        collective[source] & ~fetches[source] & ~collective[target]
+    freed = (fetches[target] & ~is_collective[source]) | (
+        collective[source] & ~fetches[source] & ~is_collective[target]
     )
 
     def apply(changed: Graph) -> None:
         changed.active[edges[freed]] = False
 
-    total = ops.union(collective).total
-    compute = ops.union((ops.kind == Kind.KERNEL) & ops.selected & ~collective).total
+    times = exposed.covered(ops.start, ops.end) * collective
+    exchanges = name_matches(ops.rows, _EXCHANGES)
+    by_stream = np.bincount(ops.queue, ops.length * (ops.lane == Lane.COMPUTE))
+    signs = {
+        Seen.GATHER: fetches,
+        Seen.REDUCTION: name_matches(ops.rows, _REDUCES) & ~exchanges,
+        Seen.EXCHANGE: exchanges,
+        Seen.COMPUTE_STREAM: (ops.queue == by_stream.argmax()) & by_stream.any(),
+    }
     yield Fix(
         "exposed_collective",
-        Advice(
-            "Run collectives on a stream of their own, in pieces, and wait for each only where its "
-            "result is needed. A collective also lasts as long as it waits for a slower rank.",
-            "Overlap collectives with compute: async_op=True, a smaller bucket_cap_mb in DDP, or "
-            "forward_prefetch and backward_prefetch in FSDP; for SendRecv and all-to-all, compute "
-            "another micro-batch meanwhile. A collective also lasts as long as it waits for a "
-            "slower rank.",
-        ),
+        prevailing(times, times > 0, signs),
         "other compute can run beside each collective, which takes as long as it did",
-        f"{text.duration(exposed.total / 1e3)} of {text.duration(total / 1e3)} in collectives had "
-        f"no compute kernel beside it; compute kernels ran for {text.duration(compute / 1e3)}."
-        + _worst_kernels(work, exposed.covered(ops.start, ops.end) * collective),
+        f"{text.duration(exposed.total / 1e3)} of {text.duration(ops.union(collective).total / 1e3)} "
+        "in collectives had no compute kernel beside it; compute kernels ran for "
+        f"{text.duration(work.activity.compute.total / 1e3)}." + _worst_kernels(work, times),
         apply,
         exposed,
         work.calls_of(collective),

@@ -7,38 +7,38 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamlap import text
+from streamlap.trace.advice import Seen, seen_if
+from streamlap.trace.copies import PCIE_4, size_in_words, usual_rate
 from streamlap.trace.dependencies import HELD_NS
 from streamlap.trace.graph import LARGE_COPY_BYTES, Graph
 from streamlap.trace.intervals import Intervals, Mask, Times
-from streamlap.trace.profile import NONE
+from streamlap.trace.profile import NONE, Kind, Memory
 from streamlap.trace.work import NEVER, Work
 
-# Bytes a nanosecond from pinned memory, over 16 lanes of PCIe 5, 3 and 4.
-_LINK_RATES = (
-    (re.compile(r"\b(G?H[128]0?0|G?B[123]00|RTX 50[5-9]0|RTX PRO|MI3\d\dX)\b"), 48.0),
-    (re.compile(r"\b([VP]100|T4|P40?|K80|GTX|TITAN|RTX 20[6-8]0)\b"), 12.0),
-)
-_USUAL_LINK_RATE = 24.0
-
-
-@dataclass(frozen=True)
-class Advice:
-    cuda: str
-    pytorch: str
+ON_PINNED_MEMORY = re.compile("Host")  # of allocations and frees
+_WORTH_STAGING_BYTES = 2**22
+_OF_THE_TIME, _OF_THE_COUNT = 0.15, 0.3
 
 
 @dataclass(frozen=True)
 class Fix:
     cause: str
-    advice: Advice
+    # It chooses the advice.
+    seen: Seen
     # What the replay takes for granted, to follow "Assumes that".
     assumes: str
     evidence: str
     apply: Callable[[Graph], None]
-    # When the pattern was at work. No fix can save much more than this time.
+    # When the pattern was at work.
     where: Intervals
     # The calls to name.
     calls: Mask
+    # The time that the fix takes away or hides, and so the most that it can save. By default, all
+    # of `where`.
+    removes: int | None = None
+    # The operator or range that the advice is about.
+    name: str = ""
     ranges: list[str] = field(default_factory=list)
     # Time at stake other than the busiest engine's stalls within `where`.
     also_at_stake: Intervals = field(default_factory=lambda: Intervals.covering([], []))
@@ -72,14 +72,49 @@ def followed_by(work: Work, calls: Mask) -> Mask:
     return np.asarray(calls[work.calls.before] & (work.calls.before != NONE))
 
 
+def prevailing(times: Times, among: Mask, signs: dict[Seen, Mask]) -> Seen:
+    """The signs that hold for a fair share of these calls or operations, or of their time."""
+    seen, total, count = Seen.NOTHING, times[among].sum(), among.sum()
+    for sign, holds in signs.items():
+        own = times[among & holds]
+        seen |= seen_if(own.sum() > _OF_THE_TIME * total or len(own) > _OF_THE_COUNT * count, sign)
+    return seen
+
+
+def directions(work: Work, copies: Mask) -> Seen:
+    ops = work.operations
+    signs = {Seen.UPLOAD: ops.kind == Kind.H2D, Seen.DOWNLOAD: ops.kind == Kind.D2H}
+    large = 2 * ops.length[copies & (ops.bytes >= _WORTH_STAGING_BYTES)].sum()
+    return prevailing(ops.length, copies, signs) | seen_if(
+        large > ops.length[copies].sum(), Seen.LARGE
+    )
+
+
+def copies_in_words(work: Work, copies: Mask) -> str:
+    """Such as "4 uploads of 16 MiB and 2 downloads of 4 B to 1 KiB"."""
+    ops, parts = work.operations, []
+    for kind, noun in ((Kind.H2D, "upload"), (Kind.D2H, "download")):
+        if len(sizes := ops.bytes[copies & (ops.kind == kind)]):
+            ends = dict.fromkeys(map(size_in_words, (sizes.min(), sizes.max())))
+            parts.append(
+                text.plural(len(sizes), noun) + f" of {' to '.join(ends)}" * bool(sizes.all())
+            )
+    return " and ".join(parts)
+
+
+def fills_pcie(work: Work) -> Mask:
+    """The copies that show PCIe's own rate."""
+    ops = work.operations
+    pinned = ops.is_copy & (ops.rows["memory"].to_numpy() == Memory.PINNED)
+    return np.asarray(pinned & (ops.bytes >= 4 * LARGE_COPY_BYTES) & (ops.length > 0))
+
+
 def link_rate(work: Work) -> tuple[float, str]:
     """In bytes a nanosecond, and in words with its source."""
     ops = work.operations
-    pinned = ops.is_copy & ~ops.pageable & (ops.bytes >= 4 * LARGE_COPY_BYTES) & (ops.length > 0)
-    if pinned.any():
+    if (pinned := fills_pcie(work)).any():
         rate = float(np.percentile(ops.bytes[pinned] / ops.length[pinned], 75))
         return rate, f"{rate:.0f} GB/s, as this profile's pinned copies do"
-    for cards, rate in _LINK_RATES:
-        if cards.search(work.card.name):
-            return rate, f"{rate:.0f} GB/s, as is usual for this card"
-    return _USUAL_LINK_RATE, f"{_USUAL_LINK_RATE:.0f} GB/s, as over PCIe 4"
+    if usual := usual_rate(work.card):
+        return usual, f"{usual:.0f} GB/s, as is usual for this card"
+    return PCIE_4, f"{PCIE_4:.0f} GB/s, as over PCIe 4"

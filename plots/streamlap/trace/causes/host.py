@@ -1,17 +1,26 @@
 """The host is late with its launches."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from streamlap import text
-from streamlap.trace.causes.fix import Advice, Fix, during_calls, until_next_start
+from streamlap.trace.activity import LONGEST_DISPATCH_NS
+from streamlap.trace.advice import Seen, seen_if
+from streamlap.trace.causes.fix import (
+    ON_PINNED_MEMORY,
+    Fix,
+    during_calls,
+    prevailing,
+    until_next_start,
+)
 from streamlap.trace.causes.waits import HOST_WAITS, blocking_frees
 from streamlap.trace.dependencies import HELD_NS
-from streamlap.trace.gaps import DATA_LOADER, LONGEST_DISPATCH_NS, Gaps
+from streamlap.trace.gaps import Gaps, NamedTime
 from streamlap.trace.graph import Graph, Link
-from streamlap.trace.host import Doing
+from streamlap.trace.host import DATA_LOADER, Doing
 from streamlap.trace.intervals import Intervals, Mask, Rows, Times, rows_between
 from streamlap.trace.work import Work
 
@@ -19,7 +28,11 @@ _NEARLY_ALL = 0.75
 _SLOW_CALL_NS = 200_000
 # In a graph, on an H100: the host's time for each node, and the gap from kernel to kernel.
 _GRAPH_KERNEL_NS, _GRAPH_COPY_NS, _GRAPH_HANDOVER_NS = 900, 3000, 300
-_OTHER_THREADS = "other threads or processes can do that work in time"
+_OTHER_THREADS = "all of that time can be removed, or hidden behind the GPU's work"
+_WAITING = re.compile(
+    r"gloo:|(?<![a-z])(sleep|poll|select|recv|acquire|wait|barrier)(?![a-z])|queue\.py",
+    re.IGNORECASE,
+)
 _PROFILER_OVERHEAD = ". The profiler itself slows launching, so a run without it gains less"
 
 
@@ -32,21 +45,16 @@ def _stalled_before_calls(work: Work) -> Times:
     return work.activity.stalls.covered(work.calls.start - work.gap_in_window, work.calls.start)
 
 
-def _host_work_advice(name: str) -> Advice:
-    cuda = "Do that work ahead of the launches that need it, on other or more threads."
-    if "MultiProcessing" in name:
-        return Advice(
-            cuda,
-            "The DataLoader's workers cannot keep up: raise num_workers or prefetch_factor, set "
-            "persistent_workers=True, or make each sample cheaper.",
-        )
-    if DATA_LOADER.search(name):
-        return Advice(cuda, "Give the DataLoader num_workers above 0, and pin_memory=True.")
-    return Advice(
-        cuda,
-        "Move that work into the DataLoader's workers (num_workers), to another thread, or onto "
-        "the GPU.",
-    )
+def _once(times: Times) -> Seen:
+    return seen_if(times.max() > _NEARLY_ALL * times.sum(), Seen.ONCE)
+
+
+def _kind_of_work(named: NamedTime) -> Seen:
+    if DATA_LOADER.search(named.name):
+        return Seen.LOADING | seen_if("MultiProcessing" in named.name, Seen.WORKERS)
+    if named.is_operator and not named.name.startswith(("c10d::", "gloo:")):
+        return Seen.OPERATOR
+    return Seen.WAITING if named.is_operator or _WAITING.search(named.name) else Seen.OWN_RANGE
 
 
 def host_work(graph: Graph) -> Iterator[Fix]:
@@ -61,19 +69,21 @@ def host_work(graph: Graph) -> Iterator[Fix]:
         last = max(named.ranges.starts.searchsorted(work.calls.start[call]) - 1, 0)
         yield Fix(
             "host_work",
-            _host_work_advice(named.name),
+            _kind_of_work(named) | _once(named.before_call),
             _OTHER_THREADS,
             f"{who} spent {text.duration(named.before_call.sum() / 1e3)} in {named.name}.",
             partial(Graph.shorten_gaps, by=named.before_call),
             own | _before_calls(work, nearly_all),
             np.zeros(len(work.calls), bool),
-            [named.name],
+            removes=int(named.before_call.sum()),
+            name=named.name,
+            ranges=[named.name],
             waits_for="host",
             gap_before=(call, (named.ranges.starts[last] + named.ranges.ends[last]) // 2),
         )
 
 
-def _idle_without_calls(graph: Graph, advice: Advice) -> Fix:
+def _idle_without_calls(graph: Graph) -> Fix:
     ops = graph.work.operations
     delay = graph.delay * ops.selected
     # Beside a pageable copy, the host is staging.
@@ -85,7 +95,7 @@ def _idle_without_calls(graph: Graph, advice: Advice) -> Fix:
 
     return Fix(
         "idle_gaps",
-        advice,
+        _once(delay),
         "the host was late, which this profile cannot show",
         f"Operations that started long after all before them: {late.sum():,}.",
         apply,
@@ -98,14 +108,8 @@ def _idle_without_calls(graph: Graph, advice: Advice) -> Fix:
 
 def idle_gaps(graph: Graph) -> Iterator[Fix]:
     work = graph.work
-    advice = Advice(
-        "The GPU has nothing that it can run: issue ahead, and prepare inputs on another thread. "
-        "An NVTX range round only the host's work would name it.",
-        "The GPU has nothing that it can run: move Python work out of the step or into the "
-        "DataLoader's workers. A record_function round only that work would name it.",
-    )
     if not work.has_calls:
-        yield _idle_without_calls(graph, advice)
+        yield _idle_without_calls(graph)
         return
     gaps = Gaps(work)
     named = np.maximum(gaps.total(gaps.named), work.faults_in_gap)
@@ -118,21 +122,20 @@ def idle_gaps(graph: Graph) -> Iterator[Fix]:
     if away.any():
         call, where = int(away.argmax()), _before_calls(work, away > 0)
         for each in gaps.named:
-            where = (where & each.ranges).gaps_within(where)
+            where -= each.ranges
         longest = where & _before_calls(work, np.arange(len(away)) == call)
         middles = np.append((longest.starts + longest.ends) // 2, work.calls.start[call])
         yield Fix(
             "idle_gaps",
-            advice,
+            _once(away),
             _OTHER_THREADS,
             f"The launching thread made no call for {text.duration(away.sum() / 1e3)}, in "
             f"{text.plural(int((away > 0).sum()), 'gap')} of up to "
-            f"{text.duration(away.max() / 1e3)}."
-            + " If the longest is start-up, leave it out with --range."
-            * bool(2 * away.max() > work.activity.windows.total),
+            f"{text.duration(away.max() / 1e3)}.",
             partial(Graph.shorten_gaps, by=away),
             where,
             np.zeros(len(work.calls), bool),
+            removes=int(away.sum()),
             least_share=0.05,
             waits_for="host",
             gap_before=(call, middles[np.append(longest.lengths, 0).argmax()]),
@@ -162,38 +165,39 @@ def slow_call(graph: Graph) -> Iterator[Fix]:
         & work.in_window
         & (graph.call_length > usual + _SLOW_CALL_NS)
     )
-    allocate = Advice(
-        "Allocate and register memory beforehand and reuse it, or use cudaMallocAsync's pool.",
-        "The caching allocator is still growing: profile after warm-up steps, keep shapes fixed, "
-        "avoid empty_cache(), or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-    )
-    warm_up = Advice(
-        "A first call pays for start-up and lazy loading: run each kernel once beforehand, or set "
-        "CUDA_MODULE_LOADING=EAGER. If it recurs, another thread may hold the driver's lock.",
-        "A first call pays for start-up and lazy loading: run warm-up steps first. If it recurs, "
-        "another thread may hold the driver's lock.",
-    )
-    off_the_lock = Advice(
-        "An allocation or a free holds the driver's lock: allocate beforehand on that thread too.",
-        "An allocation holds the driver's lock. If it is the DataLoader's pool of pinned memory "
-        "that is growing, profile after more warm-up steps, and keep the batches' size fixed.",
-    )
-    holders = work.host.summary(_holding_the_lock(work, others))
-    meanwhile = f" Another thread was in {', '.join(holders)}." if holders else ""
-    for slow, advice, detail in (
-        (allocations, allocate, ""),
-        (others, off_the_lock if holders else warm_up, meanwhile),
+    pinned = work.host.named(calls.rows, ON_PINNED_MEMORY)
+    memory = {Seen.DEVICE_MEMORY: ~pinned, Seen.HOST_MEMORY: pinned}
+    graphs = np.isin(calls.rows, work.host.graph_launches)
+    firsts = work.host.is_first[calls.rows]
+    holders = work.host.summary(_holding_the_lock(work, others & ~graphs))
+
+    def first(slow: Mask) -> Seen:
+        return seen_if(2 * calls.length[slow & firsts].sum() > calls.length[slow].sum(), Seen.FIRST)
+
+    for slow, seen, detail in (
+        (allocations, prevailing(calls.length, allocations, memory), ""),
+        (
+            others & graphs,
+            Seen.GRAPH | first(others & graphs),
+            f" That is {(others & graphs).sum():,} of {(graphs & work.in_window).sum():,} graph launches.",
+        ),
+        (
+            others & ~graphs,
+            Seen.LOCK if holders else first(others & ~graphs),
+            f" Another thread was in {', '.join(holders)}." * bool(holders),
+        ),
     ):
         if slow.any():
             yield Fix(
                 "slow_call",
-                advice,
+                seen,
                 "those calls can be made beforehand, or take a launch's usual time",
                 f"{text.plural(int(slow.sum()), 'slow call')}, of up to "
                 f"{text.duration(calls.length[slow].max() / 1e3)}.{detail}",
                 partial(Graph.shorten_calls, calls=slow, length=usual),
                 during_calls(work, slow),
                 slow,
+                removes=int(calls.length[slow].sum()),
                 waits_for="host",
             )
 
@@ -222,13 +226,7 @@ def small_chunks(graph: Graph) -> Iterator[Fix]:
     short = stalls.lengths <= (LONGEST_DISPATCH_NS if work.pytorch else 2 * HELD_NS)
     yield Fix(
         "small_chunks",
-        Advice(
-            "Launching takes longer than the work: replay a CUDA graph, fuse kernels, or use fewer "
-            "and larger chunks.",
-            "Launching takes longer than the work: capture the step as a CUDA graph "
-            '(torch.cuda.graph, or torch.compile with mode="reduce-overhead"), or use larger '
-            "batches.",
-        ),
+        Seen.NOTHING,
         "one graph holds all the launches between two waits, and the host's time between them goes"
         + _PROFILER_OVERHEAD,
         f"{text.plural(int(single.sum()), 'operation')} launched one by one, half of them shorter "
@@ -236,6 +234,7 @@ def small_chunks(graph: Graph) -> Iterator[Fix]:
         apply,
         Intervals(stalls.starts[short], stalls.ends[short]),
         launches,
+        removes=stalls.total,
         least_share=0.05,
         waits_for="launch",
         # A wait makes any model look launch-bound for a while, and no graph can hold one.

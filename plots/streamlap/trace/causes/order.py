@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamlap import text
-from streamlap.trace.causes.fix import Advice, Fix
+from streamlap.trace.advice import Seen, seen_if
+from streamlap.trace.causes.fix import Fix, copies_in_words, directions
 from streamlap.trace.causes.waits import make_asynchronous, pageable_copies, synchronous_copies
 from streamlap.trace.dependencies import HELD_NS, PROMPT_NS
 from streamlap.trace.graph import Graph, Link
@@ -63,17 +64,13 @@ def streams_in_turn(graph: Graph) -> Iterator[Fix]:
 
     def apply(changed: Graph) -> None:
         changed.active[edges] = False
+        changed.kernels_share |= len(kernels) > 0
 
     behind_small = held & np.isin(np.arange(len(ops)), graph.target[kernels])
     streams = np.unique(ops.queue[np.append(graph.source[edges], graph.target[edges])])
-    advice = (
-        "Streams that share a connection or a copy engine run in the order of issue. Raise "
-        "CUDA_DEVICE_MAX_CONNECTIONS to the number of streams, or issue one stage on all streams "
-        "before the next. With one copy engine (asyncEngineCount), only kernels can be hidden."
-    )
     yield Fix(
         "streams_in_turn",
-        Advice(advice, advice),
+        directions(work, ops.is_copy & ops.selected),
         "uploads and downloads have an engine each"
         + ("" if work.has_calls else ", and that all was queued in time and no event ordered it"),
         f"{text.plural(int(held.sum()), 'operation')} queued in time on "
@@ -91,14 +88,14 @@ def single_stream(graph: Graph) -> Iterator[Fix]:
     if not compute.any():
         return
     by_stream = np.bincount(ops.queue[compute], ops.length[compute])
-    copies = ops.selected & ops.is_copy & (ops.queue == by_stream.argmax())
+    copies = ops.selected & ops.is_sizeable_copy & (ops.queue == by_stream.argmax())
     if by_stream.max() < _NEARLY_ALL * by_stream.sum() or not copies.any():
         return
-    too_few = (work.chunks > 0) & (work.chunks < _FEW_CHUNKS) & ops.selected
+    too_few = work.divisible & (work.chunks < _FEW_CHUNKS)
     synchronous = copies & synchronous_copies(work)
     # Copies that block the host have fixes of their own, which come first. In C++, though, giving
     # a pinned copy a stream is what makes it asynchronous.
-    blocking = pageable_copies(work) | (synchronous & work.pytorch)
+    blocking = (copies & pageable_copies(work)) | (synchronous & work.pytorch)
 
     # Chunks cannot pass a wait between two stages.
     launches = np.flatnonzero(work.launches)
@@ -108,26 +105,26 @@ def single_stream(graph: Graph) -> Iterator[Fix]:
     def apply(changed: Graph) -> None:
         if not blocking.any() or changed.made_asynchronous.any():
             changed.stop_waiting(barriers)
+            changed.split_into_chunks(too_few, _ENOUGH_CHUNKS)
         if not work.pytorch:
             make_asynchronous(changed, synchronous)
         changed.move_to_own_streams(copies & (changed.made_asynchronous | ~blocking))
-        changed.split_into_chunks(too_few, _ENOUGH_CHUNKS)
 
+    copying = int(ops.length[copies].sum())
     stream = "the null stream" if ops.on_null_stream[copies].all() else "one stream"
     yield Fix(
         "single_stream",
-        Advice(
-            "Split the data into chunks, and issue them in turn on two or more streams."
-            + " Wait once at the end, and not between the stages." * bool(barriers.any()),
-            "Copy the next batch on a side stream (torch.cuda.Stream, non_blocking=True), and "
-            "make the main stream wait for it with wait_stream.",
-        ),
+        directions(work, copies)
+        | seen_if(too_few.any(), Seen.FEW_CHUNKS)
+        | seen_if(barriers.any(), Seen.WAIT)
+        | seen_if(ops.pageable[copies].any(), Seen.PAGEABLE),
         _DATA_FLOW + (f", and that it divides into {_ENOUGH_CHUNKS} chunks" * bool(too_few.any())),
-        f"The kernels share {stream} with {text.duration(ops.length[copies].sum() / 1e3)} of "
-        "copies.",
+        f"The kernels share {stream} with {copies_in_words(work, copies)}, taking "
+        f"{text.duration(copying / 1e3)}.",
         apply,
         ops.union(copies | compute),
         work.calls_of(copies),
+        removes=copying,
     )
 
 
@@ -142,11 +139,7 @@ def null_stream(graph: Graph) -> Iterator[Fix]:
     held = np.unique(graph.target[edges])
     yield Fix(
         "null_stream",
-        Advice(
-            "Give every launch and copy a stream, and create streams with cudaStreamNonBlocking.",
-            "Launch on torch.cuda.current_stream() in extensions, and make streams with "
-            "torch.cuda.Stream, which the default stream does not block.",
-        ),
+        Seen.NOTHING,
         _DATA_FLOW,
         f"{text.plural(int(stray.sum()), 'operation')} on the null stream kept the other streams "
         "waiting.",
@@ -158,18 +151,14 @@ def null_stream(graph: Graph) -> Iterator[Fix]:
 
 def few_chunks(graph: Graph) -> Iterator[Fix]:
     work, ops, activity = graph.work, graph.work.operations, graph.work.activity
-    too_few = (work.chunks > 1) & (work.chunks < _FEW_CHUNKS) & ops.selected
+    too_few = work.divisible & (work.chunks > 1) & (work.chunks < _FEW_CHUNKS)
     engines = sum(activity.engines[kind].total for kind in ENGINES)
     # Where nothing overlaps, more chunks would run in turn just the same.
     if not too_few.any() or activity.busy_with(*ENGINES).total > 0.98 * engines:
         return
-    advice = (
-        "The first and last chunk overlap with nothing: use more chunks, or smaller ones at the "
-        "ends."
-    )
     yield Fix(
         "few_chunks",
-        Advice(advice, advice),
+        Seen.NOTHING,
         f"the data divides into {_ENOUGH_CHUNKS} chunks, which cost no more to launch",
         f"The pipeline fills and drains after {int(np.median(work.chunks[too_few]))} chunks.",
         lambda changed: changed.split_into_chunks(too_few, _ENOUGH_CHUNKS),

@@ -1,14 +1,25 @@
 """Calls in which the host waits for the device."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from streamlap import text
-from streamlap.trace.causes.fix import Advice, Fix, during_calls, followed_by, link_rate
+from streamlap.trace.advice import Seen
+from streamlap.trace.causes.fix import (
+    ON_PINNED_MEMORY,
+    Fix,
+    copies_in_words,
+    directions,
+    during_calls,
+    followed_by,
+    link_rate,
+    prevailing,
+)
 from streamlap.trace.graph import LARGE_COPY_BYTES, Graph, Link
-from streamlap.trace.host import WAITS, Doing
+from streamlap.trace.host import POLLED, WAITS, Doing
 from streamlap.trace.intervals import Intervals, Mask, pick
 from streamlap.trace.profile import NONE, Kind
 from streamlap.trace.work import Lane, Work
@@ -16,6 +27,8 @@ from streamlap.trace.work import Lane, Work
 HOST_WAITS = ("pageable_copy", "synchronous_copy", "blocking_call")
 _ONE_VALUE_BYTES, _ONE_VALUE_NS = 64, 5000
 _LEAST_COPY_NS = 2000
+_ITEM = re.compile("^aten::(item|_local_scalar_dense|is_nonzero)$")
+_OTHER_OPERATOR = re.compile("^aten::(?!(item|_local_scalar_dense|is_nonzero|to|_to_copy|copy_)$)")
 _WHOLE_PIPELINE = 12  # chunks, after which a wait is no fault
 _HOST_GOES_ON = "the host does not need the results before it launches more"
 
@@ -59,6 +72,22 @@ def make_asynchronous(graph: Graph, copies: Mask) -> None:
     _leave_null_stream(graph, copies)
 
 
+def _by_size(work: Work, copies: Mask, calls: Mask) -> Seen:
+    """A copy weighs as much as it kept the GPU or the host, which for a small one is its wait."""
+    ops, waited = work.operations, work.calls.length * calls
+    waited = waited + pick(waited * (work.launches == 0), work.calls.after, 0)
+    times = np.maximum(ops.length, pick(waited, work.call, 0))
+    up, large = ops.kind == Kind.H2D, ops.is_sizeable_copy
+    signs = {
+        Seen.UPLOAD: up & large,
+        Seen.DOWNLOAD: ~up & large,
+        Seen.SMALL_UPLOAD: up & ~large,
+        Seen.SMALL_DOWNLOAD: ~up & ~large,
+    }
+    seen = prevailing(times, copies, signs) | prevailing(ops.length, copies, signs)
+    return seen | (directions(work, copies) & Seen.LARGE)
+
+
 def pageable_copy(graph: Graph) -> Iterator[Fix]:
     work, ops = graph.work, graph.work.operations
     copies = pageable_copies(work)
@@ -87,14 +116,9 @@ def pageable_copy(graph: Graph) -> Iterator[Fix]:
     speed = f"run at {rate_in_words}" if sized.any() else "take as long (no sizes are given)"
     yield Fix(
         "pageable_copy",
-        Advice(
-            "Copy from pinned memory (cudaMallocHost) with cudaMemcpyAsync, or stage through "
-            "pinned slots.",
-            "Give the DataLoader pin_memory=True (or call Tensor.pin_memory() ahead), and copy "
-            "with non_blocking=True.",
-        ),
+        _by_size(work, copies, calls),
         f"pinned copies {speed}, and that {_HOST_GOES_ON}",
-        f"Copies with pageable memory: {copies.sum():,}, taking {text.duration(own.total / 1e3)}.",
+        f"Pageable memory: {copies_in_words(work, copies)}, taking {text.duration(own.total / 1e3)}.",
         apply,
         own | staging | during_calls(work, calls),
         calls,
@@ -112,12 +136,9 @@ def synchronous_copy(graph: Graph) -> Iterator[Fix]:
         return
     yield Fix(
         "synchronous_copy",
-        Advice(
-            "Use cudaMemcpyAsync on the chunk's stream, and wait once at the end.",
-            "Copy with non_blocking=True, and keep the memory pinned.",
-        ),
+        directions(work, copies),
         _HOST_GOES_ON,
-        f"Copies that the host waited for: {copies.sum():,}.",
+        f"The host waited for {copies_in_words(work, copies)}.",
         partial(make_asynchronous, copies=copies),
         during_calls(work, calls),
         calls,
@@ -129,6 +150,32 @@ def blocking_frees(work: Work) -> Mask:
     """Frees in a loop and the allocations among them, which reusing the buffers removes."""
     frees = work.calls.are(Doing.FREE) & work.holds_up_more
     return frees | (work.calls.are(Doing.ALLOCATE) & work.holds_up_more & bool(frees.sum() > 1))
+
+
+def _kinds_of_wait(work: Work, stops: Mask, launches: Mask) -> tuple[Seen, str]:
+    """Also the operator that waits inside, if one does."""
+    calls, host = work.calls, work.host
+    memory = calls.are(Doing.FREE, Doing.ALLOCATE)
+    pinned = host.named(calls.rows, ON_PINNED_MEMORY)
+    others = stops & ~memory & ~launches
+    item = others & host.in_operator(calls.rows, _ITEM)
+    inside = others & host.in_operator(calls.rows, _OTHER_OPERATOR)
+    others &= ~item & ~inside
+    reads = _with_their_waits(work, _reads_a_value(work))
+    loops = host.named(calls.rows, re.compile(POLLED))
+    signs = {
+        Seen.BLOCKING_LAUNCH: launches,
+        Seen.DEVICE_MEMORY: memory & ~pinned,
+        Seen.HOST_MEMORY: memory & pinned,
+        Seen.ITEM: item,
+        Seen.OPERATOR: inside,
+        Seen.READ: others & reads,
+        Seen.QUERY_LOOP: others & loops,
+        Seen.WAIT: others & ~reads & ~loops,
+    }
+    return prevailing(calls.length, stops, signs), "".join(
+        host.operators_of(calls.rows[inside])[:1]
+    )
 
 
 def blocking_call(graph: Graph) -> Iterator[Fix]:
@@ -148,20 +195,16 @@ def blocking_call(graph: Graph) -> Iterator[Fix]:
     calls = (calls & has_waited & work.holds_up_more) | blocking_frees(work)
     if not calls.any():
         return
+    launches = (np.bincount(waiting[own], minlength=len(calls)) > 0) & work.calls.are(Doing.LAUNCH)
+    seen, operator = _kinds_of_wait(work, calls, launches)
     yield Fix(
         "blocking_call",
-        Advice(
-            "Move frees and waits out of the loop: reuse buffers or use cudaFreeAsync, order work "
-            "with cudaStreamWaitEvent, and keep results on the device until the end.",
-            "Keep values on the device: sum losses there and call .item(), .cpu() or "
-            "torch.cuda.synchronize() rarely, and avoid operators whose shape depends on data.",
-        )
-        if 2 * own.sum() <= calls.sum()
-        else Advice(*["Each launch waits for its kernel: unset CUDA_LAUNCH_BLOCKING."] * 2),
+        seen,
         _HOST_GOES_ON,
         f"The host stopped in {text.plural(int(calls.sum()), 'call')} with more still to launch.",
         lambda changed: changed.stop_waiting(calls),
         during_calls(work, calls),
         calls,
+        name=operator,
         waits_for="host",
     )
