@@ -1,6 +1,7 @@
 """Measures `streamlap trace`'s CPU time and memory on made-up profiles of growing size.
 
-Each step of the made-up program has several causes in it, so that many fixes are replayed.
+Each step of the made-up program has several causes in it, so that many fixes are replayed. As a
+job, each step also has an all-reduce, to which one rank comes late.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from typing import NamedTuple
 
 _KERNELS_IN_A_STEP = 48
 _BYTES = 2**22
+_STRAGGLER, _LATE_US = 1, 300
 _NAMES = ["cudaMemcpyAsync", "cudaLaunchKernel", "cudaStreamSynchronize", "step", "DataLoader"]
 
 
@@ -28,15 +30,18 @@ class Record(NamedTuple):
     correlation: int = 0
 
 
-def _records(operations: int) -> Iterator[Record]:
+def _records(operations: int, rank: int | None = None) -> Iterator[Record]:
     now, correlation = 1000, 0
-    for _ in range(operations // (_KERNELS_IN_A_STEP + 2)):
+    for _ in range(operations // (_KERNELS_IN_A_STEP + 2 + (rank is not None))):
         start = now
-        yield Record("user_annotation", "DataLoader", now, 400)
-        now = done = now + 410
+        late = _LATE_US * (rank == _STRAGGLER)
+        all_reduce = [("kernel", "ncclDevKernel_AllReduce", 6, 100 + _LATE_US - late)]
+        yield Record("user_annotation", "DataLoader", now, 400 + late)
+        now = done = now + 410 + late
         for category, name, call, length in (
             ("gpu_memcpy", "Memcpy HtoD (Pageable -> Device)", 400, 400),
             *(("kernel", f"kernel {index}", 6, 12) for index in range(_KERNELS_IN_A_STEP)),
+            *all_reduce * (rank is not None),
             ("gpu_memcpy", "Memcpy DtoH (Device -> Pinned)", 6, 200),
         ):
             correlation += 1
@@ -50,12 +55,12 @@ def _records(operations: int) -> Iterator[Record]:
         yield Record("user_annotation", "step", start - 1, now - start - 1)
 
 
-def _write_json(path: Path, operations: int) -> None:
+def _write_json(path: Path, operations: int, rank: int | None = None) -> None:
     with path.open("w") as file:
         file.write('{"schemaVersion": 1, "traceEvents": [\n')
-        for category, name, start, length, correlation in _records(operations):
+        for category, name, start, length, correlation in _records(operations, rank):
             details = {"device": 0, "stream": 7, "correlation": correlation, "bytes": _BYTES}
-            times = {"ts": 7e12 + start + 0.125, "dur": float(length)}
+            times = {"ts": 7e12 + 1e6 * (rank or 0) + start + 0.125, "dur": float(length)}
             event = {"ph": "X", "cat": category, "name": name, "pid": 1, "tid": 1, **times}
             file.write(json.dumps(event | {"args": details}) + ",\n")
         file.write("{}]}")
@@ -93,16 +98,27 @@ def _measure(path: Path) -> str:
     command = [sys.executable, "-m", "streamlap", "trace", str(path), "--format", "json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout
-        findings = len(json.load(process.stdout)["findings"])
+        result = json.load(process.stdout)
         usage = os.wait4(process.pid, 0)[2]
     seconds, gibibytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
-    return f"{seconds:5.1f} s of CPU, {gibibytes:.2f} GiB, {findings} findings"
+    straggler = f", straggler {result['straggler']}" if "ranks" in result else ""
+    return f"{seconds:5.1f} s of CPU, {gibibytes:.2f} GiB, {len(result['findings'])} findings{straggler}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operations", type=int, nargs="*", default=[100_000, 1_000_000])
-    for operations in parser.parse_args().operations:
+    parser.add_argument("--ranks", type=int, help="measure a folder of so many ranks instead")
+    arguments = parser.parse_args()
+    for operations in arguments.operations:
+        if arguments.ranks:
+            with tempfile.TemporaryDirectory() as folder:
+                for rank in range(arguments.ranks):
+                    _write_json(Path(folder) / f"rank{rank}.json", operations, rank)
+                print(
+                    f"{operations:>9,} operations, {arguments.ranks} ranks: {_measure(Path(folder))}"
+                )
+            continue
         for name, write in (("JSON", _write_json), ("SQLite", _write_sqlite)):
             with tempfile.TemporaryDirectory() as folder:
                 write(path := Path(folder) / "profile", operations)

@@ -11,6 +11,8 @@ from support import as_json, gpu_event, host_event
 
 CALL, LATENCY = 5, 4
 UP, DOWN = "Memcpy HtoD (Pinned -> Device)", "Memcpy DtoH (Device -> Pinned)"
+PAGEABLE_UP = "Memcpy HtoD (Pageable -> Device)"
+PAGEABLE_DOWN = "Memcpy DtoH (Device -> Pageable)"
 ALL_REDUCE = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
 
 
@@ -42,6 +44,10 @@ class Program:
     def order(self, first, second):
         self.call("cudaEventRecord", 1)
         self.call("cudaStreamWaitEvent", 1)
+        self.follow(first, second)
+
+    def follow(self, first, second):
+        """With no call, as the null stream orders others."""
         self._free[second] = max(self._free[first], self._free[second])
 
     def wait(self, stream=None):
@@ -53,6 +59,19 @@ class Program:
         while self.now < max(self._free.values()):
             self.call(query, 4)
         self.call(query, 4)
+
+    def copy(self, name, size, stream=7, call="cudaMemcpyAsync"):
+        """As `Tensor.to` or cudaMemcpy does it: the host waits. Pageable memory gives 8 GB/s."""
+        self.launch(name, 2 + size // (8000 if "Pageable" in name else 40_000), stream, bytes=size)
+        launch = self.events[-2]
+        if call == "cudaMemcpy" or name == PAGEABLE_DOWN:
+            self.now = self._free[stream] + 2
+            launch |= {"name": call, "dur": self.now - launch["ts"]}
+        if self._pytorch:
+            self.wait(stream)
+
+    def free(self, call="cudaFree"):
+        self.call(call, max(max(self._free.values()) - self.now, 0) + 300)
 
     @contextmanager
     def range(self, name, category="user_annotation"):
@@ -75,3 +94,18 @@ class Program:
 
     def trace(self, folder, *flags):
         return as_json("trace", self.write(folder / "program.json"), *flags)
+
+
+def training(steps=4, loader=0, backward=2000, slow_step=None):
+    program = Program(pytorch=True)
+    for step in range(steps):
+        with program.range(f"ProfilerStep#{step}"):
+            with program.range("enumerate(DataLoader)#next"):
+                program.work(loader)
+            program.launch(UP, 3000 if step == slow_step else 100, 7)
+            with program.range("forward"):
+                program.launch("conv", 1000, 7)
+            with program.range("backward"), program.on_thread(2):
+                program.launch("conv_backward", backward, 7)
+            program.wait(7)
+    return program

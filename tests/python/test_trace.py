@@ -199,10 +199,11 @@ def test_absent_tables_and_columns_are_borne_and_the_file_is_left_alone(tmp_path
     )
     path = altered_export(tmp_path / "odd? #name.sqlite", script)
     before = path.read_bytes()
-    assert (
-        as_json("trace", path)["devices"]
-        == as_json("trace", FIXTURES / "healthy.sqlite")["devices"]
+    (device,), (clean,) = (
+        as_json("trace", each)["devices"] for each in (path, FIXTURES / "healthy.sqlite")
     )
+    assert [each["memory"] for each in device["copies"]] == ["unknown", "pinned"]
+    assert device | {"copies": None} == clean | {"copies": None}
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [before]
 
 

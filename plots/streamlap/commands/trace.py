@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from streamlap.commands.common import Status, fraction
-from streamlap.errors import InputError, compile_pattern, reading
+from streamlap.commands.common import fraction
+from streamlap.errors import InputError, compile_pattern
 
 
 class TraceFormat(StrEnum):
@@ -16,8 +16,12 @@ class TraceFormat(StrEnum):
 
 
 def trace(
-    file: Annotated[
-        Path, typer.Argument(help="From Nsight Systems, the PyTorch profiler or --timeline.")
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="A profile from Nsight Systems, the PyTorch profiler or --timeline; or those of "
+            "a job's ranks, or their folder."
+        ),
     ],
     pattern: Annotated[
         str | None,
@@ -26,6 +30,10 @@ def trace(
     by_range: Annotated[
         bool, typer.Option("--by-range", help="A row for each range name.")
     ] = False,
+    collective: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGEX", help="Kernels that match are collectives too. Repeatable."),
+    ] = None,
     picture: Annotated[
         Path | None,
         typer.Option("--plot", metavar="FILE", help="Draw it and its replay: PNG, SVG or PDF."),
@@ -41,39 +49,27 @@ def trace(
     output_format: Annotated[TraceFormat, typer.Option("--format")] = TraceFormat.TEXT,
 ) -> None:
     """Give a profile's overlap figures, and replay it to say what each fix would save."""
-    from streamlap.trace import against, render, render_against
-    from streamlap.trace.analysis import DeviceAnalysis, analyse_with_notes
-    from streamlap.trace.read import read_profile
+    from streamlap.trace import render_against, tasks
 
-    wanted = compile_pattern("--range", pattern)
     if threshold is not None and base is None:
         raise InputError("--threshold needs --against")
     allowed = fraction("5%" if threshold is None else threshold)
-    for path in filter(None, (file, base)):
+    for path in filter(None, (*files, base)):
         if picture and picture.exists() and path.exists() and picture.samefile(path):
             raise InputError("--plot names the profile itself")
-
-    def examine(path: Path) -> tuple[list[DeviceAnalysis], list[against.Side], list[str]]:
-        profile = read_profile(path)
-        with reading(path):
-            analyses, notes = analyse_with_notes(profile, wanted, by_range)
-        return analyses, against.sides_of(profile, analyses, wanted) if base else [], notes
-
-    analyses, sides, notes = examine(file)
-    if picture:
-        from streamlap.trace.plot import plot
-
-        notes += plot(analyses, picture)
+    collectives = (compile_pattern("--collective", each) for each in collective or [])
+    options = tasks.Options(
+        compile_pattern("--range", pattern), by_range, list(filter(None, collectives)), picture
+    )
+    is_job = len(files) > 1 or files[0].is_dir()
     as_json = output_format is TraceFormat.JSON
-    if base is None:
-        typer.echo((render.as_json if as_json else render.as_text)(analyses, notes))
-        return
-
-    del analyses  # two profiles at the limits would not fit in memory together
-    _, base_sides, base_notes = examine(base)
-    differences, unmatched = against.differences(base_sides, sides)
-    notes += [f"Base: {note}" for note in base_notes if note not in notes] + unmatched
-    show = render_against.as_json if as_json else render_against.as_text
-    typer.echo(show(differences, allowed, notes))
-    if any(each.is_slower(allowed) for each in differences):
-        raise typer.Exit(Status.FAILED)
+    if base is not None:
+        if is_job or base.is_dir():
+            raise InputError("--against compares two files: give the same rank of each job")
+        outcome, notes = tasks.compare(files[0], base, allowed, options)
+        typer.echo((render_against.as_json if as_json else render_against.as_text)(outcome, notes))
+        raise typer.Exit(outcome.result.status)
+    if is_job and by_range:
+        raise InputError("--by-range takes one profile; for a job, choose one range with --range")
+    report = tasks.of_job(files, options) if is_job else tasks.of_profile(files[0], options)
+    typer.echo(report.as_json() if as_json else report.as_text())

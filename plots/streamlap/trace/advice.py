@@ -291,8 +291,8 @@ TABLE: dict[str, tuple[Row, ...]] = {
         ),
         Row(
             S.OWN_RANGE,
-            "Make {name} cheaper, or run it while the GPU is busy: after launching work that "
-            "does not need it, or ahead on another thread.",
+            "Make the work in {name} cheaper, or do it while the GPU is busy: after launching work "
+            "that does not need it, or ahead on another thread.",
         ),
         _START_UP,
     ),
@@ -387,7 +387,10 @@ TABLE: dict[str, tuple[Row, ...]] = {
             "Issue chunks of the data in turn on two or more streams, each chunk with buffers of "
             "its own, and wait for its stream before reading or reusing them.",
         ),
-        Row(S.PYTORCH | S.FEW_CHUNKS, "The data must come in several batches or pieces."),
+        Row(
+            S.PYTORCH | S.FEW_CHUNKS,
+            "Split the data into several pieces, unless it comes in batches.",
+        ),
         Row(
             S.PYTORCH | S.UPLOAD,
             "Upload the next batch from a pinned buffer on a side stream (torch.cuda.Stream, "

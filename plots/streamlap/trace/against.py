@@ -1,166 +1,138 @@
-"""What changed between two profiles, and where the time went."""
+"""What changed between two profiles, and whether that is more than noise."""
 
-import re
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri, stdtrit
 
+from streamlap import text
 from streamlap.errors import InputError
-from streamlap.trace.analysis import DeviceAnalysis
-from streamlap.trace.intervals import Intervals, Rows
-from streamlap.trace.profile import NONE, Kind, Profile, Scope, name_matches
-from streamlap.trace.selection import passes_of
+from streamlap.trace.spending import PARTS, Comparison, compared, side_by_side
+from streamlap.trace.steps import Side
+from streamlap.verdict import FALSE_ALARM_RATE, Change, Result
 
-# Each instant of the span goes to the first of these that holds it, so they add up.
-PARTS = ("compute", "collectives", "uploads", "downloads", "other", "left_out", "idle")
-_STEP = re.compile(r"ProfilerStep|^(train(ing)?[ _])?(step|iter|iteration|batch)(\b|_?\d)", re.I)
-_KERNELS_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Side:
-    """One row of one profile, in µs."""
-
-    range: str | None
-    device: int
-    savings: "pd.Series[float]"  # by cause
-    # `PARTS` for each step, by its name; empty if there are no steps.
-    steps: pd.DataFrame
-    # Each kernel name's time, by the step's position and the name.
-    kernels_in_steps: "pd.Series[float]"
-    whole: "pd.Series[float]"
-    kernels: "pd.Series[float]"
+# Assumed, as one profile cannot show how processes differ: the standard deviation of each part.
+# Idle time is the host's, which varies most.
+_NOISE = dict.fromkeys(PARTS, 0.04) | {"compute": 0.01, "idle": 0.15}
+# So much slower, one step is in doubt whatever the mean says.
+_ABOUT_TWICE, _LEAST_DOUBTED_US = 1.9, 50
+_NANOSECOND = 1e-3
 
 
 @dataclass(frozen=True)
 class Difference:
-    """Tables have the columns `base` and `new`: µs for a mean step, if `steps` has rows."""
+    """Times are in µs: for a mean step, if `steps` has rows."""
 
     range: str | None
     device: int
-    parts: pd.DataFrame
-    kernels: pd.DataFrame
+    spent: Comparison
     savings: pd.DataFrame
     step_counts: tuple[int, int]
     # Step after step, as far as both go: `name`, `base`, `new`, and the part that changed `most`.
     steps: pd.DataFrame
+    change: Change
+    # What reads far slower, though the mean does not show it.
+    doubt: str | None
 
     @property
     def spans(self) -> tuple[float, float]:
-        return float(self.parts["base"].sum()), float(self.parts["new"].sum())
+        return float(self.spent.parts["base"].sum()), float(self.spent.parts["new"].sum())
 
     @property
-    def change(self) -> float | None:
-        base, new = self.spans
-        return new / base - 1 if base else None
-
-    def is_slower(self, threshold: float) -> bool:
-        base, new = self.spans
-        return round(new * 1e3) > round(base * (1 + threshold) * 1e3)
+    def result(self) -> Result:
+        undecided = bool(self.change.in_doubt or self.doubt)
+        return Result.of(failed=bool(self.change.regressed), undecided=undecided)
 
 
-def _parts(analysis: DeviceAnalysis, starts: Rows, ends: Rows) -> pd.DataFrame:
-    activity, operations = analysis.activity, analysis.activity.operations
-    layers = [
-        Intervals.of(operations[(operations["kind"] == Kind.KERNEL) & ~operations["collective"]]),
-        activity.engines[Kind.KERNEL],
-        activity.engines[Kind.H2D],
-        activity.engines[Kind.D2H],
-        activity.busy,
-        activity.others_busy,
-        activity.windows,
-    ]
-    so_far, covered = Intervals.covering([], []), [0 * starts]
-    for layer in layers:
-        so_far |= layer
-        covered.append(so_far.covered(starts, ends))
-    return pd.DataFrame(np.diff(covered, axis=0).T / 1e3, columns=list(PARTS))
+@dataclass(frozen=True)
+class Outcome:
+    differences: list[Difference]
+    # The rows that only one profile has.
+    only_in_base: list[Side]
+    only_in_new: list[Side]
+    threshold: float
+
+    @property
+    def result(self) -> Result:
+        results = {each.result for each in self.differences}
+        undecided = Result.UNDECIDED in results or bool(self.only_in_base)
+        return Result.of(failed=Result.FAIL in results, undecided=undecided)
 
 
-def _side(analysis: DeviceAnalysis, step_of: Rows, names: "pd.Series[str]") -> Side:
-    operations, windows = analysis.activity.operations, analysis.activity.windows
-    operations = operations.assign(
-        step=step_of[operations.index], us=(operations["end"] - operations["start"]) / 1e3
-    )
-    # A step lasts from the end of the one before, so that the wait for its input is part of it.
-    stepped = operations[operations["step"] != NONE]
-    last = stepped.groupby("step")["end"].max().cummax()
-    ends = last.to_numpy()
-    starts = np.append(stepped["start"].to_numpy()[:1], ends)[:-1]
-    steps = _parts(analysis, starts, ends).set_axis(pd.Index(names.loc[last.index], dtype=object))
-    kernels = operations[operations["kind"] == Kind.KERNEL]
-    number = last.index.get_indexer(pd.Index(kernels["step"]))
-    findings = analysis.findings
-    savings = pd.Series(
-        [each.saving_us for each in findings], [each.cause for each in findings], float
-    )
-    return Side(
-        analysis.range,
-        analysis.device,
-        savings.groupby(level=0, sort=False).sum(),
-        steps,
-        kernels["us"].groupby([number, kernels["name"].astype(object)]).sum(),
-        _parts(analysis, windows.starts[:1], windows.ends[-1:]).iloc[0] / analysis.iterations,
-        kernels["us"].groupby(kernels["name"].astype(object)).sum() / analysis.iterations,
-    )
+def _scatter(base: list[float], new: list[float], rate: float) -> float:
+    """What the steps' own scatter can add to the mean. As many on each side are taken in pairs."""
+    samples = [np.subtract(new, base)] if len(base) == len(new) else [np.array(base), np.array(new)]
+    samples = [each for each in samples if len(each) > 1]
+    variances = np.array([each.var(ddof=1) / len(each) for each in samples])
+    if not variances.any():
+        return 0
+    degrees = variances.sum() ** 2 / (variances**2 / [len(each) - 1 for each in samples]).sum()
+    return float(stdtrit(degrees, 1 - rate) * math.sqrt(variances.sum()))
 
 
-def sides_of(
-    profile: Profile, analyses: list[DeviceAnalysis], pattern: re.Pattern[str] | None
-) -> list[Side]:
-    """The steps are the passes through the ranges of --range, or else ranges named like steps."""
-    users = profile.ranges[profile.ranges["scope"] == Scope.USER]
-    ranges = users[name_matches(users, pattern or _STEP)]
-    no_steps = np.full(len(profile.operations), NONE)
-    step_of = no_steps if ranges.empty or profile.calls.empty else passes_of(profile, ranges)
-    return [
-        _side(each, step_of if each.iterations == 1 else no_steps, ranges["name"])
-        for each in analyses
-    ]
+def _change(parts: pd.DataFrame, scatter: float, threshold: float, rate: float) -> Change:
+    base, new = (max(round(float(parts[side].sum()), 3), _NANOSECOND) for side in ("base", "new"))
+    noise = math.hypot(*(share * parts["base"][part] for part, share in _NOISE.items()))
+    margin = ndtri(1 - rate) * math.sqrt(2) * noise + scatter
+    allowed = max(round(base * (1 + threshold), 3), _NANOSECOND)
+    return Change(math.log(new / base), math.log1p(margin / base), math.log(allowed / base))
 
 
-def _both(base: "pd.Series[float]", new: "pd.Series[float]") -> pd.DataFrame:
-    return pd.concat({"base": base, "new": new}, axis="columns", sort=False).fillna(0)
+def _far_slower(what: str, base: list[float], new: list[float]) -> str | None:
+    """Slowest against slowest, and so on down, as a step that is slow by design may have moved."""
+    if not base or not new:
+        return None
+    after = np.sort(new)[::-1]
+    before = np.quantile(base, np.linspace(1, 0, len(after)), method="nearest")
+    excess = (after - before) * (after >= _ABOUT_TWICE * before)
+    if excess.max() < _LEAST_DOUBTED_US:
+        return None
+    worst = excess.argmax()
+    return f"{what} takes {text.duration(after[worst])} against {text.duration(before[worst])}"
 
 
-def _difference(base: Side, new: Side) -> Difference:
-    sides, counts = (base, new), (len(base.steps), len(new.steps))
-    if min(counts) < 1 or max(counts) < 2:
-        counts = (0, 0)
-        parts, kernels = _both(base.whole, new.whole), _both(base.kernels, new.kernels)
-    else:
-        # The first step lacks the wait for its input, so it would favour the shorter profile.
-        first = int(counts[0] != counts[1] and min(counts) > 1)
-        parts = _both(*(side.steps.iloc[first:].mean() for side in sides))
-        kernels = _both(
-            *(
-                times[times.index.get_level_values(0) >= first].groupby(level=1).sum()
-                / (count - first)
-                for times, count in zip(
-                    (side.kernels_in_steps for side in sides), counts, strict=True
-                )
-            )
-        )
-    before, after = (side.steps.iloc[: min(counts)].to_numpy() for side in sides)
+def _step_by_step(names: list[str], base: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    count = min(len(names), len(base), len(new))
+    before, after = (side.iloc[:count].to_numpy() for side in (base, new))
     changes = np.abs(after - before)
-    steps = pd.DataFrame(
+    return pd.DataFrame(
         {
-            "name": new.steps.index[: min(counts)],
+            "name": names[:count],
             "base": before.sum(axis=1),
             "new": after.sum(axis=1),
             "most": np.where(changes.any(axis=1), np.array(PARTS)[changes.argmax(axis=1)], ""),
         }
     )
-    moved = (kernels["new"] - kernels["base"]).abs()
+
+
+def _difference(base: Side, new: Side, threshold: float, rate: float) -> Difference:
+    if base.steps and new.steps:
+        tables, names = (base.steps, new.steps), new.step_names
+        before, after = (each.parts.sum(axis=1).tolist() for each in tables)
+        counts = steps = (len(before), len(after))
+        # The first step starts on an idle GPU, so it would count against the shorter profile.
+        first = int(counts[0] != counts[1] and min(counts) > 1)
+    else:
+        tables, names, before, after = (base.whole, new.whole), [], base.iterations, new.iterations
+        counts, steps, first = (max(len(before), 1), max(len(after), 1)), (0, 0), 0
+    spent = compared(
+        tables[0].since(first), tables[1].since(first), (counts[0] - first, counts[1] - first)
+    )
+    doubt = _far_slower("one step", before, after)
+    if base.extent and new.extent and counts[0] == counts[1]:
+        what = "the time from the first range to the last"
+        doubt = doubt or _far_slower(what, [base.extent], [new.extent])
     return Difference(
         new.range,
         new.device,
-        parts,
-        kernels.loc[moved[moved > 0].nlargest(_KERNELS_SHOWN).index],
-        _both(*(side.savings / max(count, 1) for side, count in zip(sides, counts, strict=True))),
-        counts,
+        spent,
+        side_by_side(base.savings, new.savings).div(list(counts)),
         steps,
+        _step_by_step(names, tables[0].parts, tables[1].parts),
+        _change(spent.parts, _scatter(before[first:], after[first:], rate), threshold, rate),
+        doubt,
     )
 
 
@@ -170,17 +142,14 @@ def _keyed(sides: list[Side]) -> dict[tuple[str | None, int], Side]:
     return {(side.range, devices.index(side.device)): side for side in sides}
 
 
-def differences(base: list[Side], new: list[Side]) -> tuple[list[Difference], list[str]]:
-    """Also returns notes on the rows that only one profile has."""
+def outcome(base: list[Side], new: list[Side], threshold: float) -> Outcome:
     old, now = _keyed(base), _keyed(new)
-    found = [_difference(old[key], side) for key, side in now.items() if key in old]
-    if not found:
+    if not (shared := [key for key in now if key in old]):
         raise InputError("the two profiles have no range in common, so nothing was compared")
-    notes = [
-        f"Not compared, as only the {which} profile has it: "
-        + ", ".join(filter(None, (side.range, f"device {side.device}.")))
-        for which, own, other in (("base", old, now), ("new", now, old))
-        for key, side in own.items()
-        if key not in other
-    ]
-    return found, notes
+    rate = FALSE_ALARM_RATE / len(shared)
+    return Outcome(
+        [_difference(old[key], now[key], threshold, rate) for key in shared],
+        [side for key, side in old.items() if key not in now],
+        [side for key, side in now.items() if key not in old],
+        threshold,
+    )

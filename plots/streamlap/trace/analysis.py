@@ -9,6 +9,7 @@ import pandas as pd
 
 from streamlap.errors import InputError
 from streamlap.trace.activity import Activity, windows_of
+from streamlap.trace.collectives import outlier_notes
 from streamlap.trace.copies import Copies, copies_of
 from streamlap.trace.dependencies import build_graph
 from streamlap.trace.findings import Finding, diagnose
@@ -98,7 +99,7 @@ def _analysis(
     }
     findings, replayed, span = [], None, activity.windows.total
     card, scale = profile.cards.get(device, Card()), 1e3 * selection.iterations
-    rest = Unexplained(activity.idle.total, int(activity.idle.lengths.max(initial=0)))
+    rest = Unexplained(activity.idle.total, longest=int(activity.idle.lengths.max(initial=0)))
     if span and (activity.operations["kind"] != Kind.FAULT).any():
         work = Work(activity, host, card, profile.pytorch)
         diagnosis = diagnose(build_graph(work), selection.iterations)
@@ -158,7 +159,7 @@ def analyse_with_notes(
     profile: Profile, pattern: re.Pattern[str] | None, by_range: bool
 ) -> tuple[list[DeviceAnalysis], list[str]]:
     selections, notes = select(profile, pattern, by_range)
-    return list(_analyses(profile, selections)), profile.notes + notes
+    return list(_analyses(profile, selections)), profile.notes + outlier_notes(profile) + notes
 
 
 def analyse(

@@ -53,10 +53,17 @@ def _note(device: object, outliers: pd.DataFrame, collectives: pd.DataFrame) -> 
 
 def with_collectives_marked(profile: Profile, patterns: list[re.Pattern[str]]) -> Profile:
     profile = _with_named(profile, patterns)
-    operations, notes = profile.operations, list(profile.notes)
+    operations = profile.operations
     outlier = np.zeros(len(operations), bool)
-    for device, collectives in operations[operations["collective"]].groupby("device"):
-        if not (outliers := _outliers(collectives)).empty:
-            outlier[outliers.index] = True
-            notes.append(_note(device, outliers, collectives))
-    return replace(profile, operations=operations.assign(outlier=outlier), notes=notes)
+    for _, collectives in operations[operations["collective"]].groupby("device"):
+        outlier[_outliers(collectives).index] = True
+    return replace(profile, operations=operations.assign(outlier=outlier))
+
+
+def outlier_notes(profile: Profile) -> list[str]:
+    by_device = profile.operations[profile.operations["collective"]].groupby("device")
+    return [
+        _note(device, rows[rows["outlier"]], rows)
+        for device, rows in by_device
+        if rows["outlier"].any()
+    ]

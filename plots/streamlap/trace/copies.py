@@ -8,6 +8,7 @@ import pandas as pd
 from streamlap.trace.intervals import Intervals
 from streamlap.trace.profile import Card, Kind, Memory
 
+LARGE_COPY_BYTES = 2**18  # smaller ones do not fill PCIe
 # GB/s, or bytes a nanosecond, from pinned memory over 16 lanes of PCIe 5, 4 and 3.
 PCIE_5, PCIE_4, PCIE_3 = 48.0, 24.0, 12.0
 _CARDS = {
@@ -60,6 +61,7 @@ def copies_of(operations: pd.DataFrame, card: Card, iterations: int) -> list[Cop
     for _, rows in copies.groupby(["kind", "memory"]):
         kind, memory = Kind(rows["kind"].iloc[0]), Memory(rows["memory"].iloc[0])
         size = float(rows["bytes"].to_numpy().sum(dtype=float))
+        large = rows["bytes"].max() >= LARGE_COPY_BYTES
         sized_ns = Intervals.of(rows[rows["bytes"] > 0]).total
         found.append(
             Copies(
@@ -69,7 +71,7 @@ def copies_of(operations: pd.DataFrame, card: Card, iterations: int) -> list[Cop
                 size / iterations or None,
                 Intervals.of(rows).total / 1e3 / iterations,
                 size / sized_ns if sized_ns else None,
-                usual_rate(card) if kind in (Kind.H2D, Kind.D2H) else None,
+                usual_rate(card) if kind in (Kind.H2D, Kind.D2H) and large else None,
             )
         )
     return found

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamlap.trace.graph import LARGE_COPY_BYTES, Graph, Link
+from streamlap.trace.copies import LARGE_COPY_BYTES
+from streamlap.trace.graph import Graph, Link
 from streamlap.trace.host import COPIES, WAITS, Doing
 from streamlap.trace.intervals import Mask, Rows, Times, latest, pick, previous
 from streamlap.trace.profile import NONE

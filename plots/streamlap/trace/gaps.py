@@ -27,6 +27,7 @@ class NamedTime:
     is_operator: bool
     before_call: Times  # for each call, how much of the gap before it
     ranges: Intervals
+    lengths: Times  # of all such ranges in the profile
 
 
 class Gaps:
@@ -114,6 +115,7 @@ class Gaps:
                     ranges.scope[rows[theirs][0]] == Scope.OPERATOR,
                     self._before_calls(places[theirs]),
                     Intervals.covering(ranges.start[rows[theirs]], ranges.end[rows[theirs]]),
+                    ranges.lengths_of(codes[folded == each]),
                 )
             )
         return found

@@ -12,7 +12,6 @@ from streamlap.trace.longest_paths import earliest_times
 from streamlap.trace.profile import Kind
 from streamlap.trace.work import Lane, Work
 
-LARGE_COPY_BYTES = 2**18  # smaller ones do not fill the link
 # Of its speed, what a copy loses while another runs the opposite way. H100 hosts: 0.25 to 0.45.
 DUPLEX_LOSS = 0.35
 _DUPLEX_ROUNDS = 3

@@ -3,6 +3,7 @@
 import re
 from enum import IntEnum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -97,6 +98,17 @@ class Ranges:
         self.scope = rows["scope"].to_numpy()
         self._reach = np.maximum.accumulate(self.end)
 
+    def lengths_of(self, names: Rows) -> Times:
+        return np.concatenate([self._lengths_by_name[name] for name in names.tolist()])
+
+    @cached_property
+    def _lengths_by_name(self) -> dict[Any, Times]:
+        lengths = self.end - self.start
+        return {
+            name: lengths[rows]
+            for name, rows in pd.Series(lengths).groupby(self.name).indices.items()
+        }
+
     def touching(self, start: int, end: int) -> Rows:
         first, last = self._reach.searchsorted(start), self.start.searchsorted(end, side="right")
         return first + np.flatnonzero(self.end[first:last] >= start)
@@ -164,6 +176,9 @@ class Host:
         )
         return pick(self._waits[column], np.where(is_known, found, NONE), NONE)
 
+    def names_of(self, calls: Rows) -> list[str]:
+        return list(self._names[self._name[calls]])
+
     def named(self, calls: Rows, pattern: re.Pattern[str]) -> Mask:
         matches = np.array([bool(pattern.search(name)) for name in self._names], bool)
         return matches[self._name[calls]]
@@ -177,7 +192,7 @@ class Host:
         """The name of the call that one of these threads was in, if any."""
         rows = np.arange(self.reach.searchsorted(moment), self.start.searchsorted(moment))
         rows = rows[(self.end[rows] > moment) & np.isin(self.thread[rows], threads)]
-        return [self._names[name] for name in self._name[rows[:1]]]
+        return self.names_of(rows[:1])
 
     def summary(self, calls: Rows) -> list[str]:
         """The names that took longest, with their counts and times."""

@@ -1,6 +1,5 @@
 """An analysis for a terminal or a program."""
 
-import json
 import textwrap
 from collections.abc import Iterator
 from typing import Any
@@ -116,7 +115,13 @@ def _verdict(analysis: DeviceAnalysis) -> str:
 def _unexplained(analysis: DeviceAnalysis) -> Iterator[str]:
     rest, span = analysis.unexplained, analysis.activity.telling_span
     notable = rest.total >= _NOTABLE_IDLE * span or rest.longest >= _NOTABLE_STRETCH * span
-    if notable and rest.total > HELD_NS:
+    if rest.in_short_gaps >= _NOTABLE_IDLE * span > 0:
+        yield (
+            "Short gaps between launches take "
+            f"{text.duration(rest.in_short_gaps / 1e3 / analysis.iterations)} that no finding "
+            "removes."
+        )
+    if notable and rest.total:
         yield (
             f"The GPU is idle for {text.duration(rest.total / 1e3 / analysis.iterations)} "
             f"({rest.total / analysis.activity.windows.total:.0%} of the span) that is unexplained."
@@ -125,6 +130,7 @@ def _unexplained(analysis: DeviceAnalysis) -> Iterator[str]:
             f"The longest such stretch is {text.duration(rest.longest / 1e3)}"
             + f", {text.duration(rest.after / 1e3)} into the span" * bool(rest.after)
             + f", with the host in {' in '.join(rest.places)}" * bool(rest.places)
+            + ", before work whose launch is not in the profile" * rest.launch_is_missing
             + "."
         )
 
@@ -172,7 +178,7 @@ def _copy_cells(copies: Copies) -> list[str]:
     ]
 
 
-def section(analysis: DeviceAnalysis) -> Iterator[str]:
+def _section(analysis: DeviceAnalysis) -> Iterator[str]:
     yield text.printable(title_of(analysis))
     figures, overlap = analysis.figures, analysis.figures["overlap"]
     columns = _COLUMNS | {label: key for label, key in _COLUMNS_IF_ANY.items() if figures[key]}
@@ -194,7 +200,7 @@ def section(analysis: DeviceAnalysis) -> Iterator[str]:
 
 
 def as_text(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
-    lines = [line for analysis in analyses for line in section(analysis)]
+    lines = [line for analysis in analyses for line in _section(analysis)]
     return "\n".join(lines + [line for note in (_BOUND_NOTE, *notes) for line in wrapped(note)])
 
 
@@ -221,7 +227,3 @@ def as_records(analyses: list[DeviceAnalysis], notes: list[str]) -> dict[str, An
         for each, finding in ranked
     ]
     return {"devices": devices, "findings": findings, "notes": [_BOUND_NOTE, *notes]}
-
-
-def as_json(analyses: list[DeviceAnalysis], notes: list[str]) -> str:
-    return json.dumps(as_records(analyses, notes), indent=2)

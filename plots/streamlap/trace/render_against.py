@@ -1,18 +1,22 @@
 """The differences between two profiles, for a terminal or a program."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from streamlap import text
-from streamlap.trace.against import Difference
+from streamlap.trace.against import Difference, Outcome
+from streamlap.trace.kernels import shortened
 from streamlap.trace.render import place_of, wrapped
+from streamlap.trace.spending import Comparison
+from streamlap.verdict import Result
 
 _STEPS_SHOWN = 20
-_NAME_WIDTH = 60
-_PART_WORDS = {
+_NAME_WIDTH = 80
+PART_WORDS = {
     "compute": "compute kernels",
     "collectives": "exposed collectives",
     "uploads": "exposed uploads",
@@ -29,48 +33,88 @@ def _cells(name: str, base: float, new: float) -> list[str]:
     return ["", name[:_NAME_WIDTH], text.duration(base), text.duration(new), change]
 
 
-def _rows(heading: str, table: pd.DataFrame) -> Iterator[list[str]]:
+def _rows(heading: str, table: pd.DataFrame, sides: tuple[str, str]) -> Iterator[list[str]]:
     if not table.empty:
-        yield ["", heading, "base", "new", "change"]
+        yield ["", heading, *sides, "change"]
     for name, base, new in table[["base", "new"]].itertuples():
         yield _cells(f"  {name}", base, new)
 
 
-def _section(difference: Difference, threshold: float) -> Iterator[str]:
+def comparison_rows(spent: Comparison, sides: tuple[str, str]) -> Iterator[list[str]]:
+    parts = spent.parts[spent.parts.any(axis="columns")].rename(index=PART_WORDS)
+    yield from _rows("Where the time went", parts, sides)
+    kernels = spent.kernels.set_axis(pd.Index(shortened(spent.kernels.index), dtype=object))
+    yield from _rows("Kernels that differ most", kernels, sides)
+    yield from _rows("Idle, with the host in", spent.idle_in, sides)
+
+
+def _verdict(difference: Difference) -> str:
+    change = difference.change
+    if change.regressed:
+        return ", slower than the threshold allows."
+    noise = f", though noise alone could give {math.expm1(change.margin):.1%}" * change.looks_worse
+    return f"{noise}." + f" But {difference.doubt}." * bool(difference.doubt)
+
+
+def _section(difference: Difference) -> Iterator[str]:
     base, new = difference.spans
-    counts = difference.step_counts
-    what = f"A step (mean of {counts[0]} and {counts[1]})" if any(counts) else "The span"
-    share = "" if difference.change is None else f" ({difference.change:+.1%})"
-    verdict = ", slower than the threshold allows" if difference.is_slower(threshold) else ""
+    counts, sides = difference.step_counts, ("base", "new")
+    what = {0: "The span", 1: "The step"}.get(max(counts), "A step (mean of {} and {})").format(
+        *counts
+    )
+    share = f" ({new / base - 1:+.1%})" if base else ""
     yield text.printable(place_of(difference.range, difference.device))
-    yield f"  {what} went from {text.duration(base)} to {text.duration(new)}{share}{verdict}."
-    parts = difference.parts[difference.parts.any(axis="columns")].rename(index=_PART_WORDS)
+    went = f"went from {text.duration(base)} to {text.duration(new)}{share}"
+    yield from wrapped(f"{what} {went}{_verdict(difference)}", 2)
     rows = [
-        *_rows("Where the time went", parts),
-        *_rows("Kernels that changed most", difference.kernels),
-        *_rows("What each fix would save", difference.savings),
+        *comparison_rows(difference.spent, sides),
+        *_rows("What each fix would save", difference.savings, sides),
     ]
     if rows:
         yield from text.columns(rows, "<<>>>")
     steps = difference.steps
-    if not steps.empty:
+    if len(steps) > 1:
         shown = (steps["new"] - steps["base"]).abs().nlargest(_STEPS_SHOWN).index.sort_values()
         heading = "Each step" if len(shown) == len(steps) else "Steps that changed most"
         rows = [
-            [*_cells(f"  {name}", before, after), _PART_WORDS[most]]
+            [*_cells(f"  {name}", before, after), PART_WORDS[most]]
             for name, before, after, most in steps.loc[shown].itertuples(index=False)
         ]
         yield from text.columns([["", heading, "base", "new", "change", "mostly"], *rows], "<<>>><")
     yield ""
 
 
-def as_text(differences: list[Difference], threshold: float, notes: list[str]) -> str:
-    lines = [line for each in differences for line in _section(each, threshold)]
-    slower = any(each.is_slower(threshold) for each in differences)
-    verdict = (
-        f"{'FAIL: slower' if slower else 'PASS: not slower'} by more than {threshold * 100:g}%."
+def _unmatched(outcome: Outcome) -> list[str]:
+    return [
+        f"Not compared, as only the {which} profile has it: "
+        + ", ".join(filter(None, (side.range, f"device {side.device}.")))
+        for which, sides in (("base", outcome.only_in_base), ("new", outcome.only_in_new))
+        for side in sides
+    ]
+
+
+def _last_line(outcome: Outcome) -> str:
+    limit = f"by more than {outcome.threshold * 100:g}%"
+    if outcome.result is Result.FAIL:
+        return f"FAIL: slower {limit}."
+    if outcome.result is Result.PASS:
+        doubted = any(each.change.looks_worse for each in outcome.differences)
+        return f"PASS: not {'shown to be ' * doubted}slower {limit}."
+    if any(each.result is Result.UNDECIDED for each in outcome.differences):
+        return (
+            "UNDECIDED: some of it reads much slower, without proof. Profiles of more steps after "
+            "warm-up would decide it, with --range to name the step."
+        )
+    return (
+        "UNDECIDED: the new profile lacks rows of the base. Profile the same work, or choose rows "
+        "that both have with --range."
     )
-    return "\n".join([*lines, *(line for note in notes for line in wrapped(note)), verdict])
+
+
+def as_text(outcome: Outcome, notes: list[str]) -> str:
+    lines = [line for each in outcome.differences for line in _section(each)]
+    remarks = (line for note in notes + _unmatched(outcome) for line in wrapped(note))
+    return "\n".join([*lines, *remarks, _last_line(outcome)])
 
 
 def _records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
@@ -80,27 +124,41 @@ def _records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
     ]
 
 
-def as_json(differences: list[Difference], threshold: float, notes: list[str]) -> str:
+def comparison_records(spent: Comparison) -> dict[str, Any]:
+    return {
+        "parts": _records(spent.parts, "part"),
+        "kernels": _records(spent.kernels, "name"),
+        "idle_in": _records(spent.idle_in, "name"),
+    }
+
+
+def as_json(outcome: Outcome, notes: list[str]) -> str:
     devices = [
         {
             "device": each.device,
             "range": each.range,
+            "result": each.result,
             "per_step": any(each.step_counts),
             "base_us": each.spans[0],
             "new_us": each.spans[1],
-            "change": each.change,
-            "slower": each.is_slower(threshold),
-            "parts": _records(each.parts, "part"),
-            "kernels": _records(each.kernels, "name"),
+            "change": each.spans[1] / each.spans[0] - 1 if each.spans[0] else None,
+            "noise": math.expm1(each.change.margin),
+            "slower": each.result is Result.FAIL,
+            "doubt": each.doubt,
+            **comparison_records(each.spent),
             "savings": _records(each.savings, "cause"),
             "steps": [
                 {"name": name, "base_us": base, "new_us": new, "mostly": most or None}
                 for name, base, new, most in each.steps.itertuples(index=False)
             ],
         }
-        for each in differences
+        for each in outcome.differences
     ]
-    passed = not any(each["slower"] for each in devices)
-    return json.dumps(
-        {"passed": passed, "threshold": threshold, "devices": devices, "notes": notes}, indent=2
-    )
+    whole = {
+        "result": outcome.result,
+        "passed": outcome.result is Result.PASS,
+        "threshold": outcome.threshold,
+        "devices": devices,
+        "notes": notes + _unmatched(outcome),
+    }
+    return json.dumps(whole, indent=2)

@@ -24,6 +24,7 @@ MOST_NODES = 6_200_000
 NEVER = -(2**61)  # earlier than any time
 _SHORTEST_KEPT_NS = 20_000  # shorter calls that launch nothing count as the host's own time
 _RARELY = 0.02
+_SLOWEST_STAGING_NS = 1_000_000  # and 2 ns for each byte
 _BETWEEN_FAULTS_NS = 2_000_000  # as the host walks through managed memory
 # A smaller copy costs its call and not its bytes, so no stream or chunk hides it.
 _SIZEABLE_BYTES, _SIZEABLE_NS = 2**16, 10_000
@@ -157,6 +158,14 @@ class Work:
         marked[self.call[operations]] = True
         return marked[:-1]
 
+    def staging(self, delay: Times) -> Times:
+        """Of each operation's delay, what the driver's staging of pageable memory can explain."""
+        ops = self.operations
+        most = np.where(
+            (ops.bytes > 0) & self.has_calls, _SLOWEST_STAGING_NS + 2 * ops.bytes, delay
+        )
+        return np.asarray(np.minimum(delay, most) * ops.pageable)
+
     @cached_property
     def in_window(self) -> Mask:
         """The calls that a fix may shorten: what ends outside the span is no part of it."""
@@ -174,7 +183,7 @@ class Work:
 
     @cached_property
     def host_faults(self) -> Intervals:
-        """From fault to fault, where pages migrated with no kernel running: the host touched them."""
+        """From fault to fault, where pages migrated outside kernels: the host touched them."""
         ops, faults = self.operations, self.activity.busy_with(Kind.FAULT)
         if not faults.total:
             return faults

@@ -144,8 +144,9 @@ def _held(graph: Graph) -> tuple[Rows, Times]:
     windows = work.activity.windows
     opened = pick(windows.starts, windows.holding(ops.start), 0)
     # The host or the driver is at work on pageable copies and prefetches meanwhile.
-    moving = ops.pageable | work.of_call(work.calls.are(Doing.PREFETCH))
-    rows = np.flatnonzero((delay > 0) & (work.call != NONE) & ops.selected & ~moving)
+    delay = delay - work.staging(delay)
+    prefetched = work.of_call(work.calls.are(Doing.PREFETCH))
+    rows = np.flatnonzero((delay > 0) & (work.call != NONE) & ops.selected & ~prefetched)
     # While its engine was at work, it was only waiting for room.
     held = np.minimum(delay, ops.start - opened)[rows]
     for lanes in ((Lane.UPLOAD,), (Lane.DOWNLOAD,), (Lane.COMPUTE, Lane.COLLECTIVE)):
@@ -168,7 +169,7 @@ def _hold(graph: Graph, rows: Rows, held: Times, seen: Seen, assumes: str, detai
         seen,
         assumes,
         f"{text.plural(len(rows), 'operation')} queued in time, yet held on the device for up to "
-        f"{text.duration(held.max() / 1e3)} while their engine was free.{detail}"
+        f"{text.duration(held.max() / 1e3)} with the engine free.{detail}"
         + _worst_kernels(work, lost * (work.operations.kind == Kind.KERNEL)),
         apply,
         Intervals.covering(starts - graph.delay[rows] - graph.latency_ns, starts),
@@ -229,6 +230,7 @@ def exposed_collective(graph: Graph) -> Iterator[Fix]:
         changed.active[edges[freed]] = False
 
     times = exposed.covered(ops.start, ops.end) * collective
+    total = ops.union(collective).total
     exchanges = name_matches(ops.rows, _EXCHANGES)
     by_stream = np.bincount(ops.queue, ops.length * (ops.lane == Lane.COMPUTE))
     signs = {
@@ -241,7 +243,7 @@ def exposed_collective(graph: Graph) -> Iterator[Fix]:
         "exposed_collective",
         prevailing(times, times > 0, signs),
         "other compute can run beside each collective, which takes as long as it did",
-        f"{text.duration(exposed.total / 1e3)} of {text.duration(ops.union(collective).total / 1e3)} "
+        f"{text.duration(exposed.total / 1e3)} of {text.duration(total / 1e3)} "
         "in collectives had no compute kernel beside it; compute kernels ran for "
         f"{text.duration(work.activity.compute.total / 1e3)}." + _worst_kernels(work, times),
         apply,

@@ -9,9 +9,9 @@ import numpy as np
 
 from streamlap import text
 from streamlap.trace.advice import Seen, seen_if
-from streamlap.trace.copies import PCIE_4, size_in_words, usual_rate
+from streamlap.trace.copies import LARGE_COPY_BYTES, PCIE_4, size_in_words, usual_rate
 from streamlap.trace.dependencies import HELD_NS
-from streamlap.trace.graph import LARGE_COPY_BYTES, Graph
+from streamlap.trace.graph import Graph
 from streamlap.trace.intervals import Intervals, Mask, Times
 from streamlap.trace.profile import NONE, Kind, Memory
 from streamlap.trace.work import NEVER, Work

@@ -69,7 +69,7 @@ def host_work(graph: Graph) -> Iterator[Fix]:
         last = max(named.ranges.starts.searchsorted(work.calls.start[call]) - 1, 0)
         yield Fix(
             "host_work",
-            _kind_of_work(named) | _once(named.before_call),
+            _kind_of_work(named) | _once(named.lengths),
             _OTHER_THREADS,
             f"{who} spent {text.duration(named.before_call.sum() / 1e3)} in {named.name}.",
             partial(Graph.shorten_gaps, by=named.before_call),
@@ -179,7 +179,7 @@ def slow_call(graph: Graph) -> Iterator[Fix]:
         (
             others & graphs,
             Seen.GRAPH | first(others & graphs),
-            f" That is {(others & graphs).sum():,} of {(graphs & work.in_window).sum():,} graph launches.",
+            f" That is {(others & graphs).sum():,} of the {graphs.sum():,} graph launches.",
         ),
         (
             others & ~graphs,

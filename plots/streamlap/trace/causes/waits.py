@@ -18,7 +18,8 @@ from streamlap.trace.causes.fix import (
     link_rate,
     prevailing,
 )
-from streamlap.trace.graph import LARGE_COPY_BYTES, Graph, Link
+from streamlap.trace.copies import LARGE_COPY_BYTES
+from streamlap.trace.graph import Graph, Link
 from streamlap.trace.host import POLLED, WAITS, Doing
 from streamlap.trace.intervals import Intervals, Mask, pick
 from streamlap.trace.profile import NONE, Kind
@@ -27,6 +28,8 @@ from streamlap.trace.work import Lane, Work
 HOST_WAITS = ("pageable_copy", "synchronous_copy", "blocking_call")
 _ONE_VALUE_BYTES, _ONE_VALUE_NS = 64, 5000
 _LEAST_COPY_NS = 2000
+_SMALL_WITH_A_LARGE = 3
+_SLOWEST_WAKE_NS = 2_000_000
 _ITEM = re.compile("^aten::(item|_local_scalar_dense|is_nonzero)$")
 _OTHER_OPERATOR = re.compile("^aten::(?!(item|_local_scalar_dense|is_nonzero|to|_to_copy|copy_)$)")
 _WHOLE_PIPELINE = 12  # chunks, after which a wait is no fault
@@ -78,11 +81,13 @@ def _by_size(work: Work, copies: Mask, calls: Mask) -> Seen:
     waited = waited + pick(waited * (work.launches == 0), work.calls.after, 0)
     times = np.maximum(ops.length, pick(waited, work.call, 0))
     up, large = ops.kind == Kind.H2D, ops.is_sizeable_copy
+    # A few small ones beside each large one, as a batch's labels are, get the same fix.
+    small = ~large & ((copies & ~large).sum() > _SMALL_WITH_A_LARGE * (copies & large).sum())
     signs = {
-        Seen.UPLOAD: up & large,
-        Seen.DOWNLOAD: ~up & large,
-        Seen.SMALL_UPLOAD: up & ~large,
-        Seen.SMALL_DOWNLOAD: ~up & ~large,
+        Seen.UPLOAD: up & ~small,
+        Seen.DOWNLOAD: ~up & ~small,
+        Seen.SMALL_UPLOAD: up & small,
+        Seen.SMALL_DOWNLOAD: ~up & small,
     }
     seen = prevailing(times, copies, signs) | prevailing(ops.length, copies, signs)
     return seen | (directions(work, copies) & Seen.LARGE)
@@ -102,23 +107,27 @@ def pageable_copy(graph: Graph) -> Iterator[Fix]:
     is_delayed[graph.target[unblocked]] = True
     is_delayed[1:] |= copies[:-1] & (not work.has_calls)
     delayed = np.flatnonzero(is_delayed)
+    delay = graph.delay[: len(ops)]
+    delay = np.where(ops.pageable, work.staging(delay), delay)[delayed]
 
     def apply(changed: Graph) -> None:
         pinned = (ops.bytes[sized] / rate).astype(np.int64) + _LEAST_COPY_NS
         changed.length[: len(ops)][sized] = np.minimum(ops.length[sized], pinned)
         changed.fills_link |= copies & (ops.bytes >= LARGE_COPY_BYTES)
-        changed.delay[delayed] = 0
+        changed.delay[delayed] -= delay
         changed.active[unblocked] = False
         make_asynchronous(changed, copies)
 
     own = ops.union(copies)
-    staging = Intervals.covering(ops.start[delayed] - graph.delay[delayed], ops.start[delayed])
+    staging = Intervals.covering(ops.start[delayed] - delay, ops.start[delayed])
     speed = f"run at {rate_in_words}" if sized.any() else "take as long (no sizes are given)"
     yield Fix(
         "pageable_copy",
         _by_size(work, copies, calls),
-        f"pinned copies {speed}, and that {_HOST_GOES_ON}",
-        f"Pageable memory: {copies_in_words(work, copies)}, taking {text.duration(own.total / 1e3)}.",
+        f"pinned copies {speed}, and that " * bool(ops.is_sizeable_copy[copies].any())
+        + _HOST_GOES_ON,
+        f"Pageable memory: {copies_in_words(work, copies)}, taking "
+        f"{text.duration(own.total / 1e3)}.",
         apply,
         own | staging | during_calls(work, calls),
         calls,
@@ -192,6 +201,8 @@ def blocking_call(graph: Graph) -> Iterator[Fix]:
     calls[waiting[own]] = True
     # A wait for something that the graph does not hold, such as another device, stays.
     has_waited = np.bincount(waiting, minlength=len(calls)) > 0
+    beyond = graph.call_length > np.maximum(work.calls.length // 2, _SLOWEST_WAKE_NS)
+    has_waited &= ~beyond | work.calls.are(Doing.FREE)
     calls = (calls & has_waited & work.holds_up_more) | blocking_frees(work)
     if not calls.any():
         return

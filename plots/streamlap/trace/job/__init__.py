@@ -1,0 +1,1 @@
+"""The profiles of a job's ranks, read together."""
