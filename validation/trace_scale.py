@@ -102,7 +102,8 @@ def _measure(path: Path) -> str:
         usage = os.wait4(process.pid, 0)[2]
     seconds, gibibytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
     straggler = f", straggler {result['straggler']}" if "ranks" in result else ""
-    return f"{seconds:5.1f} s of CPU, {gibibytes:.2f} GiB, {len(result['findings'])} findings{straggler}"
+    findings = len(result["findings"])
+    return f"{seconds:5.1f} s of CPU, {gibibytes:.2f} GiB, {findings} findings{straggler}"
 
 
 def main() -> None:
@@ -115,9 +116,8 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 for rank in range(arguments.ranks):
                     _write_json(Path(folder) / f"rank{rank}.json", operations, rank)
-                print(
-                    f"{operations:>9,} operations, {arguments.ranks} ranks: {_measure(Path(folder))}"
-                )
+                cost = _measure(Path(folder))
+                print(f"{operations:>9,} operations, {arguments.ranks} ranks: {cost}", flush=True)
             continue
         for name, write in (("JSON", _write_json), ("SQLite", _write_sqlite)):
             with tempfile.TemporaryDirectory() as folder:

@@ -40,10 +40,13 @@ class Job:
             )
             self.now[rank] += own + 10
 
-    def collective(self, transfer, ranks=None, name=ALL_REDUCE, stream=20):
+    def collective(self, transfer, ranks=None, name=ALL_REDUCE, stream=20, group=None):
         ranks = list(ranks or range(self.size))
         last = max(self.now[rank] for rank in ranks)
-        group = {"Process Group Name": str(stream), "Process Group Ranks": str(ranks)}
+        group = {
+            "Process Group Name": str(stream),
+            "Process Group Ranks": str(list(group or ranks)),
+        }
         for rank in ranks:
             self.wait[rank] += last - self.now[rank]
             self.transfer[rank] += transfer

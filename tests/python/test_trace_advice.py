@@ -28,7 +28,7 @@ NEEDS = {
     "host function": Seen.HOST_FUNCTION,
     "CUDA_LAUNCH_BLOCKING": Seen.BLOCKING_LAUNCH,
     "Pipeline|streamlap_cuda": Seen.LARGE,
-    "{name}": Seen.OPERATOR | Seen.WAITING | Seen.OWN_RANGE,
+    "{name}": Seen.OPERATOR | Seen.WAITING | Seen.OWN_RANGE | Seen.OTHER_CALL,
 }
 # What a row tells the user to do, for which copies, and what it must then say as well.
 SAFE = [
@@ -181,6 +181,8 @@ def loops():
         once(work),
         lambda program: program.call("cudaMalloc", 3000),
         lambda program: program.call("cudaHostAlloc", 3000),
+        lambda program: program.call("cudaMallocAsync", 3000),
+        lambda program: program.call("cudaGraphInstantiate", 3000),
         graph_launch(iter([9000])),
         graph_launch(iter([3000] * 6)),
         locked_out,

@@ -116,6 +116,23 @@ def test_each_process_group_is_matched_by_itself(tmp_path, describes_groups):
     assert (result["straggler"], figures(result, "wait")) == (3, job.wait)
 
 
+@pytest.mark.parametrize("describes_groups", [True, False])
+def test_a_pipelines_sends_are_unmatched_and_its_stages_are_one_job(tmp_path, describes_groups):
+    job = Job(8, jitter=300, describes_groups=describes_groups)
+    for _ in range(8):
+        job.compute(1000, {5: 2000})
+        for first in range(0, 8, 2):
+            job.collective(200, [first, first + 1])
+        for sender in range(6):
+            job.collective(
+                100, [sender, sender + 2], "ncclDevKernel_SendRecv", 30, range(sender % 2, 8, 2)
+            )
+    result = as_json("trace", job.write(tmp_path))
+    assert (result["straggler"], set(figures(result, "transfer").values())) == (5, {8 * 200})
+    assert noted(result, "between a pipeline's stages")
+    assert not noted(result, "different jobs")
+
+
 @pytest.mark.parametrize(
     "lost", [slice(0, 8), slice(-8, None), slice(0, 18), slice(39, 41)], ids=str
 )

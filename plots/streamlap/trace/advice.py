@@ -38,7 +38,9 @@ class Seen(Flag):
     BLOCKING_LAUNCH = auto()
     DEVICE_MEMORY = auto()  # an allocation or a free
     HOST_MEMORY = auto()
+    POOL = auto()  # an allocation from one, or for one
     GRAPH = auto()
+    OTHER_CALL = auto()  # `{name}`, which launches nothing
     LOCK = auto()
     # Where the time went. `{name}` is the operator or the range.
     OPERATOR = auto()
@@ -68,6 +70,7 @@ _TORCH_DOWNLOAD = (
     "synchronize() before reading the buffer."
 )
 _CUDA_DOWNLOAD = "wait for that stream, or for an event after the copy, before reading the buffer."
+_ALLOCATION = S.DEVICE_MEMORY | S.HOST_MEMORY | S.POOL
 _START_UP = Row(S.ONCE, "It is one stretch: if that is start-up, leave it out with --range.")
 
 TABLE: dict[str, tuple[Row, ...]] = {
@@ -261,16 +264,15 @@ TABLE: dict[str, tuple[Row, ...]] = {
         ),
         Row(
             S.NOTHING,
-            "Keep the order of collectives the same on all ranks. A collective also lasts while "
-            "it waits for a slower rank: `streamlap trace FOLDER` on all ranks' profiles tells "
-            "how long.",
+            "Keep the order of collectives the same on all ranks. A collective also lasts while it "
+            "waits for a slower rank, which only all ranks together show (streamlap trace FOLDER).",
         ),
     ),
     "host_work": (
         Row(
             S.LOADING,
-            "Give the DataLoader num_workers above 0. An iterable data set must then divide its "
-            "samples among the workers.",
+            "Give the DataLoader workers (num_workers above 0), or more of them. An iterable data "
+            "set must then divide its samples among the workers.",
             unless=S.WORKERS,
         ),
         Row(
@@ -310,6 +312,16 @@ TABLE: dict[str, tuple[Row, ...]] = {
         _START_UP,
     ),
     "slow_call": (
+        Row(
+            S.POOL,
+            "The memory pool is growing. Profile after warm-up, keep sizes fixed, and let the pool "
+            "keep what is freed.",
+        ),
+        Row(
+            S.OTHER_CALL,
+            "{name} is slow in itself: call it once, outside the loop, and keep its result.",
+            unless=S.FIRST,
+        ),
         Row(
             S.CUDA | S.DEVICE_MEMORY,
             "Allocate beforehand and reuse the memory, or use cudaMallocAsync's pool.",
@@ -351,7 +363,7 @@ TABLE: dict[str, tuple[Row, ...]] = {
             S.NOTHING,
             "These are not first calls, so warming up will not help. Look for another thread in "
             "the driver, a host that is short of cores, or the profiler flushing its buffers.",
-            unless=S.FIRST | S.GRAPH | S.LOCK | S.DEVICE_MEMORY | S.HOST_MEMORY,
+            unless=S.FIRST | S.GRAPH | S.LOCK | S.OTHER_CALL | _ALLOCATION,
         ),
     ),
     "small_chunks": (

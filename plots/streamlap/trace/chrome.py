@@ -85,7 +85,7 @@ class _Collector:
         if not isinstance(event, dict) or "ph" not in event:
             self._strays += 1
             if self._strays > _MOST_STRAY_ENTRIES:
-                raise InputError("is JSON, but not a Chrome trace: its entries are not events")
+                raise refusal([], "is JSON, but not a Chrome trace: its entries are not events")
             return
         try:
             if event["ph"] == "X" and (taker := self._takers.get(event.get("cat", ""))):

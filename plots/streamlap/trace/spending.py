@@ -15,7 +15,7 @@ PARTS = ("compute", "collectives", "uploads", "downloads", "other", "left_out", 
 _CALL = len(Scope)  # a scope of its own
 _SHOWN, _CONSIDERED = 5, 30
 _NEARLY_ALL = 0.9
-_LEAST_OF_THE_LARGEST = 0.05
+_NEGLIGIBLE = 0.01  # of the largest change
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ def side_by_side(base: "pd.Series[float]", new: "pd.Series[float]") -> pd.DataFr
 
 def _changed_most(table: pd.DataFrame, count: int) -> pd.DataFrame:
     moved = (table["new"] - table["base"]).abs().round(3)
-    return table.loc[moved[moved > 0].nlargest(count).index]
+    most = moved[moved > _NEGLIGIBLE * moved.max()].nlargest(count)
+    return table.reindex(most.index)
 
 
 def _innermost(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -110,8 +111,7 @@ def _innermost(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     share = change / change[:, None]
     inner = (scope == scope[:, None]) & (length < length[:, None])
     held = (inner & (share >= _NEARLY_ALL) & (share <= 1 / _NEARLY_ALL)).any(axis=1)
-    notable = abs(change) >= _LEAST_OF_THE_LARGEST * abs(change).max(initial=0)
-    return table.iloc[np.flatnonzero(notable & ~held)]
+    return table.iloc[np.flatnonzero(~held)]
 
 
 def compared(base: Spending, new: Spending, counts: tuple[int, int] = (1, 1)) -> Comparison:

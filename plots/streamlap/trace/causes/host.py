@@ -29,8 +29,9 @@ _SLOW_CALL_NS = 200_000
 # In a graph, on an H100: the host's time for each node, and the gap from kernel to kernel.
 _GRAPH_KERNEL_NS, _GRAPH_COPY_NS, _GRAPH_HANDOVER_NS = 900, 3000, 300
 _OTHER_THREADS = "all of that time can be removed, or hidden behind the GPU's work"
+_POOLED = re.compile("Async|FromPool|MemCreate|MemMap|MemSetAccess")
 _WAITING = re.compile(
-    r"gloo:|(?<![a-z])(sleep|poll|select|recv|acquire|wait|barrier)(?![a-z])|queue\.py",
+    r"gloo:|(?<![a-z])(sleep|poll|recv|acquire|wait|barrier)(?![a-z])|queue\.py",
     re.IGNORECASE,
 )
 _PROFILER_OVERHEAD = ". The profiler itself slows launching, so a run without it gains less"
@@ -49,9 +50,11 @@ def _once(times: Times) -> Seen:
     return seen_if(times.max() > _NEARLY_ALL * times.sum(), Seen.ONCE)
 
 
-def _kind_of_work(named: NamedTime) -> Seen:
-    if DATA_LOADER.search(named.name):
-        return Seen.LOADING | seen_if("MultiProcessing" in named.name, Seen.WORKERS)
+def _kind_of_work(work: Work, named: NamedTime) -> Seen:
+    if DATA_LOADER.search(named.name) and work.pytorch:
+        # The user's own range round a loader does not say which kind it is.
+        workers = any("_MultiProcessing" in name for name in work.host.range_names)
+        return Seen.LOADING | seen_if(workers and "_SingleProcess" not in named.name, Seen.WORKERS)
     if named.is_operator and not named.name.startswith(("c10d::", "gloo:")):
         return Seen.OPERATOR
     return Seen.WAITING if named.is_operator or _WAITING.search(named.name) else Seen.OWN_RANGE
@@ -69,7 +72,7 @@ def host_work(graph: Graph) -> Iterator[Fix]:
         last = max(named.ranges.starts.searchsorted(work.calls.start[call]) - 1, 0)
         yield Fix(
             "host_work",
-            _kind_of_work(named) | _once(named.lengths),
+            _kind_of_work(work, named) | _once(named.lengths),
             _OTHER_THREADS,
             f"{who} spent {text.duration(named.before_call.sum() / 1e3)} in {named.name}.",
             partial(Graph.shorten_gaps, by=named.before_call),
@@ -166,24 +169,27 @@ def slow_call(graph: Graph) -> Iterator[Fix]:
         & (graph.call_length > usual + _SLOW_CALL_NS)
     )
     pinned = work.host.named(calls.rows, ON_PINNED_MEMORY)
-    memory = {Seen.DEVICE_MEMORY: ~pinned, Seen.HOST_MEMORY: pinned}
+    pooled = work.host.named(calls.rows, _POOLED)
+    memory = {Seen.DEVICE_MEMORY: ~pinned & ~pooled, Seen.HOST_MEMORY: pinned, Seen.POOL: pooled}
     graphs = np.isin(calls.rows, work.host.graph_launches)
     firsts = work.host.is_first[calls.rows]
-    holders = work.host.summary(_holding_the_lock(work, others & ~graphs))
+    launches, others = others & ~calls.are(Doing.OTHER), others & calls.are(Doing.OTHER)
+    holders = work.host.summary(_holding_the_lock(work, launches & ~graphs))
 
     def first(slow: Mask) -> Seen:
         return seen_if(2 * calls.length[slow & firsts].sum() > calls.length[slow].sum(), Seen.FIRST)
 
     for slow, seen, detail in (
         (allocations, prevailing(calls.length, allocations, memory), ""),
+        (others, Seen.OTHER_CALL | first(others), ""),
         (
-            others & graphs,
-            Seen.GRAPH | first(others & graphs),
-            f" That is {(others & graphs).sum():,} of the {graphs.sum():,} graph launches.",
+            launches & graphs,
+            Seen.GRAPH | first(launches & graphs),
+            f" That is {(launches & graphs).sum():,} of the {graphs.sum():,} graph launches.",
         ),
         (
-            others & ~graphs,
-            Seen.LOCK if holders else first(others & ~graphs),
+            launches & ~graphs,
+            Seen.LOCK if holders else first(launches & ~graphs),
             f" Another thread was in {', '.join(holders)}." * bool(holders),
         ),
     ):
@@ -198,6 +204,7 @@ def slow_call(graph: Graph) -> Iterator[Fix]:
                 during_calls(work, slow),
                 slow,
                 removes=int(calls.length[slow].sum()),
+                name=work.host.names_of(calls.rows[[(calls.length * slow).argmax()]])[0],
                 waits_for="host",
             )
 

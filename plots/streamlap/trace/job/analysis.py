@@ -90,7 +90,8 @@ def job_of(
         )
     if without := [rank.number for rank in ranks if not rank.series]:
         notes.append(
-            f"No collective ran on {in_ranges(without)}. --collective names kernels that are such."
+            f"No collective ran on {in_ranges(without)}, so they may be of different jobs. "
+            "--collective names further kernels as collectives."
         )
     place = waits.straggler
     straggler = None if place is None else _straggler(ranks, waits, place, read, pattern)

@@ -4,8 +4,9 @@ A collective ends on all its ranks at about one time. So two ranks' series belon
 offset between their clocks, which may drift, brings their ends together.
 """
 
+import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from streamlap.trace.job.ranks import Rank, Series
 from streamlap.trace.profile import NONE
 
 _SLACK_NS = 50_000  # between the ends of one collective, and half its length more
+_SEND_OR_RECEIVE = re.compile("SendRecv")
 _DRIFT = 0.002
 _MOST_MISSED = 0.25
 _NEIGHBOURS = 2  # on each side of an anchor
@@ -26,7 +28,6 @@ class Match:
     """Collectives that were found on all of these ranks: a row for each rank."""
 
     ranks: list[int]  # places in the job's list
-    group: str
     ends: Times
     lengths: Times
 
@@ -80,7 +81,7 @@ def _follow(first: Series, second: Series, anchor: int, shift: int) -> _Pairing:
     return _Pairing(theirs, count, max(missed), misfit / count)
 
 
-def _pair(first: Series, second: Series) -> Rows | None:
+def _pair(first: Series, second: Series) -> _Pairing | None:
     """Profiles may start and stop at different collectives, and may lack some."""
     own, other = len(first.ends), len(second.ends)
     tries = [(0, 0), (own - 1, other - own)]
@@ -96,7 +97,7 @@ def _pair(first: Series, second: Series) -> Rows | None:
             continue
         if best is None or _is_better(found, best):
             best = found
-    return None if best is None else best.theirs
+    return best
 
 
 def _is_better(found: _Pairing, best: _Pairing) -> bool:
@@ -106,6 +107,50 @@ def _is_better(found: _Pairing, best: _Pairing) -> bool:
     if fits_far_better(found, best) or fits_far_better(best, found):
         return found.misfit < best.misfit
     return (found.count, -found.misfit) > (best.count, -best.misfit)
+
+
+def without_pipelines(ranks: list[Rank]) -> list[Rank]:
+    """Leaves out sends and receives between stages, which would line up with the wrong partner.
+
+    NCCL runs an all-to-all in the same kernel, but there all ranks have about as many of them.
+    """
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
+    for rank in ranks:
+        for series in rank.series:
+            if _SEND_OR_RECEIVE.search(series.kernel):
+                counts[series.group][rank.number] += len(series.ends)
+    uneven = {
+        group
+        for group, of_ranks in counts.items()
+        if min(of_ranks.values()) < (1 - _MOST_MISSED) * max(of_ranks.values())
+    }
+
+    def is_kept(series: Series) -> bool:
+        return series.group not in uneven or not _SEND_OR_RECEIVE.search(series.kernel)
+
+    return [replace(rank, series=list(filter(is_kept, rank.series))) for rank in ranks]
+
+
+def _partners(first: Series, others: list[Series]) -> list[_Pairing | None]:
+    """Unnamed groups that wait for each other nearly line up, but only in part and less well."""
+    pairings = [_pair(first, each) for each in others]
+    best = min(filter(None, pairings), key=lambda each: (-each.count, each.misfit), default=None)
+    if first.group or best is None:
+        return pairings
+    loose = max(_FAR_BETTER * best.misfit, _SLACK_NS / 2)
+    return [
+        None if each and each.count < best.count and each.misfit > loose else each
+        for each in pairings
+    ]
+
+
+def _match(members: list[tuple[int, Series, Rows]]) -> Match:
+    everywhere = np.all([rows != NONE for *_, rows in members], axis=0)
+    return Match(
+        [place for place, *_ in members],
+        np.array([series.ends[rows[everywhere]] for _, series, rows in members]),
+        np.array([series.lengths[rows[everywhere]] for _, series, rows in members]),
+    )
 
 
 def matches(ranks: list[Rank]) -> list[Match]:
@@ -119,21 +164,12 @@ def matches(ranks: list[Rank]) -> list[Match]:
             alike[*key, seen[key]].append((place, series))
             seen[key] += 1
     found = []
-    for (group, *_), unclaimed in alike.items():
+    for unclaimed in alike.values():
         waiting = sorted(unclaimed, key=lambda each: -len(each[1].ends))
         while len(waiting) > 1:
-            (place, first), others, waiting = waiting[0], waiting[1:], []
-            members = {place: (first, np.arange(len(first.ends)))}
-            for place, series in others:
-                if (rows := _pair(first, series)) is not None:
-                    members[place] = series, rows
-                else:
-                    waiting.append((place, series))
-            everywhere = np.all([rows != NONE for _, rows in members.values()], axis=0)
-            if len(members) > 1 and everywhere.any():
-                ends = np.array([each.ends[rows[everywhere]] for each, rows in members.values()])
-                lengths = np.array(
-                    [each.lengths[rows[everywhere]] for each, rows in members.values()]
-                )
-                found.append(Match(list(members), group, ends, lengths))
-    return found
+            (place, first), others = waiting[0], waiting[1:]
+            paired = list(zip(others, _partners(first, [each for _, each in others]), strict=True))
+            members = [(*other, pairing.theirs) for other, pairing in paired if pairing]
+            found.append(_match([(place, first, np.arange(len(first.ends))), *members]))
+            waiting = [other for other, pairing in paired if not pairing]
+    return [match for match in found if len(match.ranks) > 1 and match.ends.size]

@@ -139,7 +139,11 @@ def ranks_in(profile: Profile, path: Path, pattern: re.Pattern[str] | None) -> l
 def _numbers_in_names(paths: list[Path]) -> list[int] | None:
     """After the word "rank", or else the first small number in which all names differ."""
     names = [f"{path.parent.name}/{path.name}" for path in paths]
-    worded = [_RANK_IN_NAME.findall(name) for name in names]
+    in_one_folder = len({path.parent for path in paths}) == 1
+    worded = [
+        _RANK_IN_NAME.findall(name)
+        for name in ([path.name for path in paths] if in_one_folder else names)
+    ]
     if all(worded):
         return [int(found[-1]) for found in worded]
     for column in zip(*(map(int, _NUMBER.findall(name)) for name in names), strict=False):
@@ -202,7 +206,7 @@ def read_ranks(
                 passed_over.append(f"{path}: {error}")
     if not ranks:
         raise InputError(passed_over[0])
-    notes = [f"Passed over {each.rstrip('.')}." for each in passed_over[:_SHOWN]]
+    notes = [f"Passed over {each}" + "." * (each[-1] not in '."') for each in passed_over[:_SHOWN]]
     if len(passed_over) > _SHOWN:
         notes.append(f"Passed over {len(passed_over) - _SHOWN:,} more such files.")
     ranks, numbering = _numbered(ranks)

@@ -91,7 +91,10 @@ def section(job: Job) -> Iterator[str]:
         [
             "",
             str(row["rank"]),
-            *("-" if row[key] is None else text.duration(row[key]) for key in columns.values()),
+            *(
+                "-" if row[key] is None else text.duration(max(row[key], 0))
+                for key in columns.values()
+            ),
             rank.path.name,
         ]
         for row, rank in zip(rows, job.ranks, strict=True)

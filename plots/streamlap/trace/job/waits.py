@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from streamlap import text
-from streamlap.trace.job.matching import Match, matches
+from streamlap.trace.job.matching import Match, matches, without_pipelines
 from streamlap.trace.job.ranks import Rank, in_ranges
 
 Figures = npt.NDArray[np.float64]  # in ns, for each rank
@@ -59,22 +59,23 @@ def _sets(ranks: list[Rank], found: list[Match]) -> list[int]:
     return list(connected_components(graph, directed=False)[1])
 
 
-def _strangers(ranks: list[Rank], sets: list[int]) -> list[str]:
-    """A note, unless the ranks are all linked or are known to be in different process groups."""
+def _strangers(ranks: list[Rank], sets: list[int], has_stages: bool) -> list[str]:
+    """A note, unless the ranks are all linked, or their groups or stages explain why not."""
     members: dict[int, list[Rank]] = {}
     for rank, number in zip(ranks, sets, strict=True):
         if rank.series:
             members.setdefault(number, []).append(rank)
     groups = [{each.group for rank in own for each in rank.series} for own in members.values()]
-    all_groups = set().union(*groups)
-    if len(members) < 2 or ("" not in all_groups and len(all_groups) == sum(map(len, groups))):
+    named = [group for own in groups for group in own if group]
+    explained = has_stages or not any("" in own for own in groups)
+    if len(members) < 2 or (explained and len(named) == len(set(named))):
         return []
     words = [in_ranges(rank.number for rank in own) for own in members.values()]
     listed = "; ".join(words[:4]) + f"; and {len(words) - 4:,} more" * (len(words) > 4)
     return [
         f"The collectives of these sets of ranks do not line up with each other's: {listed}. They "
-        "are of different jobs or different steps, or only sends and receives link them, so no "
-        "straggler is named."
+        "are of different jobs, of different steps or of unconnected groups, so no straggler is "
+        "named."
     ]
 
 
@@ -125,19 +126,24 @@ def _late_ranks(count: int, judged: list[Match], span: float) -> tuple[Figures, 
     return net, [place for place in late if 2 * net[place] >= net[late[0]]]
 
 
+def _totals(ranks: list[Rank]) -> Figures:
+    return np.array([sum(float(each.lengths.sum()) for each in rank.series) for rank in ranks])
+
+
 def waits_of(ranks: list[Rank]) -> Waits:
+    total, ranks = _totals(ranks), without_pipelines(ranks)
+    has_stages = bool((total > _totals(ranks)).any())
     count, found = len(ranks), matches(ranks)
     sets = _sets(ranks, found)
     found = [match for match in found if len({sets[place] for place in match.ranks}) == 1]
     judged = _without_first(ranks, found)
     wait = _waited(count, found)
     transfer = _total(count, found, [match.lengths.min(axis=0) for match in found])
-    total = np.array([sum(int(each.lengths.sum()) for each in rank.series) for rank in ranks])
     unmatched, at_first = total - wait - transfer, wait - _waited(count, judged)
 
     spans = np.array([rank.figures["span_us"] or 0 for rank in ranks]) * 1e3 - at_first
     lateness, late = _late_ranks(count, judged, float(np.median(spans)))
-    notes = _strangers(ranks, sets)
+    notes = _strangers(ranks, sets, has_stages)
     one_job = not notes
     late = late if one_job else []
     leads = len(late) == 1 or (late and lateness[late[0]] >= _CLEAR_LEAD * lateness[late[1]])
@@ -150,8 +156,8 @@ def waits_of(ranks: list[Rank]) -> Waits:
     if count > 1 and unmatched.sum() > _NOTABLE * total.sum():
         notes.append(
             f"{unmatched.sum() / total.sum():.0%} of the time in collectives is unmatched: in "
-            "collectives that not all of their ranks recorded, or that do not end together, as "
-            "sends and receives need not."
+            "collectives that not all of their ranks recorded, or that do not end together, and in "
+            "the sends and receives between a pipeline's stages."
         )
     unknown = np.where((unmatched == total) & (total > 0), np.nan, 0)
     straggler = late[0] if leads else None
