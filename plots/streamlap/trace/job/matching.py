@@ -132,16 +132,18 @@ def without_pipelines(ranks: list[Rank]) -> list[Rank]:
 
 
 def _partners(first: Series, others: list[Series]) -> list[_Pairing | None]:
-    """Unnamed groups that wait for each other nearly line up, but only in part and less well."""
+    """Unnamed groups that wait for each other nearly line up.
+
+    So where some ranks are plainly of another group, only those that fit closely are of this one.
+    """
     pairings = [_pair(first, each) for each in others]
     best = min(filter(None, pairings), key=lambda each: (-each.count, each.misfit), default=None)
     if first.group or best is None:
         return pairings
     loose = max(_FAR_BETTER * best.misfit, _SLACK_NS / 2)
-    return [
-        None if each and each.count < best.count and each.misfit > loose else each
-        for each in pairings
-    ]
+    if all(each and (each.misfit <= loose or each.count == best.count) for each in pairings):
+        return pairings
+    return [each if each and each.misfit <= loose else None for each in pairings]
 
 
 def _match(members: list[tuple[int, Series, Rows]]) -> Match:
