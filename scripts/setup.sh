@@ -116,30 +116,43 @@ show_progress() {
   if [[ -t 2 ]]; then printf '\r\033[K' >&2; fi
 }
 
-# The last part of $build names the preset.
-configure_build() {
-  local cuda=OFF cache=$build/CMakeCache.txt
-  has_toolkit && cuda=ON
+ensure_build_tools() {
   ensure_programs g++ make git
   ensure_cmake
-  # A build that came along with a moved or copied checkout would compile the original's sources.
+}
+
+# A build that came along with a moved or copied checkout would compile the original's sources.
+drop_foreign_build() {
+  local cache=$build/CMakeCache.txt
   if [[ -e $cache && ! $(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$cache") -ef $root ]]; then
     say "$build was made for another checkout, so it is made anew"
     rm -rf "$build"
   fi
+}
+
+# The last part of $build names the preset.
+configure_build() {
+  local cuda=OFF cache=$build/CMakeCache.txt
+  has_toolkit && cuda=ON
+  ensure_build_tools
+  drop_foreign_build
   if ! grep -qs "^STREAMLAP_CUDA:BOOL=$cuda" "$cache" || [[ ! -e $build/compile_commands.json ]]; then
     ensure_libraries
     (cd "$root" && cmake --preset "${build##*/}" --log-level=WARNING -DSTREAMLAP_CUDA=$cuda) >&2
   fi
 }
 
+ensure_module_tools() {
+  ensure_python module
+  [[ -e $("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
+    apt_install python3-dev || fail 1 "please install Python's headers (python3-dev)"
+}
+
 # Adds streamlap_cuda to the build, where it shares the library's objects with the programs.
 ensure_module() {
   # Python cannot load what the address sanitizer has compiled.
   has_toolkit && [[ $build != */asan ]] || return 0
-  ensure_python module
-  [[ -e $("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
-    apt_install python3-dev || fail 1 "please install Python's headers (python3-dev)"
+  ensure_module_tools
   configure_build
   grep -qs '^STREAMLAP_PYTHON:BOOL=ON' "$build/CMakeCache.txt" ||
     cmake "$build" --log-level=WARNING -DSTREAMLAP_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >&2

@@ -56,7 +56,7 @@ if(STREAMLAP_CUDA)
   # For cuda::std::span. From CUDA 13 on, only nvcc finds it unaided.
   find_path(libcudacxx_headers cuda/std/span REQUIRED NO_DEFAULT_PATH
             PATHS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl)
-  target_include_directories(streamlap_core SYSTEM INTERFACE ${libcudacxx_headers})
+  target_include_directories(streamlap_core SYSTEM INTERFACE $<BUILD_INTERFACE:${libcudacxx_headers}>)
   # Not cuda_std_20, which a user's CMake 3.25 would refuse.
   target_compile_options(streamlap_core INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
 endif()

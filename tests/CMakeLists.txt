@@ -63,6 +63,19 @@ if(STREAMLAP_CUDA)
   add_library(misused_pipeline OBJECT programs/misused_pipeline.cpp)
   target_link_libraries(misused_pipeline PRIVATE streamlap::core)
 
+  add_executable(released-reference released/reference.cpp)
+  target_link_libraries(released-reference PRIVATE streamlap::harness)
+
+  # Each public header alone, for `./run compilers`.
+  add_library(streamlap_public_headers OBJECT EXCLUDE_FROM_ALL)
+  target_link_libraries(streamlap_public_headers PRIVATE streamlap::core)
+  file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/streamlap/*.hpp")
+  foreach(header IN LISTS headers)
+    cmake_path(GET header STEM name)
+    file(CONFIGURE OUTPUT alone/${name}.cpp CONTENT "#include \"${header}\"\n")
+    target_sources(streamlap_public_headers PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/alone/${name}.cpp")
+  endforeach()
+
   add_executable(faulty-bench programs/faulty_bench.cu)
   target_link_libraries(faulty-bench PRIVATE streamlap::harness)
 

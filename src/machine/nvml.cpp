@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cctype>
 #include <fstream>
-#include <span>
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -30,7 +30,8 @@ std::optional<int> pci_attribute(const std::string& address, const char* attribu
 
 // As nvidia-smi spells it.
 std::string uuid_text(const cudaUUID_t& uuid) {
-  std::string digits = fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(uuid.bytes)), ""));
+  const auto bytes = std::bit_cast<std::array<unsigned char, sizeof(uuid)>>(uuid);
+  std::string digits = fmt::format("{:02x}", fmt::join(bytes, ""));
   for (const std::size_t dash : {8, 13, 18, 23}) digits.insert(dash, 1, '-');
   return "GPU-" + digits;
 }

@@ -65,6 +65,10 @@ def test_a_bad_reference_builds_nothing(checkout, arguments, words):
     assert not (checkout / "build").exists()
 
 
+def test_an_unknown_compiler_is_refused_with_the_known_ones(checkout):
+    assert "gcc-13" in run(checkout, "compilers", "gcc-3", status=2).stderr
+
+
 def test_build_makes_the_benchmark_and_the_command(checkout):
     run(checkout, "build", status=0)
     assert (checkout / "build/release/streamlap-bench").exists()
