@@ -54,11 +54,11 @@ TEST_F(GpuReleasedChoices, EveryScheduleMemoryAndTaperLoads) {
     const Values values = noise(++length);
     const Placed in(where, values);
     const Placed out(where, length);
-    Scaler pipeline = scaler(length, scale,
-                             {.time_budget = brief_tuning,
-                              .saved_choices = file,
-                              .may_register = spec.memory == Memory::registered,
-                              .replayable = spec.replay});
+    const Scaler pipeline = scaler(length, scale,
+                                   {.time_budget = brief_tuning,
+                                    .saved_choices = file,
+                                    .may_register = spec.memory == Memory::registered,
+                                    .replayable = spec.replay});
     FunctionWorkload workload = pipeline.workload(length, Value{3});
     TuneReport report;
     Executor executor(workload, tune(workload, {in.input(), out.span()},

@@ -1,13 +1,23 @@
 """What the manual of release 0.1 shows keeps working."""
 
 import gzip
+import importlib
+import inspect
 import re
 from pathlib import Path
 
 import pytest
+from support import streamlap
 
 HERE = Path(__file__).parent
 NAMES_A_FILTER = 50
+FLAGS = dict(line.split(": ") for line in (HERE / "flags.txt").read_text().splitlines())
+KEYWORDS = {
+    "upload": "like out stream",
+    "download": "out stream",
+    "pipeline": "like halo tolerance check device_memory progress",
+    "benchmark": "out csv name repetitions min_time trace",
+}
 
 
 def test_every_default_benchmark_is_found_by_its_name(bench):
@@ -44,3 +54,20 @@ def test_every_target_is_installed(installed):
         "runner",
         "harness",
     }
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_every_flag_is_still_offered(program, command):
+    name, *words = command.split()
+    text = streamlap(*words, "--help") if words else program(name)("--help").stdout
+    assert set(FLAGS[command].split()) - set(re.findall(r"-[\w-]+", text)) == set()
+
+
+def test_the_python_module_has_its_names_and_keywords(build, monkeypatch):
+    if not any(build.glob("python/streamlap_cuda/_native*")):
+        pytest.skip("streamlap_cuda is not built")
+    monkeypatch.syspath_prepend(build / "python")
+    sl = importlib.import_module("streamlap_cuda")
+    assert {"CudaError", "Framework", "NoGpuError", "NotRowWiseError"} <= set(sl.__all__)
+    for function, keywords in KEYWORDS.items():
+        assert set(keywords.split()) <= set(inspect.signature(getattr(sl, function)).parameters)
