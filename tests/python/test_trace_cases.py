@@ -120,6 +120,7 @@ def test_padded_cells_read_as_clean_ones():
         ("nvprof.sqlite", "is an nvprof profile"),
         ("binary-profile.xplane.pb", "is a binary file, and not a profile that trace reads"),
         ("huge-exponent.json", "out of range"),
+        ("binary-profile.xplane.pb", "by its name it is a JAX or TensorFlow (XLA) profile"),
         ("jax.json", "is a JAX or TensorFlow (XLA) trace"),
         ("rocprof.json", "AMD's rocprof"),
         ("unsupported-driver.sqlite", "driver version (13.3) is not supported by this build"),
@@ -241,6 +242,29 @@ def test_advice_fits_the_evidence(name, cause, said, unsaid):
     _, findings = traced(name)
     assert said in {each["cause"]: each["advice"] for each in findings}[cause]
     assert unsaid not in json.dumps(findings)
+
+
+def test_a_graph_whose_first_launch_is_the_slowest_is_still_slow_in_every_step(tmp_path):
+    program = Program()
+    program.launch("start", 100)
+    for length in (12_000, 2000, 2000, 2000):
+        program.launch("node", 500, call_length=length)
+        program.events[-2]["name"] = "cudaGraphLaunch"
+    (finding,) = program.trace(tmp_path)["findings"]
+    assert "not only its first" in finding["advice"]
+
+
+def test_uploads_of_weights_are_not_the_data_loaders(tmp_path):
+    program = Program(pytorch=True)
+    with program.range("enumerate(DataLoader)"):
+        program.work(50)
+    for _ in range(10):
+        program.copy(PAGEABLE_UP, 2**27)
+        for _ in range(8):
+            program.launch("layer", 500, 7)
+    advice = program.trace(tmp_path)["findings"][0]["advice"]
+    assert "DataLoader" not in advice
+    assert "streamlap_cuda.upload" in advice
 
 
 def test_a_streams_first_kernel_can_be_held():

@@ -164,6 +164,12 @@ def test_a_missing_rank_is_said(tmp_path, says_rank):
     assert noted(result, "Missing: ranks 2-3.")
 
 
+def test_an_absurd_rank_is_refused(tmp_path):
+    path = training(1).write(tmp_path) / "rank0.json"
+    path.write_text(path.read_text().replace('"rank": 0', f'"rank": {2**40}'))
+    assert "beyond the limit" in streamlap("trace", tmp_path, status=2)
+
+
 def test_files_that_say_no_rank_are_numbered_in_order(tmp_path):
     training(kernel={2: 900}).write(tmp_path, "node_4711{}.json", says_rank=False)
     result = as_json("trace", tmp_path)

@@ -15,7 +15,6 @@ class Seen(Flag):
     CUDA = auto()  # and not PyTorch
     PYTORCH = auto()
     AMD = auto()
-    DATA_LOADER = auto()
     DDP = auto()
     FSDP = auto()
     HOST_FUNCTION = auto()
@@ -29,6 +28,7 @@ class Seen(Flag):
     SMALL_DOWNLOAD = auto()
     LARGE = auto()  # enough for staging to beat a plain copy
     PAGEABLE = auto()
+    DATA_LOADER = auto()  # they come straight after it
     FEW_CHUNKS = auto()
     # Calls.
     WAIT = auto()
@@ -343,7 +343,8 @@ TABLE: dict[str, tuple[Row, ...]] = {
         ),
         Row(
             S.GRAPH,
-            "The graph's launch itself is slow, again and again. Launch it before waiting for "
+            "The graph's launch itself is slow, and not only its first. "
+            "Launch it before waiting for "
             "the work ahead of it, where it does not need the host to see those results, or give "
             "it fewer nodes. Profilers slow graph launches, so time it without one too.",
             unless=S.FIRST,

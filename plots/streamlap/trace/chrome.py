@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from streamlap.errors import InputError
 from streamlap.trace import profile
-from streamlap.trace.foreign import profiler_warnings, refusal
+from streamlap.trace.foreign import refusal
 from streamlap.trace.json_stream import JsonStream
 from streamlap.trace.profile import NONE, Card, Kind, Member, Memory, Names, Profile, Records, Scope
 
@@ -196,7 +196,9 @@ def _member(about: Any, groups: tuple[str, ...]) -> Member:
         each.get("pg_size") for each in _listed(about.get("pg_config")) if isinstance(each, dict)
     ]
     size = max(map(_whole, [about.get("world_size"), *sizes]))
-    return Member(_whole(about["rank"]), size if 0 < size <= _LARGEST_JOB else None, groups)
+    if (rank := _whole(about["rank"])) >= _LARGEST_JOB:
+        raise InputError(f"is of rank {rank:,}, beyond the limit of {_LARGEST_JOB:,} ranks")
+    return Member(rank, size if 0 < size <= _LARGEST_JOB else None, groups)
 
 
 def _cards(properties: Any) -> dict[int, Card]:
@@ -244,9 +246,7 @@ def _collect(stream: JsonStream) -> Records:
     records.cards = _cards(about.get("deviceProperties", about.get("computeProperties")))
     records.pytorch = "schemaVersion" in about
     records.member = _member(about.get("distributedInfo"), records.member.groups)
-    records.warnings = profiler_warnings(
-        _listed(about.get("ERROR")) + _listed(about.get("WARNING"))
-    )
+    records.warnings = _listed(about.get("ERROR")) + _listed(about.get("WARNING"))
     return records
 
 

@@ -10,8 +10,8 @@ from streamlap import text
 from streamlap.trace.kernels import shortened
 from streamlap.trace.profile import Kind, Profile, name_matches
 
-_FEWEST, _MOST_OUTLIERS = 3, 3
-_OUTLIER = 20  # times the longest of the others
+_MOST_OUTLIERS = 3
+_OUTLIER = 10  # times the longest of the others
 _ALIKE = 1.5
 _SHORTEST_NS = 10**6
 
@@ -30,7 +30,7 @@ def _outliers(collectives: pd.DataFrame) -> pd.DataFrame:
     """The few that are most of the time, unless their sizes explain it or they recur alike."""
     lengths = (collectives["end"] - collectives["start"]).sort_values(ascending=False)
     longest, sizes = lengths.to_numpy(), collectives["bytes"].loc[lengths.index].to_numpy()
-    for count in range(min(_MOST_OUTLIERS, len(longest) // _FEWEST), 0, -1):
+    for count in range(min(_MOST_OUTLIERS, (len(longest) + 1) // 3), 0, -1):
         few, rest = longest[:count], longest[count:]
         larger = max(sizes[:count].min() / max(sizes[count], 1), 1)
         stands_out = few[-1] >= max(_OUTLIER * larger * rest[0], _SHORTEST_NS)

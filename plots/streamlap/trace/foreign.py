@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from streamlap.errors import InputError
 
@@ -27,6 +28,13 @@ _FORMATS = {
     "a PyTorch execution trace, which has no times; give the profiler's own trace": r"finish_ts",
     "a trace of another accelerator than a GPU": r"(mtia|xpu)_\w+|Ascend Hardware",
 }
+_ENDINGS = {
+    ".xplane.pb": "a JAX or TensorFlow (XLA) profile",
+    ".pftrace": "a Perfetto trace, such as rocprof writes",
+    ".ncu-rep": "from Nsight Compute, which has no timeline",
+    ".qdstrm": "a recording that Nsight Systems has not yet made into a report",
+}
+_OF_HELPER_PROCESSES = ("No CUDA events collected", "CUDA profiling might have not been started")
 _WARNINGS_SHOWN, _LONGEST_WARNING = 3, 300
 _ABOUT_CUDA = re.compile("CUDA|CUPTI|driver|GPU", re.IGNORECASE)
 
@@ -43,8 +51,24 @@ def refusal(marks: Iterable[object], otherwise: str) -> NoProfileError:
     return NoProfileError(otherwise)
 
 
-def profiler_warnings(messages: Iterable[object]) -> list[str]:
-    """Those that can explain missing GPU records, as sentences."""
-    texts = dict.fromkeys(" ".join(str(each).split())[:_LONGEST_WARNING] for each in messages)
+def by_its_name(path: Path) -> str:
+    """For a binary file: the end of a sentence, or nothing."""
+    return next(
+        (
+            f"; by its name it is {what}"
+            for end, what in _ENDINGS.items()
+            if path.name.endswith(end)
+        ),
+        "",
+    )
+
+
+def profiler_warnings(messages: Iterable[object], has_gpu_work: bool) -> list[str]:
+    """As sentences: those that can explain missing GPU records, or any if all are missing."""
+    texts = list(dict.fromkeys(" ".join(str(each).split())[:_LONGEST_WARNING] for each in messages))
     relevant = [each for each in texts if _ABOUT_CUDA.search(each)]
-    return [f'The profiler warned: "{each}"' for each in relevant[:_WARNINGS_SHOWN]]
+    if has_gpu_work:
+        shown = [each for each in relevant if not each.startswith(_OF_HELPER_PROCESSES)]
+    else:
+        shown = relevant or texts
+    return [f'The profiler warned: "{each}"' for each in shown[:_WARNINGS_SHOWN]]

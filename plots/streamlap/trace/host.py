@@ -15,6 +15,7 @@ from streamlap.trace.profile import NONE, Kind, Profile, Scope, name_matches
 
 NAMES_SHOWN = 3
 DATA_LOADER = re.compile("DataLoader|DataPipe", re.IGNORECASE)
+STEP = re.compile(r"ProfilerStep|^(train(ing)?[ _])?(step|iter|iteration|batch)(\b|_?\d)", re.I)
 POLLED = " in a loop"  # ends the name of a call that stands for many queries
 _NUMBER = re.compile(r"(?<![A-Za-z\d])#?\d+\b")
 _LIBRARY_FRAME = re.compile(r"^(<built-in|nn\.Module|torch/)|(site|dist)-packages/")
@@ -22,7 +23,6 @@ _AUTOGRAD = "autograd::engine::evaluate_function: "
 _GRAPH_LAUNCH = re.compile("GraphLaunch")
 _HOST_FUNCTION = re.compile("LaunchHostFunc|StreamAddCallback")
 _SHOWN_BY_RANGES = {
-    Seen.DATA_LOADER: DATA_LOADER,
     Seen.DDP: re.compile(r"DistributedDataParallel|torch(::|\.)distributed(::|\.ddp\.)reducer"),
     Seen.FSDP: re.compile("FSDP|FullyShardedDataParallel"),
 }
@@ -135,6 +135,7 @@ class Host:
         )
         self.doing[launched.loc[launched["pageable"], "call"]] = Doing.PAGEABLE_COPY
 
+        self.loaded = np.sort(ranges.loc[name_matches(ranges, DATA_LOADER), "end"].to_numpy())
         self.seen = _about_the_program(profile)
         # The first launch of each kernel, and the first call of each name.
         self.is_first = ~calls["name"].duplicated().to_numpy()

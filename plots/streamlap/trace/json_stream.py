@@ -1,4 +1,7 @@
-"""A JSON document, read a value at a time so that its size does not set the memory needed."""
+"""A JSON document, read a value at a time so that its size does not set the memory needed.
+
+ijson takes 1.4 to 1.8 times as long, and refuses the invalid bytes that PyTorch writes into names.
+"""
 
 import json
 import re

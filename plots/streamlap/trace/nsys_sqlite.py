@@ -12,7 +12,7 @@ import pandas as pd
 
 from streamlap.errors import InputError
 from streamlap.trace import profile
-from streamlap.trace.foreign import profiler_warnings, refusal
+from streamlap.trace.foreign import refusal
 from streamlap.trace.profile import NONE, Card, Kind, Memory, Names, Profile, Records
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
@@ -241,7 +241,7 @@ def _unseen_queries(waits: pd.DataFrame, calls: pd.DataFrame) -> list[str]:
 def _read(export: _Export) -> Profile:
     if "StringIds" not in export.tables and (
         "StringTable" in export.tables
-        or not any(each.startswith(_ACTIVITY) for each in export.tables)
+        or not any(each.startswith((_ACTIVITY, "DIAGNOSTIC_EVENT")) for each in export.tables)
     ):
         raise refusal(export.tables, "is an SQLite database, but not an Nsight Systems export")
     profile.require_at_most(
@@ -286,9 +286,9 @@ def _read(export: _Export) -> Profile:
             notes,
             cards,
             pytorch,
-            warnings=profiler_warnings(
+            warnings=[
                 each for (each,) in export.rows("DIAGNOSTIC_EVENT", "{text}", _WARNING_OR_ERROR)
-            ),
+            ],
         )
     )
 

@@ -15,11 +15,11 @@ _NOT_YET = 2**62
 _TOLERANCE_NS = 100_000
 _CLOCKS_DIFFER_NS = 10**6
 _OUTLIER = 10  # times the usual length of its name
-# If more are too long, the stream's number stands for several streams.
+# If more are too long, and are no outliers, the stream's number stands for several streams.
 _MOST_IN_A_STREAM, _MOST_OF_A_STREAM = 3, 0.1
 
 
-def _ends_by_stream(operations: pd.DataFrame) -> Times:
+def _ends_by_stream(operations: pd.DataFrame, usual: Times) -> Times:
     """A kernel may start before its stream's last has ended, but not end long before it.
 
     A graph's branches can do that too, so only a later launch is evidence.
@@ -33,14 +33,14 @@ def _ends_by_stream(operations: pd.DataFrame) -> Times:
     next_end = pd.Series(end[after]).astype("Int64").where(other_launch & (after != NONE))
     outlasts = end - _TOLERANCE_NS > next_end.groupby(queue).bfill().fillna(_NOT_YET).to_numpy(int)
     most = np.maximum(_MOST_OF_A_STREAM * np.bincount(queue), _MOST_IN_A_STREAM)
-    return np.where(outlasts & (np.bincount(queue, outlasts) <= most)[queue], start[after], end)
+    outlasts &= (np.bincount(queue, outlasts) <= most)[queue] | (end - start > _OUTLIER * usual)
+    return np.where(outlasts, start[after], end)
 
 
-def _ends_by_waits(operations: pd.DataFrame, calls: pd.DataFrame) -> Times:
+def _ends_by_waits(operations: pd.DataFrame, calls: pd.DataFrame, usual: Times) -> Times:
     """A wait may be for another stream or device, so it counts only against an outlier."""
     start, end, call = (operations[each].to_numpy() for each in ("start", "end", "call"))
-    usual = pd.Series(end - start).groupby(operations["name"].cat.codes.to_numpy())
-    odd = (call != NONE) & (end - start > _OUTLIER * usual.transform("median").to_numpy())
+    odd = (call != NONE) & (end - start > _OUTLIER * usual)
     odd &= ~operations["collective"].to_numpy()
     if not odd.any():
         return end
@@ -53,7 +53,7 @@ def _ends_by_waits(operations: pd.DataFrame, calls: pd.DataFrame) -> Times:
     following = pick(waits, latest(thread[waits], -waits, thread[call], -call), NONE)
     returned = pick(calls["end"].to_numpy(), following, _NOT_YET)
     # It must have waited as long as such an operation usually takes.
-    waited = returned - start >= usual.transform("median").to_numpy() / 2
+    waited = returned - start >= usual / 2
     return np.where(odd & waited & (end - _CLOCKS_DIFFER_NS > returned), returned, end)
 
 
@@ -62,8 +62,14 @@ def without_overlong_records(profile: Profile) -> Profile:
     timed = operations[operations["kind"] != Kind.FAULT]
     if timed.empty:
         return profile
-    ends = _ends_by_stream(timed)
-    ends = np.minimum(ends, _ends_by_waits(timed.assign(end=ends), profile.calls))
+    usual = (
+        (timed["end"] - timed["start"])
+        .groupby(timed["name"].cat.codes)
+        .transform("median")
+        .to_numpy(int)
+    )
+    ends = _ends_by_stream(timed, usual)
+    ends = np.minimum(ends, _ends_by_waits(timed.assign(end=ends), profile.calls, usual))
     excess = timed["end"] - ends
     if not excess.any():
         return profile

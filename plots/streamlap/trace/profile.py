@@ -12,7 +12,7 @@ import pandas as pd
 from streamlap import text
 from streamlap.categories import categorical
 from streamlap.errors import InputError
-from streamlap.trace.foreign import refusal
+from streamlap.trace.foreign import profiler_warnings, refusal
 from streamlap.trace.intervals import pick
 from streamlap.trace.kernels import is_collective
 
@@ -149,7 +149,7 @@ class Records:
     pytorch: bool = False
     member: Member = field(default_factory=Member)
     # The profiler's own, and for a file without GPU work what could tell its format.
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[object] = field(default_factory=list)
     marks: set[object] = field(default_factory=set)
 
 
@@ -206,7 +206,7 @@ def _timed(rows: pd.DataFrame, starts_late: Any = False) -> pd.DataFrame:
 
 
 def _without_gpu_work(records: Records) -> InputError:
-    hints = records.warnings
+    hints = profiler_warnings(records.warnings, has_gpu_work=False)
     if not hints and name_matches(records.calls, re.compile("Launch")).any():
         hints = ["It has launches, so the profiler failed to record them; try a newer one."]
     elif not hints and records.pytorch and records.calls.empty:
@@ -252,7 +252,7 @@ def assemble(records: Records) -> Profile:
     if operations.empty:
         raise _without_gpu_work(records)
     operations = _checked(operations)
-    notes = records.notes + records.warnings
+    notes = records.notes + profiler_warnings(records.warnings, has_gpu_work=True)
     if dropped := len(records.operations) - len(operations):
         notes.append(f"Dropped {text.plural(dropped, 'GPU record')} with a timestamp of zero.")
     if records.calls.empty:

@@ -13,7 +13,7 @@ from streamlap.errors import GIB, InputError, reading, require_size
 from streamlap.trace.align import aligned
 from streamlap.trace.chrome import read_chrome_trace
 from streamlap.trace.collectives import with_collectives_marked
-from streamlap.trace.foreign import NoProfileError
+from streamlap.trace.foreign import NoProfileError, by_its_name
 from streamlap.trace.nsys_csv import NOT_A_PROFILE, read_gpu_trace_csv
 from streamlap.trace.nsys_sqlite import read_sqlite
 from streamlap.trace.overlong import without_overlong_records
@@ -85,7 +85,7 @@ def _read(path: Path) -> Profile:
         with path.open(encoding="utf-8-sig", errors="replace") as text:
             return read_chrome_trace(text)
     if _BINARY.search(start):
-        raise NoProfileError(f"is a binary file, and {NOT_A_PROFILE}")
+        raise NoProfileError(f"is a binary file, and {NOT_A_PROFILE}{by_its_name(path)}")
     return read_gpu_trace_csv(path)
 
 

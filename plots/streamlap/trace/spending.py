@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from streamlap.trace.activity import Activity
-from streamlap.trace.host import Host, without_numbers
-from streamlap.trace.intervals import Intervals, Rows, Times
+from streamlap.trace.host import STEP, Host, without_numbers
+from streamlap.trace.intervals import Intervals, Times
 from streamlap.trace.profile import NONE, Kind, Scope
 
 # Each instant goes to the first of these that holds it, so they add up.
@@ -43,14 +43,19 @@ class Comparison:
 
 
 def _idle_in(host: Host, activity: Activity, idle: Intervals, ends: Times) -> pd.DataFrame:
-    launches = activity.operations["call"].to_numpy()
-    threads, ranges = np.unique(host.thread[launches[launches != NONE]]), host.long_ranges
-    own = np.isin(ranges.thread, threads) | ranges.on_any_thread
-    calls: Rows = np.flatnonzero(
-        (host.end - host.start >= host.SHORTEST_NAMED_NS) & np.isin(host.thread, threads)
-    )
+    launches, ranges = activity.operations["call"].to_numpy(), host.long_ranges
+    threads = np.unique(host.thread[launches[launches != NONE]])
+    first = idle.starts.min(initial=ends[-1])
+    own = ranges.touching(first, ends[-1])
+    own = own[np.isin(ranges.thread[own], threads) | ranges.on_any_thread[own]]
+    calls = np.arange(host.reach.searchsorted(first), host.start.searchsorted(ends[-1]))
+    is_long = host.end[calls] - host.start[calls] >= host.SHORTEST_NAMED_NS
+    calls = calls[is_long & np.isin(host.thread[calls], threads)]
     codes, which = np.unique(ranges.name[own], return_inverse=True)
     plain = np.array([without_numbers(name) for name in host.range_names[codes]], object)
+    # All that happens is in a step, so that says nothing.
+    telling = np.array([not STEP.search(name) for name in host.range_names[codes]], bool)[which]
+    own, which = own[telling], which[telling]
     start = np.append(ranges.start[own], host.start[calls])
     end = np.append(ranges.end[own], host.end[calls])
     rows = pd.DataFrame(

@@ -1,20 +1,17 @@
 """A profile's rows, step by step, as `--against` compares them."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from streamlap.trace.analysis import DeviceAnalysis
-from streamlap.trace.host import Host
+from streamlap.trace.host import STEP, Host
 from streamlap.trace.intervals import Intervals, Rows, Times, pick
 from streamlap.trace.profile import NONE, Profile, Scope, name_matches
 from streamlap.trace.selection import passes_of
 from streamlap.trace.spending import Spending, spending
 from streamlap.trace.work import NEVER
-
-_STEP = re.compile(r"ProfilerStep|^(train(ing)?[ _])?(step|iter|iteration|batch)(\b|_?\d)", re.I)
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ def _steps(
 def sides_of(profile: Profile, analyses: list[DeviceAnalysis]) -> list[Side]:
     """The steps are the passes through the chosen ranges, or else ranges named like steps."""
     host, users = Host(profile), profile.ranges[profile.ranges["scope"] == Scope.USER]
-    named = users[name_matches(users, _STEP)]
+    named = users[name_matches(users, STEP)]
     no_steps = named.empty or profile.calls.empty
     steps = np.full(len(profile.operations), NONE) if no_steps else passes_of(profile, named)
     busy = {device: Intervals.of(rows) for device, rows in profile.operations.groupby("device")}

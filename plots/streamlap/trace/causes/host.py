@@ -26,6 +26,7 @@ from streamlap.trace.work import Work
 
 _NEARLY_ALL = 0.75
 _SLOW_CALL_NS = 200_000
+_RECURS = 0.15  # of the slow calls' time
 # In a graph, on an H100: the host's time for each node, and the gap from kernel to kernel.
 _GRAPH_KERNEL_NS, _GRAPH_COPY_NS, _GRAPH_HANDOVER_NS = 900, 3000, 300
 _OTHER_THREADS = "all of that time can be removed, or hidden behind the GPU's work"
@@ -177,7 +178,11 @@ def slow_call(graph: Graph) -> Iterator[Fix]:
     holders = work.host.summary(_holding_the_lock(work, launches & ~graphs))
 
     def first(slow: Mask) -> Seen:
-        return seen_if(2 * calls.length[slow & firsts].sum() > calls.length[slow].sum(), Seen.FIRST)
+        again = slow & ~firsts
+        recurs = again.sum() > 1 and calls.length[again].sum() > _RECURS * calls.length[slow].sum()
+        return seen_if(
+            calls.length[slow & firsts].sum() > calls.length[again].sum() and not recurs, Seen.FIRST
+        )
 
     for slow, seen, detail in (
         (allocations, prevailing(calls.length, allocations, memory), ""),

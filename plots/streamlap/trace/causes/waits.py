@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from streamlap import text
-from streamlap.trace.advice import Seen
+from streamlap.trace.advice import Seen, seen_if
 from streamlap.trace.causes.fix import (
     ON_PINNED_MEMORY,
     Fix,
@@ -29,6 +29,7 @@ HOST_WAITS = ("pageable_copy", "synchronous_copy", "blocking_call")
 _ONE_VALUE_BYTES, _ONE_VALUE_NS = 64, 5000
 _LEAST_COPY_NS = 2000
 _SMALL_WITH_A_LARGE = 3
+_KERNELS_BEFORE_A_BATCH = 4
 _SLOWEST_WAKE_NS = 2_000_000
 _ITEM = re.compile("^aten::(item|_local_scalar_dense|is_nonzero)$")
 _OTHER_OPERATOR = re.compile("^aten::(?!(item|_local_scalar_dense|is_nonzero|to|_to_copy|copy_)$)")
@@ -75,6 +76,16 @@ def make_asynchronous(graph: Graph, copies: Mask) -> None:
     _leave_null_stream(graph, copies)
 
 
+def _are_batches(work: Work, uploads: Mask) -> bool:
+    """Whether much of their time is in those that follow a DataLoader, few kernels after it."""
+    ops, loaded = work.operations, work.host.loaded
+    last = loaded.searchsorted(work.issued, side="right") - 1
+    kernels = np.sort(work.issued[ops.kind == Kind.KERNEL])
+    between = kernels.searchsorted(work.issued) - kernels.searchsorted(pick(loaded, last, 0))
+    batches = uploads & (last != NONE) & (between <= _KERNELS_BEFORE_A_BATCH)
+    return bool(3 * ops.length[batches].sum() > ops.length[uploads].sum())
+
+
 def _by_size(work: Work, copies: Mask, calls: Mask) -> Seen:
     """A copy weighs as much as it kept the GPU or the host, which for a small one is its wait."""
     ops, waited = work.operations, work.calls.length * calls
@@ -90,6 +101,7 @@ def _by_size(work: Work, copies: Mask, calls: Mask) -> Seen:
         Seen.SMALL_DOWNLOAD: ~up & small,
     }
     seen = prevailing(times, copies, signs) | prevailing(ops.length, copies, signs)
+    seen |= seen_if(_are_batches(work, copies & up), Seen.DATA_LOADER)
     return seen | (directions(work, copies) & Seen.LARGE)
 
 

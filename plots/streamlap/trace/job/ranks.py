@@ -19,7 +19,7 @@ from streamlap.trace.selection import select
 
 MOST_RANKS = 4096
 _SUFFIXES = (".json", ".gz", ".sqlite", ".sqlite3", ".db", ".nsys-rep", ".qdrep", ".csv")
-_RANK_IN_NAME = re.compile(r"(?<![a-z])rank[-_=. ]?(\d{1,7})(?!\d)", re.IGNORECASE)
+_RANK_IN_NAME = re.compile(r"(?<![a-z])rank[-_=. ]?(\d{1,6})(?!\d)", re.IGNORECASE)
 _NUMBER = re.compile(r"\d{1,18}")
 _SPARSEST = 4  # numbers that lie further apart than so many times their count are no ranks
 _SHOWN = 3
