@@ -160,6 +160,24 @@ class Calibrated : public Measurement {
   std::string label_;
 };
 
+// Two problems with three rows each. As in the real harness, one problem lives at a time, and
+// FAKE_LOG gets a line for each that is set up.
+void add_shared_problems(std::vector<Case>& cases) {
+  const auto live = std::make_shared<std::string>();
+  for (const char* problem : {"one", "two"}) {
+    const auto load = [=] {
+      const char* log = std::getenv("FAKE_LOG");
+      if (std::exchange(*live, problem) != problem && log != nullptr)
+        std::ofstream(log, std::ios::app) << getpid() << ':' << problem << '\n';
+    };
+    for (const char* variant : {"steady", "link", "kernel"}) {
+      cases.push_back({.id = {"shared", problem, variant},
+                       .set_up = [variant] { return std::make_unique<Rival>(variant); },
+                       .load = load});
+    }
+  }
+}
+
 // These run only when a filter asks for them.
 std::vector<Case> spare_cases(Machine& machine) {
   const auto nothing = [](Figures&) {};
@@ -193,6 +211,7 @@ std::vector<Case> spare_cases(Machine& machine) {
   }
   cases.push_back({.id = {"rival", "calibration"},
                    .set_up = [&machine] { return std::make_unique<Calibrated>(machine); }});
+  add_shared_problems(cases);
   for (Case& spare : cases) spare.on_request = true;
   return cases;
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from streamlap.cli import app
-from streamlap.commands.common import Status
+from streamlap.errors import Status
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RECORDED = Path(__file__).parents[2] / "results" / "h100"

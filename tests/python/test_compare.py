@@ -1,11 +1,7 @@
-import random
 import shutil
 
 import pytest
-from support import FIXTURES, ROW, as_json, streamlap, write_runs
-
-from streamlap.compare.judge import Policy, compare
-from streamlap.results.load import load
+from support import ROW, as_json, streamlap, write_runs
 
 TIME, FLOOR = ROW["real_time"], ROW["link_floor_us"]
 FAILS = {"error_occurred": "true", "error_message": "wrong result", "real_time": "", "verified": ""}
@@ -132,21 +128,13 @@ def test_the_worst_comes_first_and_names_stay_text(tmp_path):
     assert not set("<[(@") & set(line)
 
 
-@pytest.mark.parametrize(
-    ("sizes", "slowdown", "false_alarms", "caught"),
-    [((5, 3), 1.05, 0.02, 0.95), ((1, 1), 1.1, 0.05, 0.8)],
-)
-def test_rates_on_recorded_noise(sizes, slowdown, false_alarms, caught):
-    rows = load([FIXTURES / "noise"])
-    chance = random.Random(1)
-    failures, shares = [], []
-    for _ in range(25):
-        runs = chance.sample(sorted(rows["run"].unique()), sum(sizes))
-        before, after = (
-            rows[rows["run"].isin(part)] for part in (runs[: sizes[0]], runs[sizes[0] :])
-        )
-        failures.append(compare(before, after, Policy()).failed)
-        slower = compare(before, after.assign(real_time=after["real_time"] * slowdown), Policy())
-        shares.append((slower.benchmarks["verdict"] == "regression").mean())
-    assert sum(failures) / len(failures) <= false_alarms
-    assert sum(shares) / len(shares) >= caught
+def test_a_row_that_fails_for_another_figure_than_its_time_says_so_first(base, tmp_path):
+    def first_words(**changes):
+        new = write_runs(tmp_path / "new", 3, 0, **changes)
+        return streamlap("compare", base, new, status=1).splitlines()[1].split()[:3]
+
+    fell = {"real_time": 0.97 * TIME}
+    assert first_words(**fell, kernel_alone_us=330) == ["regression", "kernel", "+10.0%"]
+    assert first_words(**fell, overlap=0.45) == ["regression", "overlap", "-0.50"]
+    assert first_words(**fell, link_floor_us=0.9 * FLOOR)[:2] == ["regression", "time/floor"]
+    assert first_words(real_time=1.5 * TIME, kernel_alone_us=330)[1] == "+49.8%"

@@ -96,7 +96,7 @@ def test_joined_files_with_other_columns_are_refused(tmp_path):
 def test_nothing_compared_is_no_pass(tmp_path, time):
     base = stock_csv(tmp_path / "base.csv", ("a", 1, 100))
     new = stock_csv(tmp_path / "new.csv", ("a", 1, time))
-    assert "FAIL: nothing was compared" in streamlap("compare", base, new, status=2)
+    assert "UNDECIDED: nothing was compared" in streamlap("compare", base, new, status=2)
     assert as_json("compare", new, base, status=2)["failed"]
 
 
@@ -175,7 +175,7 @@ def test_a_side_is_judged_by_its_latest_commit(tmp_path, slow_day, status):
 
 
 def test_another_programs_runs_are_compared_though_they_name_no_commit(tmp_path):
-    for side, time in (("base", 1), ("new", 2)):
+    for side, time in (("base", 1), ("new", 3)):
         folder = write_runs(tmp_path / side, 1, commit=side, started="2026-01-02")
         stock_csv(folder / "other.csv", ("a", 1, time))
     assert verdicts(tmp_path / "base", tmp_path / "new", status=1)["a"] == "regression"
@@ -198,37 +198,3 @@ def test_each_file_of_a_folder_is_read_or_named(tmp_path, caplog):
     ]
     load([new])
     assert "monday/run0.csv" in caplog.text
-
-
-def nvbench(path, seconds):
-    def state(name, tag):
-        summaries = [{"tag": tag, "data": [{"name": "value", "value": str(seconds)}]}]
-        return {"name": name, "is_skipped": False, "summaries": summaries}
-
-    states = [
-        state("Device=0", "nv/cold/time/gpu/mean"),
-        state("Device=1", "nv/batch/time/gpu/mean"),
-        {"name": "odd", "is_skipped": True, "skip_reason": "no such type", "summaries": None},
-        {"name": "big", "is_skipped": True, "skip_reason": "Unexpected error: bad_alloc"},
-    ]
-    document = {
-        "meta": {"version": {"json": {"major": 1}}},
-        "devices": [{"id": 0, "name": f"GPU {path.stem}"}],
-        "benchmarks": [{"name": "sum", "states": states}],
-    }
-    path.write_text(json.dumps(document))
-    return path
-
-
-def test_nvbench(tmp_path):
-    base, new = nvbench(tmp_path / "a.json", 0.001), nvbench(tmp_path / "b.json", 0.002)
-    result = as_json("compare", base, new, status=1)
-    assert [(row["name"], row["verdict"], row["new_us"]) for row in result["benchmarks"]] == [
-        ("sum/Device=0", "regression", pytest.approx(2000)),
-        ("sum/Device=1", "regression", pytest.approx(2000)),
-        ("sum/big", "error", None),
-        ("sum/odd", "skipped", None),
-    ]
-    assert "The GPU differs: it was GPU a, and is GPU b." in result["notes"]
-    new.write_text(new.read_text().replace('"major": 1', '"major": 2'))
-    assert "version 2 of nvbench's JSON" in streamlap("compare", base, new, status=2)

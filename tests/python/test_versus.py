@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import threading
 import time
@@ -9,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import as_json, streamlap
+from support import ROW, as_json, streamlap, write_rows
 
+import versus_rates
 from streamlap.versus import short_processes
 from streamlap.versus.samples import Pair, Reading
 
@@ -89,6 +91,16 @@ def test_the_min_time_that_is_added_draws_no_warning(program, tmp_path):
     assert "min_time" not in errors
 
 
+def test_many_rows_get_shorter_processes(program, tmp_path):
+    command = (
+        f"""sh -c 'echo "$@" >>{tmp_path}/flags; exec "$0" "$@"' {program("cpu-bench").path}"""
+    )
+    streamlap("versus", command, command, "--filter", "faster")
+    streamlap("versus", command, command, "--filter", "work", "--time", "3", status=None)
+    times = re.findall(r"min_time=([\d.]+)", (tmp_path / "flags").read_text())
+    assert set(times) == {"0.050", "0.010"}
+
+
 def test_a_hang_is_an_error_and_leaves_no_process(stock, tmp_path):
     flags = ("--filter", "hang", "--timeout", "2")
     assert "new: hung" in streamlap("versus", stock(), stock("faulty"), *flags, status=1)
@@ -105,7 +117,7 @@ def test_ctrl_c_keeps_the_samples_and_leaves_no_process(stock, tmp_path):
     flags = ("--filter", "faster|hang", "-o", tmp_path / "kept")
     assert "INTERRUPTED" in streamlap("versus", stock(), stock("faulty"), *flags, status=130)
     assert not processes_of(tmp_path)
-    assert by_name(as_json("versus", "--redo", tmp_path / "kept"))["faster"]["pairs"] == 1
+    assert by_name(as_json("versus", "--redo", tmp_path / "kept", status=4))["faster"]["pairs"] == 1
 
 
 def test_a_row_is_inconclusive_when_the_time_is_spent(stock, tmp_path):
@@ -132,10 +144,7 @@ def test_a_side_that_cannot_be_used(stock, new, status, cause):
     assert cause in streamlap("versus", stock(), new, "--filter", "faster|other", status=status)
 
 
-def test_the_rates_script_replays_a_recording(stock, root, tmp_path, monkeypatch, capsys):
-    monkeypatch.syspath_prepend(root / "bench")
-    import versus_rates
-
+def test_the_rates_script_replays_a_recording(stock, tmp_path, monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["versus_rates", *map(str, arguments)])
         versus_rates.main()
@@ -143,15 +152,15 @@ def test_the_rates_script_replays_a_recording(stock, root, tmp_path, monkeypatch
 
     run("record", stock(), "--filter", "faster", "--time", "1.5", "-o", tmp_path)
     rates = run("rates", tmp_path, "--draws", "3")
-    assert "0 of 3 unchanged ones fail. 100% of rows end unchanged" in rates
+    assert "Unchanged: 3 PASS, 0 FAIL, 0 UNDECIDED. 100% of rows end unchanged" in rates
     assert rates.count("caught in 100.0% of 1 rows") == 4
+    assert "faster/manual_time" in run("costs", tmp_path)
+    suite = write_rows(tmp_path / "run.csv", [ROW | {"name": name} for name in "ab"])
+    assert "doubled: 0 PASS, 3 FAIL" in run("suite", suite, tmp_path, "--draws", "3")
 
 
-def test_a_replay_counts_no_pair_twice(root, monkeypatch):
-    monkeypatch.syspath_prepend(root / "bench")
-    from versus_rates import replay
-
+def test_a_replay_counts_no_pair_twice():
     # Too few for a verdict, however large the slowdown.
     pairs = [Pair("row", "base", Reading([100.0]), Reading([us]), 1.0) for us in (99.9, 100, 100.1)]
-    row = replay({"row": pairs}, {"row": 0.1}, random.Random(0))["row"]
+    row = versus_rates.replay({"row": pairs}, {"row": 0.1}, random.Random(0))["row"]
     assert (row.verdict, row.pairs) == ("inconclusive", 3)

@@ -6,16 +6,16 @@ from statistics import fmean, median, stdev
 
 import pytest
 
-from streamlap.versus.alternation import alternate
+from streamlap.versus.alternation import Pace, alternate
 from streamlap.versus.samples import Pair, Reading, trimmed_mean_error
 
 TURN_SECONDS = 0.002
 
 
-def take_turns(chance, noise, overhead=0.2, threshold=0.01, turn_seconds=TURN_SECONDS):
+def take_turns(chance, noise, overhead=0.2, threshold=0.01, turn_seconds=TURN_SECONDS, longest=1):
     """Gives the pair and the order. `noise` is a turn's logarithm, from its side and its place."""
-    turns_us, order = [[], []], []
-    for side in alternate(turns_us, overhead, threshold, chance, lambda: len(order) * turn_seconds):
+    turns_us, order, pace = [[], []], [], Pace(threshold, longest)
+    for side in alternate(turns_us, overhead, pace, chance, lambda: len(order) * turn_seconds):
         turns_us[side].append(math.exp(noise(side, len(order))))
         order.append(side)
     return Pair("row", "base", *map(Reading, turns_us)), order
@@ -51,7 +51,8 @@ def test_turns_go_on_as_long_as_they_beat_fresh_pairs():
     assert seconds(0.04, threshold=0.02) == pytest.approx(usual / 2, rel=0.25)
     assert seconds(0.04, threshold=0) == pytest.approx(2 * usual, rel=0.25)
     assert seconds(0.04, threshold=1e300) == 16 * TURN_SECONDS
-    assert seconds(1) == pytest.approx(1, rel=0.02)
+    assert seconds(1) == seconds(1, longest=45) == pytest.approx(1, rel=0.02)
+    assert seconds(1, longest=0.15) == pytest.approx(0.15, rel=0.06)
 
 
 def test_a_disturbance_at_regular_times_falls_on_both_sides():

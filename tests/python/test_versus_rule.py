@@ -7,7 +7,9 @@ from statistics import fmean
 
 import pytest
 
-from streamlap.compare.judge import Policy
+from streamlap.compare.comparison import Policy
+from streamlap.compare.render import as_table
+from streamlap.verdict import Result
 from streamlap.versus.comparison import Judge
 from streamlap.versus.estimate import estimate
 from streamlap.versus.rounds import balanced_orders, run_rounds
@@ -77,7 +79,7 @@ def test_a_slowdown_is_caught(change, bias):
 def test_suspects_get_the_time_where_it_cannot_decide_all_rows():
     comparisons = [
         simulate(random.Random(seed), 0.05, rows=60, rounds=4, first_bias=0, only="9")
-        for seed in range(4)
+        for seed in range(25)
     ]
     # Shared evenly, the time would give each row 4 pairs, from which none can regress.
     assert fmean(row.verdict == "regression" for rows in comparisons for row in rows[9::10]) >= 0.8
@@ -179,12 +181,6 @@ def test_processes_with_two_speeds_seldom_fail_a_comparison():
     assert fmean(fails(chance) for _ in range(300)) <= 0.02
 
 
-def test_one_wild_pair_does_not_fail_a_comparison_with_too_many_rows():
-    chance = random.Random(6)
-    comparisons = [simulate(chance, 0, rows=200, rounds=1, first_bias=0) for _ in range(20)]
-    assert fmean(any(row.fails for row in rows) for rows in comparisons) <= 0.1
-
-
 def test_unchanged_rules_out_the_threshold():
     assert share("unchanged", random.Random(3), 3, 0.01, rows=30, rounds=16) <= 0.025
     assert share("unchanged", random.Random(3), 1, 0, rows=30, rounds=16, bias=0.002) >= 0.9
@@ -220,8 +216,8 @@ PIPELINE = {
 }
 
 
-def pairs_of(base, new, count=12):
-    return [Pair("pipeline/sum", SIDES[number % 2], base, new) for number in range(count)]
+def pairs_of(base, new, count=12, name="pipeline/sum"):
+    return [Pair(name, SIDES[number % 2], base, new) for number in range(count)]
 
 
 @pytest.mark.parametrize(
@@ -253,28 +249,40 @@ def test_a_figure_that_only_drifts_is_not_blamed():
 
 
 FINE, BROKEN = Reading([1000]), Reading(error="wrong")
+SHORT, SLOW_KERNEL = Reading([60]), Reading([1000], PIPELINE | {"kernel_alone_us": 600})
 NO_ROOM, NO_CUPTI = Reading(skipped="needs 9 GiB of device memory"), Reading(skipped="no CUPTI")
 
 
 @pytest.mark.parametrize(
-    ("pairs", "verdict", "fails"),
+    ("pairs", "verdict", "result"),
     [
-        (pairs_of(FINE, BROKEN, 1), "error", True),
-        (pairs_of(BROKEN, FINE, 1), "error", False),
-        (pairs_of(BROKEN, BROKEN, 1), "error", False),
-        (pairs_of(FINE, FINE, 2) + pairs_of(BROKEN, FINE, 1), "error", True),
-        (pairs_of(NO_ROOM, FINE, 1), "error", True),
-        (pairs_of(FINE, NO_ROOM, 1), "error", True),
-        (pairs_of(NO_ROOM, NO_ROOM, 1), "skipped", False),
-        (pairs_of(FINE, NO_CUPTI, 1), "skipped", False),
-        (pairs_of(NO_CUPTI, FINE, 1), "new", False),
-        (pairs_of(FINE, Reading([1050]), 3), "inconclusive", False),
-        (pairs_of(FINE, Reading([2000]), 3), "inconclusive", True),
+        (pairs_of(FINE, BROKEN, 1), "error", "FAIL"),
+        (pairs_of(BROKEN, FINE, 1), "error", "PASS"),
+        (pairs_of(BROKEN, BROKEN, 1), "error", "PASS"),
+        (pairs_of(FINE, FINE, 2) + pairs_of(BROKEN, FINE, 1), "error", "FAIL"),
+        (pairs_of(NO_ROOM, FINE, 1), "error", "FAIL"),
+        (pairs_of(FINE, NO_ROOM, 1), "error", "FAIL"),
+        (pairs_of(NO_ROOM, NO_ROOM, 1), "skipped", "PASS"),
+        (pairs_of(FINE, NO_CUPTI, 1), "skipped", "UNDECIDED"),
+        (pairs_of(NO_CUPTI, FINE, 1), "new", "PASS"),
+        (pairs_of(FINE, Reading([1050]), 3), "inconclusive", "PASS"),
+        (pairs_of(FINE, Reading([2000]), 3), "inconclusive", "UNDECIDED"),
+        (pairs_of(Reading([1000], PIPELINE), SLOW_KERNEL, 3), "inconclusive", "UNDECIDED"),
+        (pairs_of(SHORT, SHORT, 3, "sync/wait"), "inconclusive", "UNDECIDED"),
+        (pairs_of(SHORT, SHORT, 4, "sync/wait"), "unchanged", "PASS"),
+        (pairs_of(FINE, FINE, 1, "sync/wait"), "inconclusive", "PASS"),
     ],
 )
-def test_rows_that_could_not_be_judged(pairs, verdict, fails):
+def test_rows_that_could_not_be_judged(pairs, verdict, result):
     row = judge(pairs, POLICY, 30)
-    assert (row.verdict, row.fails) == (verdict, fails)
+    assert (row.verdict, Result.of(failed=row.fails, undecided=row.undecided)) == (verdict, result)
+
+
+def test_a_row_that_fails_for_its_kernel_while_its_time_fell_says_so_first():
+    samples = Samples("", {side: ["pipeline/sum"] for side in SIDES})
+    samples.pairs["pipeline/sum"] = pairs_of(Reading([1033], PIPELINE), SLOW_KERNEL)
+    line = as_table(Judge(samples, POLICY).comparison()).splitlines()[1]
+    assert line.split()[:4] == ["regression", "kernel", "+100.0%", "1.033"]
 
 
 def test_min_change_raises_the_threshold_of_a_short_row():

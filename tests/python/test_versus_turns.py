@@ -49,6 +49,20 @@ def test_each_pair_is_two_fresh_processes_that_alternate(ours, tmp_path, monkeyp
         spells = spells[len(pair) :]
 
 
+def test_a_process_sets_each_problem_up_once_though_some_rows_are_suspected(
+    ours, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FAKE_LOG", str(tmp_path / "log"))
+    flags = ("--filter=^shared/", "--threshold=1%", "-o", tmp_path)
+    assert "4 regression, 2 unchanged" in streamlap(
+        "versus", ours(), ours("link,kernel"), *flags, status=1
+    )
+    set_ups = [line for line in (tmp_path / "log").read_text().split() if ":" in line]
+    assert len(set_ups) == len(set(set_ups)) >= 16
+    pair = read_samples(tmp_path).pairs["shared/one/link"][0]
+    assert list(pair.steps) == ["load", "open", "turns", "finish", "close"]
+
+
 def test_no_long_iteration_is_thrown_away(ours, tmp_path, monkeypatch):
     monkeypatch.setenv("FAKE_LOG", str(tmp_path / "log"))
     streamlap("versus", ours("long"), ours("long"), "--filter", "rival/long", "-o", tmp_path)

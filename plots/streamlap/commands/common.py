@@ -15,8 +15,7 @@ import typer
 from typer.core import TyperGroup
 from typer.models import ArgumentInfo
 
-from streamlap.errors import GIB, InputError, reading, require_size
-from streamlap.errors import Status as Status
+from streamlap.errors import GIB, InputError, Status, reading, require_size
 from streamlap.text import printable
 
 LARGEST_PIPED = GIB

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamlap.commands.common import Status, fraction
-from streamlap.errors import InputError, compile_pattern, reading
+from streamlap.commands.common import fraction
+from streamlap.errors import InputError, Status, compile_pattern, reading
 from streamlap.results.columns import MICROSECONDS_IN
+from streamlap.verdict import Result
 
 if TYPE_CHECKING:
-    from streamlap.compare.judge import Comparison, Policy
+    from streamlap.compare.comparison import Comparison, Policy
 
 
 class CompareFormat(StrEnum):
@@ -34,7 +35,8 @@ Strict = Annotated[
     bool, typer.Option("--strict", help="Also fail what is inconclusive or newly skipped.")
 ]
 AllowMissing = Annotated[
-    bool, typer.Option("--allow-missing", help="Pass a benchmark that only the base has.")
+    bool,
+    typer.Option("--allow-missing", help="Pass a benchmark that only the base has or measures."),
 ]
 Format = Annotated[CompareFormat, typer.Option("--format")]
 
@@ -52,7 +54,7 @@ def _microseconds(time: str) -> float:
 def read_policy(
     threshold: str, min_change: str, pattern: str | None, strict: bool, allow_missing: bool
 ) -> "Policy":
-    from streamlap.compare.judge import Policy
+    from streamlap.compare.comparison import Policy
 
     wanted = compile_pattern("--filter", pattern)
     return Policy(fraction(threshold), strict, allow_missing, wanted, _microseconds(min_change))
@@ -63,9 +65,8 @@ def show(comparison: "Comparison", output_format: CompareFormat) -> Status:
 
     formats = {"table": render.as_table, "markdown": render.as_markdown, "json": render.as_json}
     typer.echo(formats[output_format.value](comparison))
-    if comparison.rows_fail:
-        return Status.FAILED
-    return Status.FINE if comparison.compared else Status.REFUSED
+    result = comparison.result
+    return result.status if comparison.compared or result is Result.FAIL else Status.REFUSED
 
 
 def compare(
@@ -78,7 +79,7 @@ def compare(
     output_format: Format = CompareFormat.TABLE,
     min_change: MinChange = "0",
 ) -> None:
-    """Say whether NEW is slower than BASE. Exits 1 if so, and 2 if nothing could be compared."""
+    """Say whether NEW is slower than BASE. Exits 0 for PASS, 1 for FAIL and 4 for UNDECIDED."""
     from streamlap.compare import judge
     from streamlap.results.load import load_all
 

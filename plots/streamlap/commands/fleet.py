@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamlap.commands.common import Status, as_command, fraction
-from streamlap.errors import InputError, reading
+from streamlap.commands.common import as_command, fraction
+from streamlap.errors import InputError, Status, reading
 from streamlap.text import printable
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamlap.commands.common import Status, leave
+from streamlap.commands.common import leave
 from streamlap.commands.compare import (
     AllowMissing,
     CompareFormat,
@@ -18,7 +18,7 @@ from streamlap.commands.compare import (
     read_policy,
     show,
 )
-from streamlap.errors import InputError
+from streamlap.errors import InputError, Status
 from streamlap.text import printable
 
 _SIGNALLED = 128

@@ -5,22 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from streamlap.compare.kinds import STEADY_NOISE, assumptions
 from streamlap.compare.noise import Difference, difference
 from streamlap.compare.side import Side
 
-# The noise between processes that is assumed until runs show it. docs/regressions.md has the
-# method.
-_STEADY_NOISE = 0.015
-_HOST_NOISE = 0.2
-_LAUNCH_NOISE = 0.08
-_TUNED_NOISE = 0.04  # each process may choose another plan
-_ONE_ITERATION_NOISE = 0.09  # of a link-bound row
 _TIMER_NOISE_US = 0.3
 _STEADY_OVERLAP_NOISE = 0.02
 _LOOSE_OVERLAP_NOISE = 0.16
 
-_ORDINARY_MEMORY = ("pageable", "registered", "staged")
-_LATENCY_FAMILIES = ("timing", "sync", "concurrency")
+RUNS_TO_SHOW_SPREAD = 3
 _LONG_FLOOR_US = 200
 NEAR_THE_FLOOR = 0.8
 PAST_THE_FLOOR = 1.05
@@ -33,6 +26,10 @@ class Changes:
     base_us: "pd.Series[float]"
     base_kernel_us: "pd.Series[float]"
     raw_time: "pd.Series[float]"
+    # The same, less what slow processes account for, in kinds that have them.
+    reading: "pd.Series[float]"
+    # How much of a change the base may hide, where its few runs may all be slow ones. Else 0.
+    hidden: "pd.Series[float]"
     floor: "pd.Series[float]"
     link_bound: "pd.Series[bool]"
     floor_share: "pd.Series[float]"
@@ -54,13 +51,20 @@ def measure_changes(base: Side, new: Side) -> Changes:
     described = base.benchmarks
     floor_share = (-base.typical("ratio")).apply(np.exp)
     link_bound = _link_bound(base, new, floor_share)
-    on_host = described["memory"].isin(_ORDINARY_MEMORY) | described["family"].isin(
-        _LATENCY_FAMILIES
+    raw_time = new.typical("time") - base.typical("time")
+    kind = assumptions(
+        described.assign(
+            us=base.typical("time").apply(np.exp),
+            has_floor=floor_share.notna(),
+            link_bound=link_bound,
+            kernel_share=(base.typical("kernel") - base.typical("time")).apply(np.exp),
+            degrees=described["runs"] + new.benchmarks["runs"] - 2,
+        )
     )
-    # Release 0.1 said `launch` for both, so a long case can say either.
-    no_busy_engine = described["limit"].isin(("launch", "serial"))
-    mostly_kernel = base.typical("kernel") > base.typical("time") + np.log(0.5)
-    launch_bound = no_busy_engine & ~(link_bound | mostly_kernel)
+    least = kind["noise"]
+    from_slow_runs = (raw_time - (new.fastest() - base.fastest())).clip(lower=0)
+    # Equal times are one measurement, given twice.
+    may_hide = (described["runs"] < RUNS_TO_SHOW_SPREAD) & (raw_time != 0)
 
     def assumed(figure: str, least: "float | pd.Series[float]") -> "pd.Series[float]":
         """Processes differ at least as much as repetitions do."""
@@ -72,32 +76,20 @@ def measure_changes(base: Side, new: Side) -> Changes:
             link_bound[side.processes.index].to_numpy(), side.processes["time"]
         )
 
-    # What a kind of row may do gives way quickly to what this row is seen to do.
-    unseen = (described["runs"] + new.benchmarks["runs"] - 2).clip(lower=1) ** -1.5
-    few_iterations = (
-        (_ONE_ITERATION_NOISE / described["iterations"].clip(lower=1) ** 0.5)
-        .where(link_bound)
-        .fillna(0)
-    )
-    usual_for_kind = (
-        few_iterations.clip(lower=_TUNED_NOISE * (described["schedule"] == "auto"))
-        .mask(launch_bound, _LAUNCH_NOISE)
-        .mask(on_host, _HOST_NOISE)
-        .clip(lower=_STEADY_NOISE)
-    )
-    least = _STEADY_NOISE + unseen * (usual_for_kind - _STEADY_NOISE)
     time_noise = assumed("ratio", least).where(link_bound, assumed("time", least))
     kernel_noise = assumed(
-        "kernel", _STEADY_NOISE + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)
+        "kernel", STEADY_NOISE + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)
     )
-    loose_overlap = on_host | no_busy_engine | (base.typical("time") < np.log(10 * _LONG_FLOOR_US))
+    loose_overlap = kind["loose"] | (base.typical("time") < np.log(10 * _LONG_FLOOR_US))
     overlap_noise = pd.Series(
         np.where(loose_overlap, _LOOSE_OVERLAP_NOISE, _STEADY_OVERLAP_NOISE), described.index
     )
     return Changes(
         base_us=base.typical("time").apply(np.exp),
         base_kernel_us=base.typical("kernel").apply(np.exp),
-        raw_time=new.typical("time") - base.typical("time"),
+        raw_time=raw_time,
+        reading=raw_time - kind["fastest"] * from_slow_runs,
+        hidden=kind["spread"].apply(np.log).where(may_hide, 0),
         floor=new.typical("floor") - base.typical("floor"),
         link_bound=link_bound,
         floor_share=floor_share,

@@ -60,6 +60,11 @@ def latest_of_each(
     return kept[0], kept[1], notes
 
 
+def are_one_commit(base: pd.DataFrame, new: pd.DataFrame) -> bool:
+    commit, *others = {*base["commit"].unique(), *new["commit"].unique()}
+    return bool(commit) and not others and not commit.endswith("-dirty")
+
+
 def _some(values: Iterable[str]) -> str:
     first = sorted(values)
     return ", ".join(first[:_MOST_VALUES]) + (" and more" if len(first) > _MOST_VALUES else "")

@@ -1,159 +1,145 @@
 """A verdict for each benchmark."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from streamlap.compare.changes import NEAR_THE_FLOOR, PAST_THE_FLOOR, Changes, measure_changes
-from streamlap.compare.context import context_notes, latest_of_each
+from streamlap.compare.alike import like_with_like
+from streamlap.compare.changes import (
+    NEAR_THE_FLOOR,
+    PAST_THE_FLOOR,
+    RUNS_TO_SHOW_SPREAD,
+    Changes,
+    measure_changes,
+)
+from streamlap.compare.comparison import (
+    LOST_OVERLAP,
+    NEWLY_SKIPPED,
+    Comparison,
+    Policy,
+    worst_first,
+)
+from streamlap.compare.context import are_one_commit, context_notes, latest_of_each
+from streamlap.compare.noise import Difference
 from streamlap.compare.side import Side, summarise
 from streamlap.errors import InputError
 from streamlap.results.namesakes import align
-from streamlap.results.rows import FAILED, MEASURED, SKIPPED
+from streamlap.results.rows import FAILED, SKIPPED
+from streamlap.text import plural
+from streamlap.verdict import Change
 
-DEFAULT_THRESHOLD = 0.03
-LOST_OVERLAP = 0.1
-# Worst first.
-VERDICTS = (
-    "error",
-    "regression",
-    "missing",
-    "inconclusive",
-    "skipped",
-    "improvement",
-    "new",
-    "unchanged",
-)
+_DRIFT = "the machine changed"
 
 
-@dataclass(frozen=True)
-class Policy:
-    threshold: float = DEFAULT_THRESHOLD
-    strict: bool = False
-    allow_missing: bool = False
-    pattern: re.Pattern[str] | None = None
-    min_change_us: float = 0.0
-
-
-@dataclass(frozen=True)
-class Comparison:
-    benchmarks: pd.DataFrame  # worst first
-    notes: list[str]
-    base_runs: int
-    new_runs: int
-    threshold: float
-    compared: bool = True  # whether both sides measured any one row
-    interrupted: bool = False
-
-    @property
-    def rows_fail(self) -> bool:
-        return bool(self.benchmarks["fails"].any())
-
-    @property
-    def failed(self) -> bool:
-        return self.rows_fail or self.interrupted or not self.compared
-
-
-def worst_first(benchmarks: pd.DataFrame) -> pd.DataFrame:
-    rank = benchmarks["verdict"].map({verdict: rank for rank, verdict in enumerate(VERDICTS)})
-    return benchmarks.iloc[
-        np.lexsort((-benchmarks["change"].fillna(0), rank, ~benchmarks["fails"]))
-    ]
-
-
-def _selected(rows: pd.DataFrame, pattern: re.Pattern[str] | None) -> pd.DataFrame:
+def _selected(sides: list[pd.DataFrame], pattern: re.Pattern[str] | None) -> list[pd.DataFrame]:
+    """By the new side's name for a benchmark, as that is the one shown."""
     if pattern is None:
-        return rows
-    return rows[rows["name"].isin([name for name in rows["name"].unique() if pattern.search(name)])]
+        return sides
+    firsts = (side.drop_duplicates("key")[["key", "name"]].to_numpy() for side in sides)
+    names = {key: name for side in firsts for key, name in side}
+    keys = [key for key, name in names.items() if pattern.search(name)]
+    return [side[side["key"].isin(keys)] for side in sides]
+
+
+class _Findings:
+    """A verdict for each benchmark that both sides measured. Later ones override earlier ones."""
+
+    def __init__(self, index: "pd.Index[int]") -> None:
+        blank = {"verdict": "unchanged", "reason": "", "figure": ""}
+        self.rows = pd.DataFrame(blank, index=index, dtype=object)
+
+    def mark(
+        self,
+        where: "pd.Series[bool]",
+        verdict: str,
+        reason: str,
+        *values: Any,
+        figure: str = "",
+    ) -> None:
+        cells = list(zip(*(value[where] for value in values), strict=True))
+        self.rows.loc[where, "verdict"] = verdict
+        for column, form in (("reason", reason), ("figure", figure)):
+            self.rows.loc[where, column] = [form.format(*row) for row in cells]
 
 
 def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
-    """For benchmarks that both sides measured. Later findings override earlier ones."""
-    time, kernel, overlap = changes.time, changes.kernel, changes.overlap
-    tests = sum(int(figure.size.count()) for figure in (time, kernel, overlap))
-    limit = np.log1p(policy.threshold)
-    result = pd.DataFrame(
-        {"verdict": "unchanged", "reason": ""}, index=time.size.index, dtype=object
-    )
+    figures = (changes.time, changes.kernel, changes.overlap)
+    tests = sum(int(figure.size.count()) for figure in figures)
+    threshold, limit = np.log1p(policy.threshold), policy.least_change(changes.base_us)
+    time = Change(changes.time.size, changes.time.margin(tests), limit)
+    kernel_limit = policy.least_change(changes.base_kernel_us)
+    kernel = Change(changes.kernel.size, changes.kernel.margin(tests), kernel_limit)
+    loss = Change(-changes.overlap.size, changes.overlap.margin(tests), LOST_OVERLAP)
+    # The link's drift is no excuse here: a build can slow the floor too.
+    reading = Change(changes.reading, np.inf, limit)
+    at_worst = Change(changes.reading + changes.hidden, np.inf, limit)
+    may_be_doubled = (changes.hidden > 0) & at_worst.looks_worse & (at_worst.size >= np.log(2))
 
-    def mark(
-        where: "pd.Series[bool]", verdict: str, reason: str, *values: "pd.Series[Any]"
-    ) -> None:
-        result.loc[where, "verdict"] = verdict
-        result.loc[where, "reason"] = [
-            reason.format(*row) for row in zip(*(value[where] for value in values), strict=True)
-        ]
-
-    time_change, kernel_change = time.size.apply(np.expm1), kernel.size.apply(np.expm1)
-    together = (
-        changes.link_bound & (changes.floor.abs() > limit) & (changes.floor * changes.raw_time > 0)
-    )
-    mark(
-        together,
-        "unchanged",
-        "the machine changed: the link floor moved {:+.1%} too",
-        changes.floor.apply(np.expm1),
-    )
-    beyond = time.margin(tests).clip(lower=limit)
-    against_floor = changes.link_bound.map({True: " against the link floor", False: ""})
     # A row that stands off its floor follows it only in part, so its own time has to agree.
     share = changes.floor_share.where(changes.link_bound)
     least_raw = np.select([share > PAST_THE_FLOOR, share < NEAR_THE_FLOOR], [limit / 2, 0], -np.inf)
-    matters = (changes.base_us * time_change).abs() >= policy.min_change_us
-    kernel_matters = changes.base_kernel_us * kernel_change >= policy.min_change_us
-    slower = matters & (changes.raw_time > least_raw)
-    faster = matters & (-changes.raw_time > least_raw)
-    mark(
-        ~matters & (time.size.abs() > limit),
-        "unchanged",
-        "{:+.1%} is under --min-change",
-        time_change,
+    slower, faster = changes.raw_time > least_raw, -changes.raw_time > least_raw
+    drifted = changes.link_bound & (changes.floor.abs() > threshold)
+    drifted &= changes.floor * changes.raw_time > 0
+
+    time_change, kernel_change, floor_change = map(
+        np.expm1, (time.size, kernel.size, changes.floor)
     )
+    against_floor = changes.link_bound.map({True: " against the link floor", False: ""})
+    findings = _Findings(changes.time.size.index)
+    mark = findings.mark
+
+    def mark_as_noise(where: "pd.Series[bool]", of: Difference, figure: str, size: Any) -> None:
+        reason = f"{figure} could be noise; about {{1:.0f}} runs a side would tell"
+        mark(where, "inconclusive", reason, size, of.runs_to_resolve(tests), figure=figure)
+
+    mark(drifted, "unchanged", _DRIFT + ": the link floor moved {:+.1%} too", floor_change)
+    too_small = (time.size.abs() > threshold) & (time.size.abs() <= limit)
+    mark(too_small, "unchanged", "{:+.1%} is under --min-change", time_change)
+    mark(faster & time.improved, "improvement", "time {:+.1%}{}", time_change, against_floor)
+    mark_as_noise(loss.looks_worse, changes.overlap, "overlap {0:+.2f}", -loss.size)
+    mark_as_noise(kernel.looks_worse, changes.kernel, "kernel {0:+.1%}", kernel_change)
+    mark_as_noise(slower & time.looks_worse, changes.time, "time {0:+.1%}", time_change)
+    unexplained = reading.in_doubt & ~(slower & time.looks_worse)
+    words = "it reads {:+.1%}, without proof"
+    mark(unexplained, "inconclusive", words, np.expm1(reading.size))
+    words = "it reads {:+.1%}, and the link floor {:+.1%}: the machine, or the build?"
+    mark(unexplained & drifted, "inconclusive", words, np.expm1(reading.size), floor_change)
+    words = "its processes can be {:.1f} times apart, which could hide a doubled time"
+    mark(may_be_doubled & ~reading.in_doubt, "inconclusive", words, np.exp(changes.hidden))
     mark(
-        faster & (time.size < -beyond), "improvement", "time {:+.1%}{}", time_change, against_floor
-    )
-    doubt = "could be noise; about {:.0f} runs a side would tell"
-    mark(
-        -overlap.size > LOST_OVERLAP,
-        "inconclusive",
-        f"overlap {{:+.2f}} {doubt}",
-        overlap.size,
-        overlap.runs_to_resolve(tests),
-    )
-    mark(
-        kernel_matters & (kernel.size > limit),
-        "inconclusive",
-        f"kernel {{:+.1%}} {doubt}",
-        kernel_change,
-        kernel.runs_to_resolve(tests),
-    )
-    mark(
-        slower & (time.size > limit),
-        "inconclusive",
-        f"{{:+.1%}} {doubt}",
-        time_change,
-        time.runs_to_resolve(tests),
-    )
-    mark(slower & (time.size > beyond), "regression", "time {:+.1%}{}", time_change, against_floor)
-    mark(
-        -overlap.size > overlap.margin(tests).clip(lower=LOST_OVERLAP),
+        slower & time.regressed,
         "regression",
-        "lost overlap: {:+.2f}",
-        overlap.size,
+        "time {:+.1%}{}",
+        time_change,
+        against_floor,
+        figure="time {0:+.1%}",
     )
     mark(
-        kernel_matters & (kernel.size > kernel.margin(tests).clip(lower=limit)),
+        loss.regressed, "regression", "lost overlap: {:+.2f}", -loss.size, figure="overlap {:+.2f}"
+    )
+    mark(
+        kernel.regressed,
         "regression",
         "kernel_alone_us {:+.1%}",
         kernel_change,
+        figure="kernel {:+.1%}",
     )
-    return result.assign(judged_change=time_change, detectable_change=beyond.apply(np.expm1))
+
+    rows = findings.rows
+    # Where the time itself is worse, it speaks for the row.
+    figure = rows["figure"].str.replace("time", "time/floor").mask(changes.raw_time > limit, "")
+    return rows.assign(
+        figure=figure,
+        undecided=reading.in_doubt | may_be_doubled | kernel.in_doubt,
+        judged_change=time_change,
+        detectable_change=np.expm1(time.margin.clip(lower=limit)),
+    )
 
 
-def _verdicts(base: Side, new: Side, policy: Policy) -> pd.DataFrame:
+def _verdicts(base: Side, new: Side, policy: Policy, one_commit: bool) -> pd.DataFrame:
     changes = measure_changes(base, new)
     result = _measured_verdicts(changes, policy)
     before, after = base.benchmarks["status"], new.benchmarks["status"]
@@ -173,26 +159,51 @@ def _verdicts(base: Side, new: Side, policy: Policy) -> pd.DataFrame:
     ):
         result["verdict"] = result["verdict"].mask(where, verdict)
         result["reason"] = result["reason"].mask(where, reason)
+        result["figure"] = result["figure"].mask(where, "")
 
     verdict_of = result["verdict"]
-    doubtful = (verdict_of == "inconclusive") | ((verdict_of == "skipped") & (before == MEASURED))
+    newly_skipped = (verdict_of == "skipped") & base.typical("time").notna()
+    doubtful = (verdict_of == "inconclusive") | newly_skipped
     newly_fails = (verdict_of == "error") & (base.typical("time").notna() | (before != FAILED))
+    missing = (verdict_of == "missing") & (not policy.allow_missing)
+    fails = (
+        (verdict_of == "regression")
+        | newly_fails
+        | (doubtful & policy.strict)
+        # A commit has all of its own benchmarks, so there the new runs only left some out.
+        | (missing & (policy.strict or not one_commit))
+    )
+    undecided = result["undecided"] | missing | (newly_skipped & (not policy.allow_missing))
     return result.assign(
         name=new.benchmarks["name"].astype(object).fillna(base.benchmarks["name"].astype(object)),
         change=changes.raw_time.apply(np.expm1),
         base_us=changes.base_us,
         new_us=new.typical("time").apply(np.exp),
-        fails=(verdict_of == "regression")
-        | newly_fails
-        | (doubtful & policy.strict)
-        | ((verdict_of == "missing") & (not policy.allow_missing)),
+        fails=fails,
+        undecided=undecided & ~fails,
     )
+
+
+def _remedy(rows: pd.DataFrame, runs: int) -> str:
+    """`runs` are those of the side that has fewer."""
+    verdicts = rows.loc[rows["undecided"], "verdict"]
+    skipped = int(verdicts.isin(["skipped", "missing"]).sum())
+    remedies = []
+    if in_doubt := len(verdicts) - skipped:
+        more = f"{RUNS_TO_SHOW_SPREAD} or more" if runs < RUNS_TO_SHOW_SPREAD else "more"
+        remedies.append(
+            f"{plural(in_doubt, 'row')} may be far slower: give each side {more} runs, or use "
+            "`streamlap versus`."
+        )
+    if skipped:
+        remedies.append(NEWLY_SKIPPED.format(rows=plural(skipped, "row")))
+    return " ".join(remedies)
 
 
 def compare(base: pd.DataFrame, new: pd.DataFrame, policy: Policy) -> Comparison:
     """`base` and `new` are as `results.load` gives them. The result is indexed by matching key."""
     base, new, notes = latest_of_each(base, new)
-    base, new = (_selected(side, policy.pattern) for side in align(base, new))
+    (base, new), conversions = like_with_like(_selected(align(base, new), policy.pattern))
     base_keys, new_keys = (
         pd.Index(np.asarray(side["key"].unique()), dtype=object) for side in (base, new)
     )
@@ -202,9 +213,10 @@ def compare(base: pd.DataFrame, new: pd.DataFrame, policy: Policy) -> Comparison
             "have no benchmark in common" + (" that matches --filter" if policy.pattern else "")
         )
 
-    result = _verdicts(summarise(base, keys), summarise(new, keys), policy).set_axis(keys)
-    notes += context_notes(base, new)
-    if drifted := int(result["reason"].str.startswith("the machine changed").sum()):
+    sides = summarise(base, keys), summarise(new, keys)
+    result = _verdicts(*sides, policy, are_one_commit(base, new)).set_axis(keys)
+    notes += [*conversions, *context_notes(base, new)]
+    if drifted := int(result["reason"].str.startswith(_DRIFT).sum()):
         notes.append(
             f"The machine changed: in {drifted} of the rows, time and link floor moved together."
         )
@@ -215,5 +227,12 @@ def compare(base: pd.DataFrame, new: pd.DataFrame, policy: Policy) -> Comparison
             f"{result['detectable_change'].median():.0%} to fail. More runs (five against "
             "three) resolve smaller changes."
         )
-    compared = bool(result["change"].notna().any())
-    return Comparison(worst_first(result), notes, base_runs, new_runs, policy.threshold, compared)
+    return Comparison(
+        worst_first(result),
+        notes,
+        base_runs,
+        new_runs,
+        policy.threshold,
+        compared=bool(result["change"].notna().any()),
+        remedy=_remedy(result, min(base_runs, new_runs)),
+    )

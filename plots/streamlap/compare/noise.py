@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-FALSE_ALARM_RATE = 0.02
+from streamlap.verdict import FALSE_ALARM_RATE
+
 # How many processes' worth of belief the assumed noise carries, beside the noise that is seen.
 _ASSUMED_WEIGHT = 1
 # A noise estimate that may not fall below the assumed one has lighter tails than a bare sample's.
@@ -36,7 +37,8 @@ class Difference:
 
     def runs_to_resolve(self, tests: int) -> "pd.Series[float]":
         """On each side, if the difference and the noise stay as they are."""
-        return (2 * (self.critical(tests) * self.noise / self.size) ** 2).apply(np.ceil)
+        runs = 2 * (self.critical(tests) * self.noise / self.size) ** 2
+        return runs.clip(lower=self.degrees // 2 + 2).apply(np.ceil)
 
 
 def difference(

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from streamlap import text
-from streamlap.compare.judge import VERDICTS, Comparison
+from streamlap.compare.comparison import VERDICTS, Comparison
+from streamlap.verdict import Result
 
 _MOST_ROWS = 200
 _MOST_ROWS_WITH_UNCHANGED = 40
@@ -22,6 +23,7 @@ _JSON_KEYS = [
     "new_us",
     "reason",
     "fails",
+    "undecided",
 ]
 _VERSUS_KEYS = ["change_low", "change_high", "pairs", "cause"]
 
@@ -32,12 +34,15 @@ def _table(benchmarks: pd.DataFrame) -> list[list[str]]:
         benchmarks = benchmarks[benchmarks["verdict"] != "unchanged"].head(_MOST_ROWS)
     cells: dict[str, Iterable[str]] = {
         "verdict": benchmarks["verdict"],
-        "change": [text.cell(change, "{:+.1%}".format) for change in benchmarks["change"]],
+        "change": [
+            figure or text.cell(change, "{:+.1%}".format)
+            for figure, change in benchmarks[["figure", "change"]].to_numpy()
+        ],
     }
     if "change_low" in benchmarks:
         cells["interval"] = [
-            "" if math.isnan(low + high) else f"{low:+.1%} to {high:+.1%}"
-            for low, high in benchmarks[["change_low", "change_high"]].to_numpy()
+            "" if figure or math.isnan(low + high) else f"{low:+.1%} to {high:+.1%}"
+            for figure, low, high in benchmarks[["figure", "change_low", "change_high"]].to_numpy()
         ]
     for side in ("base", "new"):
         cells[side] = [text.cell(time, text.duration) for time in benchmarks[f"{side}_us"]]
@@ -53,7 +58,7 @@ def _outcome(comparison: Comparison, shown: int) -> str:
     counts = comparison.benchmarks["verdict"].value_counts()
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if verdict in counts)
     hidden = len(comparison.benchmarks) - shown
-    outcome = "INTERRUPTED" if comparison.interrupted else "FAIL" if comparison.failed else "PASS"
+    outcome = "INTERRUPTED" if comparison.interrupted else comparison.result
     return (
         f"{outcome}: "
         f"{'' if comparison.compared else 'nothing was compared: '}{tally}. "
@@ -64,7 +69,8 @@ def _outcome(comparison: Comparison, shown: int) -> str:
             if hidden
             else ""
         )
-    )
+        + (f" {comparison.remedy}" if comparison.result is Result.UNDECIDED else "")
+    ).rstrip()
 
 
 def as_table(comparison: Comparison) -> str:
@@ -91,7 +97,9 @@ def as_markdown(comparison: Comparison) -> str:
 def as_json(comparison: Comparison) -> str:
     head = json.dumps(
         {
-            "failed": comparison.failed,
+            "result": comparison.result,
+            "failed": comparison.result is not Result.PASS,
+            "remedy": comparison.remedy,
             "threshold": comparison.threshold,
             "base_runs": comparison.base_runs,
             "new_runs": comparison.new_runs,

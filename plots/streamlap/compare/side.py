@@ -9,6 +9,7 @@ import pandas as pd
 from streamlap.results.rows import MEASURED
 
 _MAD_TO_DEVIATION = 1.4826
+_KIND = ("family", "schedule", "memory", "limit", "timer")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Side:
 
     def typical(self, figure: str) -> "pd.Series[float]":
         return self._means[figure]
+
+    def fastest(self) -> "pd.Series[float]":
+        return self.processes["time"].groupby(level=0).min().reindex(self.benchmarks.index)
 
     @cached_property
     def _means(self) -> pd.DataFrame:
@@ -47,7 +51,7 @@ def summarise(rows: pd.DataFrame, keys: "pd.Index[str]") -> Side:
     worst = rows.sort_values("status", kind="stable")
     described = worst.loc[
         ~worst.index.duplicated(keep="last"),
-        ["name", "status", "error_message", "skipped", "family", "schedule", "memory", "limit"],
+        ["name", "status", "error_message", "skipped", *_KIND],
     ]
     processes = by_process.median().droplevel(1)
     runs = processes.groupby(level=0).size()

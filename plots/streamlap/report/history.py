@@ -6,7 +6,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from streamlap import style, text
-from streamlap.compare.judge import Policy, compare
+from streamlap.compare.comparison import Policy
+from streamlap.compare.judge import compare
 from streamlap.report.cases import eras
 
 _MAX_PANELS = 8

@@ -20,11 +20,13 @@ TEXT = (
     "limit",
     "warnings",
     "context",  # the rest of what JSON says of the machine, as a JSON object
+    "timer",  # which of nvbench's times it is; `cpu_only` too for a stock time that is not manual
     *RUN,
 )
 NUMBERS = (
     "iterations",
     "real_time",
+    "batch_us",  # nvbench's time for launches back to back
     "link_floor_us",
     "kernel_alone_us",
     "efficiency",

@@ -56,7 +56,7 @@ def read_csv(path: Path, detailed: bool) -> pd.DataFrame:
             "holds no results"
         )
     text, numbers = wanted(detailed)
-    text = tuple(name for name in text if name != "context")
+    text = tuple(name for name in text if name not in ("context", "timer"))
     chunks = [
         pd.DataFrame(
             {

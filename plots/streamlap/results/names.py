@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 _HOW_IT_RAN = re.compile(
     r"/(?:(?:manual|real|process)_time|(?:iterations|repeats|min_time|min_warmup_time):[\d.]+)(?=/|$)"
 )
+_DEVICE = re.compile(r"(?<=/Device=)\d{1,9}\b")  # as nvbench names a state
 _STATISTICS = {"mean", "median", "stddev", "cv"}
 _COMPLEXITY_FITS = {"BigO", "RMS"}
 
@@ -45,7 +46,15 @@ def short_name(name: str) -> str:
 
 
 def matching_keys(names: Iterable[str]) -> dict[str, str]:
-    """Names without suffixes such as `/manual_time`, where that keeps them apart."""
+    """Names without suffixes such as `/manual_time`, where that keeps them apart.
+
+    A device's number gives way to its place in order, as another run may get other cards.
+    """
     short = {name: short_name(name) for name in names}
+    if on_devices := {name: key for name, key in short.items() if "/Device=" in key}:
+        devices = {int(number) for key in on_devices.values() for number in _DEVICE.findall(key)}
+        places = {device: str(place) for place, device in enumerate(sorted(devices))}
+        for name, key in on_devices.items():
+            short[name] = _DEVICE.sub(lambda match: places[int(match[0])], key)
     uses = Counter(short.values())
     return {name: key if uses[key] == 1 else name for name, key in short.items()}

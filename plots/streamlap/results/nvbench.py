@@ -3,10 +3,16 @@
 from typing import Any
 
 from streamlap.errors import InputError
+from streamlap.results.columns import MICROSECONDS_IN
 
 _VERSION = 1
+BATCH, CPU_ONLY = "batch", "cpu_only"
 # A state's time is the first of these that it has.
-_TIMES = ("nv/cold/time/gpu/mean", "nv/batch/time/gpu/mean", "nv/cpu_only/time/cpu/mean")
+_TAGS = {
+    "cold": "nv/cold/time/gpu/mean",
+    BATCH: "nv/batch/time/gpu/mean",
+    CPU_ONLY: "nv/cpu_only/time/cpu/mean",
+}
 _THROWN = "Unexpected error"  # nvbench records an exception as a skip that begins so
 
 
@@ -27,7 +33,10 @@ def _entry(name: str, state: dict[str, Any]) -> dict[str, Any]:
         for datum in summary.get("data") or []
         if datum["name"] == "value"
     }
-    return entry | {"real_time": next((values[tag] for tag in _TIMES if tag in values), None)}
+    times = {timer: float(values[tag]) for timer, tag in _TAGS.items() if values.get(tag)}
+    timer = next((timer for timer, time in times.items() if time > 0), next(iter(times), ""))
+    batch_us = times.get(BATCH, 0) * MICROSECONDS_IN["s"]
+    return entry | {"real_time": times.get(timer), "timer": timer, "batch_us": batch_us}
 
 
 def as_google_benchmark(document: dict[str, Any]) -> dict[str, Any]:
@@ -45,7 +54,7 @@ def as_google_benchmark(document: dict[str, Any]) -> dict[str, Any]:
             for benchmark in document["benchmarks"]
             for state in benchmark["states"] or []
         ]
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise InputError(f"is damaged, or from an nvbench before 2022: {error!r}") from None
     numbered = [entry | {"family_index": index} for index, entry in enumerate(entries)]
     return {"context": context, "benchmarks": numbered}

@@ -8,6 +8,7 @@ from streamlap.errors import InputError
 from streamlap.results.columns import LONGEST_US, MICROSECONDS_IN, SCHEMA, SHORTEST_US, wanted
 from streamlap.results.names import matching_keys, split_aggregate
 from streamlap.results.namesakes import tell_apart
+from streamlap.results.nvbench import CPU_ONLY
 
 MEASURED, SKIPPED, FAILED = range(3)
 _TRUTH = {
@@ -114,6 +115,10 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
     rows = rows.assign(
         real_time=time, status=np.select([failed, measured], [FAILED, MEASURED], SKIPPED)
     )
+    if stock:
+        by_the_library = (rows["timer"] == "") & ~rows["name"].str.contains("/manual_time")
+        timers = rows["timer"].cat.set_categories(list({*rows["timer"].cat.categories, CPU_ONLY}))
+        rows["timer"] = timers.mask(by_the_library, CPU_ONLY)
     if floor_from_efficiency:
         rows["link_floor_us"] = time * rows["efficiency"]
     values = rows[list(numbers)]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from streamlap.compare.judge import LOST_OVERLAP
+from streamlap.compare.comparison import LOST_OVERLAP
 from streamlap.text import duration
 from streamlap.versus.samples import Pair, Reading
 

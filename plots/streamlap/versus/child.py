@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -73,6 +74,9 @@ class Child:
         except OSError as error:
             self._errors.close()
             raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
+        # Popen's own timed wait polls, and can be 50 ms late: half of a short process.
+        self._running = threading.Thread(target=self._process.wait, daemon=True)
+        self._running.start()
 
     def __enter__(self) -> Self:
         return self
@@ -84,9 +88,9 @@ class Child:
     def __exit__(self, *_: object) -> None:
         # A launcher, such as srun, needs the first signal to end what it runs elsewhere.
         for number in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, number)
-                self._process.wait(_GRACE_SECONDS if number == signal.SIGTERM else self._patience)
+                self._running.join(_GRACE_SECONDS if number == signal.SIGTERM else self._patience)
         for file in filter(None, (self._errors, self._process.stdin, self._process.stdout)):
             file.close()
 
@@ -101,8 +105,9 @@ class Child:
         since, seen = time.monotonic(), progress()
         while True:
             self._require_patience(since)
-            with suppress(subprocess.TimeoutExpired):
-                return self._process.wait(_POLL_SECONDS)
+            self._running.join(_POLL_SECONDS)
+            if not self._running.is_alive():
+                return self._process.wait()
             if seen != (seen := progress()):
                 since = time.monotonic()
 

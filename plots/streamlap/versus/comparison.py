@@ -1,15 +1,20 @@
 """The verdicts of all rows, in the form that `compare` gives its own."""
 
 from dataclasses import asdict, replace
+from statistics import fmean
 
 import pandas as pd
 
+from streamlap.compare.comparison import NEWLY_SKIPPED, Comparison, Policy, worst_first
 from streamlap.compare.context import differences, warning_differences
-from streamlap.compare.judge import Comparison, Policy, worst_first
 from streamlap.errors import InputError
+from streamlap.results import threads
 from streamlap.text import plural
+from streamlap.versus.progress import advised_seconds
 from streamlap.versus.samples import SIDES, Samples
 from streamlap.versus.verdict import FEWEST_PAIRS, Verdict, judge
+
+_NO_TIME = "there was no time for it"
 
 
 class Judge:
@@ -69,8 +74,9 @@ class Judge:
         if name not in self._listed["new"]:
             return Verdict("missing", fails=not self._policy.allow_missing, decided=False)
         if name not in self._listed["base"]:
-            return Verdict("new", decided=False)
-        return Verdict("inconclusive", "there was no time for it", self._policy.strict, False)
+            return Verdict("new", _NO_TIME, decided=False, undecided=True)
+        strict = self._policy.strict
+        return Verdict("inconclusive", _NO_TIME, strict, decided=False, undecided=not strict)
 
     def _warnings(self, side: str) -> set[str]:
         readings = (getattr(pair, side) for row in self._samples.pairs.values() for pair in row)
@@ -86,6 +92,11 @@ class Judge:
             *differences(before, after),
             *warning_differences(*map(self._warnings, SIDES)),
         ]
+        if (
+            threads.to_multiply(self._samples.context)
+            and max(map(threads.threads_of, self.names)) > 1
+        ):
+            notes.append(threads.NOTE)
         if not_benchmarks:
             notes.append(f"Listed, but not run by either side: {', '.join(not_benchmarks)}.")
         if few := ((rows["verdict"] == "inconclusive") & (rows["pairs"] < FEWEST_PAIRS)).sum():
@@ -94,6 +105,28 @@ class Judge:
                 "Give more --time, or choose fewer rows with --filter."
             )
         return notes
+
+    def _remedy(self, rows: pd.DataFrame) -> str:
+        undecided = rows[rows["undecided"]]
+        unmeasured = int((undecided["reason"] == _NO_TIME).sum())
+        skipped = int((undecided["verdict"] == "skipped").sum())
+        remedies = []
+        if unmeasured:
+            firsts = [row[0].seconds for row in self._samples.pairs.values() if row]
+            seconds = advised_seconds(len(rows), fmean(firsts or [0]))
+            remedies.append(
+                f"There was no time for {plural(unmeasured, 'row')}: give "
+                f"{f'--time {seconds}' if seconds else 'more --time'}, or choose fewer rows with "
+                "--filter."
+            )
+        if in_doubt := len(undecided) - unmeasured - skipped:
+            remedies.append(
+                f"{plural(in_doubt, 'row')} may be far slower: select such rows with --filter, or "
+                "give more --time."
+            )
+        if skipped:
+            remedies.append(NEWLY_SKIPPED.format(rows=plural(skipped, "row")))
+        return " ".join(remedies)
 
     def comparison(self, interrupted: bool = False) -> Comparison:
         # A program may print lines of its own among the names.
@@ -117,4 +150,5 @@ class Judge:
             threshold=self._policy.threshold,
             compared=bool(rows["change"].notna().any()),
             interrupted=interrupted,
+            remedy=self._remedy(rows),
         )

@@ -84,6 +84,7 @@ class Pair:
     seconds: float = 0.0
     # Before that, to replace the processes, which serve later rows too.
     starting_seconds: float = 0.0
+    steps: dict[str, float] = field(default_factory=dict)  # where `seconds` went, if it is known
 
     @cached_property
     def change(self) -> float:
@@ -127,7 +128,9 @@ class SampleFile:
         if samples.context != self._context:
             self._context = dict(samples.context)
             self._write({"context": samples.context})
-        self._write({"pair": asdict(pair)})
+        stored = asdict(pair)
+        # Beside the pair, whose fields the schema fixes.
+        self._write({"steps": stored.pop("steps"), "pair": stored})
 
 
 def _stored_reading(stored: dict[str, Any] | None) -> Reading | None:
@@ -153,7 +156,10 @@ def _from_records(header: Any, records: list[Any]) -> Samples:
         for side, settings in record.get("context", {}).items():
             samples.context[side] = {key: str(value) for key, value in settings.items()}
         if stored := record.get("pair"):
-            pair = Pair(**stored | {side: _stored_reading(stored[side]) for side in SIDES})
+            readings = {side: _stored_reading(stored[side]) for side in SIDES}
+            pair = Pair(**stored | readings, steps=record.get("steps", {}))
+            if not 0 <= pair.seconds <= LONGEST_US:
+                raise ValueError(pair.seconds)
             samples.pairs[pair.name].append(pair)
     return samples
 

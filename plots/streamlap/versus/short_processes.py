@@ -8,20 +8,25 @@ import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from streamlap.results import threads
 from streamlap.results.columns import MICROSECONDS_IN
 from streamlap.results.context import settings
 from streamlap.results.names import short_name
+from streamlap.versus.alternation import Pace
 from streamlap.versus.child import Child, ChildError
 from streamlap.versus.programs import Listed, Program
 from streamlap.versus.samples import SIDES, Pair, Reading, figures_in, is_time
 
 METHOD = "as short processes, one after the other"
-_MIN_TIME = "--benchmark_min_time=0.05"
+_LEAST_MIN_TIME, _MOST_MIN_TIME = 0.01, 0.05
+# Each of the two processes first tries fewer iterations, and then aims above the minimum.
+_MIN_TIMES_A_PAIR = 5
 # A program that is slow to start runs a row for each such span that its shortest process took.
 _SECONDS_A_ROW = 0.2
 _MOST_ROWS = 16
@@ -83,8 +88,12 @@ def _readings(entries: list[Entry], wanted: list[Listed]) -> dict[Listed, Readin
 class ShortProcesses:
     """A `Round`. It fills in `context`, by side, as it learns it."""
 
-    def __init__(self, programs: dict[str, Program], context: dict[str, dict[str, str]]) -> None:
+    def __init__(
+        self, programs: dict[str, Program], context: dict[str, dict[str, str]], pace: Pace
+    ) -> None:
         self._programs, self._context = programs, context
+        min_time = max(pace.longest_seconds / _MIN_TIMES_A_PAIR, _LEAST_MIN_TIME)
+        self._min_time = f"--benchmark_min_time={min(min_time, _MOST_MIN_TIME):.3f}"
         self._shortest_seconds = math.inf
 
     def _run(self, side: str, wanted: list[Listed]) -> tuple[dict[Listed, Reading], str]:
@@ -97,7 +106,7 @@ class ShortProcesses:
             path = Path(folder) / "results.json"
             command = [
                 *program.command,
-                *([] if paced else [_MIN_TIME + program.min_time_unit]),
+                *([] if paced else [self._min_time + program.min_time_unit]),
                 f"--benchmark_filter=^({names})$",
                 f"--benchmark_out={path}",
                 "--benchmark_out_format=json",
@@ -147,6 +156,11 @@ class ShortProcesses:
             name: readings[row] for name in names if (row := program.rows.get(name)) in readings
         }
 
+    def _alike(self, side: str, name: str, reading: Reading | None) -> Reading | None:
+        if reading is None or side not in threads.to_multiply(self._context):
+            return reading
+        return replace(reading, turns_us=[us * threads.threads_of(name) for us in reading.turns_us])
+
     def _batch(self, names: Iterator[str]) -> list[str]:
         known = math.isfinite(self._shortest_seconds)
         size = math.ceil(self._shortest_seconds / _SECONDS_A_ROW) if known else 1
@@ -159,6 +173,5 @@ class ShortProcesses:
             readings = {side: self._measure(side, batch) for side in order}
             seconds = (time.monotonic() - started) / len(batch)
             for name in batch:
-                yield Pair(
-                    name, first, readings["base"].get(name), readings["new"].get(name), seconds
-                )
+                base, new = (self._alike(side, name, readings[side].get(name)) for side in SIDES)
+                yield Pair(name, first, base, new, seconds)

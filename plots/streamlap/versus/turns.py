@@ -26,7 +26,7 @@ from statistics import fmean
 from typing import Any
 
 from streamlap.results.context import settings
-from streamlap.versus.alternation import alternate
+from streamlap.versus.alternation import Pace, alternate
 from streamlap.versus.calibrations import Profile, agreed_profile
 from streamlap.versus.child import Child, ChildError
 from streamlap.versus.programs import TURNS_FLAG, Program
@@ -103,9 +103,9 @@ class Turns:
     """A `Round`. It fills in `context`, by side, as it learns it."""
 
     def __init__(
-        self, programs: dict[str, Program], context: dict[str, dict[str, str]], threshold: float
+        self, programs: dict[str, Program], context: dict[str, dict[str, str]], pace: Pace
     ) -> None:
-        self._programs, self._context, self._threshold = programs, context, threshold
+        self._programs, self._context, self._pace = programs, context, pace
         self._profile: Profile | None = None
         self._starting_seconds_a_pair = 0.0  # in the last round
         self._verified: dict[tuple[str, str], list[int]] = defaultdict(list)  # by side and row
@@ -135,11 +135,18 @@ class Turns:
 
     def _take_turns(self, cases: list[_Case], is_long: bool, overhead_seconds: float) -> None:
         times, cpu = [case.turns_us for case in cases], -1
-        for side in alternate(times, overhead_seconds, self._threshold, random.Random()):
+        for side in alternate(times, overhead_seconds, self._pace, random.Random()):
             cpu = cases[side].turn(cpu, is_long)
 
-    def _readings(self, name: str, processes: dict[str, Child | ChildError]) -> dict[str, Reading]:
+    def _readings(
+        self, name: str, processes: dict[str, Child | ChildError], steps: dict[str, float]
+    ) -> dict[str, Reading]:
+        """Fills in the seconds that each of the `steps` took."""
         begun = time.monotonic()
+
+        def done(step: str) -> None:
+            steps[step] = round(time.monotonic() - begun - sum(steps.values()), 4)
+
         cases = {
             side: _Case(
                 process,
@@ -152,18 +159,23 @@ class Turns:
         }
         for case in cases.values():
             case.answer()
+        done("load")
         for case in cases.values():
             case.ask("open")
+        done("open")
         overhead_seconds = time.monotonic() - begun + self._starting_seconds_a_pair
         if name not in self._is_long:
             shortest = min(case.iteration_seconds() for case in cases.values())
             self._is_long[name] = shortest > _LONG_SECONDS
         self._take_turns(list(cases.values()), self._is_long[name], overhead_seconds)
+        done("turns")
         for case in cases.values():
             case.ask("finish")
+        done("finish")
         for case in cases.values():
             case.begin_closing()
         readings = {side: case.reading() for side, case in cases.items()}
+        done("close")
         self._profile = self._profile or agreed_profile([case.profile for case in cases.values()])
         return readings
 
@@ -179,11 +191,12 @@ class Turns:
                     starting_seconds = time.monotonic() - self._last_pair_ended
                 starts.append(starting_seconds)
                 started = time.monotonic()
-                readings = self._readings(name, processes)
+                steps: dict[str, float] = {}
+                readings = self._readings(name, processes, steps)
                 base, new = readings.get("base"), readings.get("new")
                 self._last_pair_ended = time.monotonic()
                 seconds = self._last_pair_ended - started
-                yield Pair(name, first, base, new, seconds, starting_seconds)
+                yield Pair(name, first, base, new, seconds, starting_seconds, steps)
                 # An error may have cost the process its CUDA context, or its life.
                 if any(reading.error for reading in readings.values()):
                     owner.close()

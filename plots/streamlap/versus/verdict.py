@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from streamlap.compare.judge import LOST_OVERLAP, Policy
+from streamlap.compare.comparison import LOST_OVERLAP, Policy
+from streamlap.compare.kinds import SHORT_WAIT_US
 from streamlap.text import plural
+from streamlap.verdict import FALSE_ALARM_RATE, Change
 from streamlap.versus.causes import cause_of
 from streamlap.versus.estimate import Estimate, estimate
 from streamlap.versus.rounds import Standing
 from streamlap.versus.samples import SIDES, Pair, Reading
 
-FALSE_ALARM_RATE = 0.02  # a bound for a whole comparison, which its rows share evenly
 _TIME_SHARE, _FIGURE_SHARE = 0.8, 0.1  # of a row's part: its time; its kernel; its overlap
 _INTERVAL_RISK = 0.025  # at each end of a row's own interval
 _TIMER_NOISE_US = 0.3
 FEWEST_PAIRS = 8  # below which even a large change may not be told from noise
 _ERRORS_TO_REGRESS = 5.5  # about what the test asks of one row among tens, from tens of pairs
-_GLARING = math.log(1.25)
 _MEMORY = re.compile(r"\bmemory\b|bad_alloc", re.IGNORECASE)
 
 
@@ -30,7 +30,9 @@ class Verdict:
     verdict: str
     reason: str = ""
     fails: bool = False
-    decided: bool = True
+    decided: bool = True  # whether its sampling may end
+    undecided: bool = False  # whether it keeps the comparison from passing, though it does not fail
+    figure: str = ""  # as in `Comparison`
     cause: str = ""
     pairs: int = 0
     base_us: float = math.nan
@@ -40,18 +42,21 @@ class Verdict:
     change_high: float = math.nan
     detectable_change: float = math.nan
     looks_worse: bool = False
+    may_be_doubled: bool = False  # some pair read far slower, and the others do not rule it out
     error: float = math.inf  # the standard error of the change's logarithm
     sought_change: float = math.nan  # the largest that the row may well have
 
     def pairs_to_show(self, change: float) -> float:
-        """A guess at how many more it takes, which only steers sampling. 0 while pairs are few."""
+        """A guess at how many more it takes, which only steers sampling."""
         if self.pairs < FEWEST_PAIRS or math.isinf(self.error):
-            return 0
+            return max(FEWEST_PAIRS - self.pairs, 1)
         return self.pairs * max((_ERRORS_TO_REGRESS * self.error / change) ** 2 - 1, 0.25)
 
     @property
     def standing(self) -> Standing:
-        return Standing(self.decided, self.looks_worse, self.pairs_to_show(self.sought_change))
+        urgent = self.undecided or self.may_be_doubled
+        pairs = self.pairs_to_show(self.sought_change)
+        return Standing(self.decided, self.looks_worse or urgent, pairs, urgent)
 
 
 def _relative(logarithm: float) -> float:
@@ -85,7 +90,9 @@ def _why_not_measured(last: Pair, measured_before: bool, policy: Policy) -> Verd
         return Verdict("missing", fails=not policy.allow_missing)
     base_measured = measured_before or (base is not None and base.time_us > 0)
     if not new.time_us > 0:
-        return Verdict("skipped", new.skipped or "it has no time", policy.strict and base_measured)
+        fails = policy.strict and base_measured
+        undecided = base_measured and not (fails or policy.allow_missing)
+        return Verdict("skipped", new.skipped or "it has no time", fails, undecided=undecided)
     return Verdict("new", "the base did not measure it" if base else "")
 
 
@@ -120,49 +127,73 @@ def _worse_figure(pairs: Sequence[Pair], policy: Policy, risk: float) -> Verdict
     kernel_us = _figures(pairs[0], "kernel_alone_us")[0]
     if math.isnan(kernel_us) and math.isnan(_overlap_loss(pairs[0])):
         return None
-    least_us = max(policy.min_change_us, _TIMER_NOISE_US)
-    kernel_limit = math.log1p(max(policy.threshold, least_us / kernel_us if kernel_us else 0))
-    kernel, loss = _estimate(pairs, _kernel_change, risk), _estimate(pairs, _overlap_loss, risk)
-    findings = [
-        Verdict("regression", words, cause=cause)
-        if found.size > found.margin(risk)
-        else Verdict("inconclusive", f"{words} could be noise", looks_worse=True)
-        for found, limit, cause, words in (
-            (kernel, kernel_limit, "kernel", f"kernel_alone_us {_relative(kernel.size):+.1%}"),
-            (loss, LOST_OVERLAP, "lost overlap", f"lost overlap: {-loss.size:+.2f}"),
+    kernel_limit = math.inf
+    if kernel_us > 0:
+        kernel_limit = max(policy.least_change(kernel_us), math.log1p(_TIMER_NOISE_US / kernel_us))
+    kernel, loss = (
+        Change(found.size, found.margin(risk), limit)
+        for found, limit in (
+            (_estimate(pairs, _kernel_change, risk), float(kernel_limit)),
+            (_estimate(pairs, _overlap_loss, risk), LOST_OVERLAP),
         )
-        if found.size > limit
+    )
+    growth, fall = f"{_relative(kernel.size):+.1%}", f"{-loss.size:+.2f}"
+    findings = [
+        Verdict("regression", words, figure=figure, cause=cause)
+        if change.regressed
+        else Verdict(
+            "inconclusive",
+            f"{words} could be noise",
+            undecided=kernel.in_doubt,
+            figure=figure,
+            looks_worse=True,
+        )
+        for change, cause, figure, words in (
+            (kernel, "kernel", f"kernel {growth}", f"kernel_alone_us {growth}"),
+            (loss, "lost overlap", f"overlap {fall}", f"lost overlap: {fall}"),
+        )
+        if change.looks_worse
     ]
     return max(findings, key=lambda finding: finding.verdict == "regression", default=None)
 
 
 def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: float) -> Verdict:
     risk = FALSE_ALARM_RATE / rows
-    time = _estimate(pairs, lambda pair: pair.change, _TIME_SHARE * risk)
-    alarm, margin = time.margin(_TIME_SHARE * risk), time.margin(_INTERVAL_RISK)
-    limit = math.log1p(max(policy.threshold, policy.min_change_us / base_us))
-    words = f"time {_relative(time.size):+.1%}"
-    if time.size > max(limit, alarm):
+    found = _estimate(pairs, lambda pair: pair.change, _TIME_SHARE * risk)
+    margin, limit = found.margin(_INTERVAL_RISK), float(policy.least_change(base_us))
+    time = Change(found.size, found.margin(_TIME_SHARE * risk), limit)
+    words, count = f"time {_relative(time.size):+.1%}", plural(len(pairs), "pair")
+    worse = None if time.regressed else _worse_figure(pairs, policy, _FIGURE_SHARE * risk)
+    two_speeds = pairs[0].name.startswith("sync/") and base_us < SHORT_WAIT_US
+    if time.regressed:
         cause, evidence = cause_of(pairs[0].name, pairs, base_us * _relative(time.size))
         if cause:
             words += f"; {cause}: {evidence}" if evidence else f"; {cause}"
         # A change that is real but under the threshold gets the time to show that it is.
         result = Verdict("regression", words, cause=cause, decided=time.size - margin > limit / 2)
-    elif worse := _worse_figure(pairs, policy, _FIGURE_SHARE * risk):
-        result = worse
-    elif -time.size > max(limit, alarm):
+    elif time.in_doubt and not (worse and worse.verdict == "regression"):
+        result = Verdict("inconclusive", f"far slower, but unproven after {count}", undecided=True)
+    elif two_speeds and math.isinf(margin) and limit < math.log(2):
+        words = f"its processes can have two speeds, which could hide a doubled time in {count}"
+        result = Verdict("inconclusive", words, undecided=True)
+    elif worse:
+        result = replace(worse, figure="") if time.looks_worse else worse
+    elif time.improved:
         result = Verdict("improvement", words)
     elif abs(time.size) + margin < limit:
         result = Verdict("unchanged")
     else:
-        result = Verdict("inconclusive", f"undecided after {plural(len(pairs), 'pair')}")
+        result = Verdict("inconclusive", f"within noise after {count}")
     if result.verdict == "inconclusive":
-        result = replace(result, decided=False, fails=policy.strict)
-        # Else too short a budget would pass any slowdown at all.
-        if len(pairs) < FEWEST_PAIRS and all(pair.change > max(limit, _GLARING) for pair in pairs):
-            words = f"far slower in the {plural(len(pairs), 'pair')} that there was time for"
-            result = replace(result, reason=words, fails=True)
-    set_aside = f"{plural(time.outliers, 'outlying pair')} set aside" if time.outliers else ""
+        worst = Change(max(pair.change for pair in pairs), math.inf, limit)
+        result = replace(
+            result,
+            decided=False,
+            fails=policy.strict,
+            undecided=result.undecided and not policy.strict,
+            may_be_doubled=worst.in_doubt and time.size + margin >= math.log(2),
+        )
+    set_aside = f"{plural(found.outliers, 'outlying pair')} set aside" if found.outliers else ""
     return replace(
         result,
         reason="; ".join(filter(None, (result.reason, set_aside))),
@@ -170,10 +201,10 @@ def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: float
         change=_relative(time.size),
         change_low=_relative(time.size - margin),
         change_high=_relative(time.size + margin),
-        detectable_change=_relative(max(limit, alarm)),
-        looks_worse=result.looks_worse or time.size > limit,
-        error=time.error,
-        sought_change=max(abs(time.size) + time.error, 1.5 * limit),
+        detectable_change=_relative(max(limit, time.margin)),
+        looks_worse=result.looks_worse or time.looks_worse,
+        error=found.error,
+        sought_change=max(abs(time.size) + found.error, 1.5 * limit),
     )
 
 

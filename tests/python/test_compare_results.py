@@ -1,0 +1,133 @@
+"""When `compare` passes, fails and is undecided, on recorded runs too."""
+
+import json
+
+import pytest
+from support import FIXTURES, RECORDED, ROW, as_json, streamlap, write_rows, write_runs
+from test_false_passes import stock_csv
+
+from gate_rates import measure, splits
+from streamlap.results.load import load
+from streamlap.verdict import Result
+
+TIME, FLOOR = ROW["real_time"], ROW["link_floor_us"]
+GATE = RECORDED / "gate"
+LAUNCH_BOUND = {"limit": "launch", "link_floor_us": 50}
+TIME_ONLY = {"link_floor_us": "", "kernel_alone_us": "", "overlap": ""}
+
+
+@pytest.mark.parametrize(
+    ("runs", "factor", "word", "status"),
+    [(1, 1.2, "PASS", 0), (1, 1.3, "UNDECIDED", 4), (1, 3, "FAIL", 1), (3, 1.3, "FAIL", 1)],
+)
+def test_a_noisy_row_that_reads_slower(tmp_path, runs, factor, word, status):
+    sides = (
+        write_runs(tmp_path / "base", runs, **LAUNCH_BOUND),
+        write_runs(tmp_path / "new", runs, **LAUNCH_BOUND, real_time=factor * TIME),
+    )
+    result = as_json("compare", *sides, status=status)
+    assert (result["result"], result["failed"]) == (word, status != 0)
+    assert result["benchmarks"][0]["undecided"] == (status == 4)
+    last_line = streamlap("compare", *sides, status=status).splitlines()[-1]
+    assert last_line.startswith(f"{word}: ")
+    assert ("give each side 3 or more runs" in last_line) == (status == 4)
+    streamlap("compare", *sides, "--strict", status=1)
+    streamlap("compare", *sides, "--threshold", "250%")
+
+
+def test_a_doubled_time_does_not_pass_because_its_floor_doubled_too(tmp_path):
+    base = write_runs(tmp_path / "base", 3)
+    new = write_runs(tmp_path / "new", 3, real_time=2 * TIME, link_floor_us=2 * FLOOR)
+    assert "the machine, or the build?" in streamlap("compare", base, new, status=4)
+
+
+def test_one_slow_process_of_the_base_does_not_hide_a_doubled_wait(tmp_path):
+    def side(folder, runs, us):
+        return write_runs(tmp_path / folder, runs, **TIME_ONLY, name="sync/wait", real_time=us)
+
+    base = side("base", 1, 65)
+    assert "could hide a doubled time" in streamlap("compare", base, side("new", 1, 64), status=4)
+    streamlap("compare", base, base)
+    streamlap("compare", side("three", 3, 65), tmp_path / "new")
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "status"),
+    [
+        ("sync/wait", (33, 33, 34), (33, 61, 65), 0),
+        ("sync/wait", (33, 60, 61), (65, 66, 66), 4),
+        ("link/pageable", (337, 339, 344), (414, 495, 502), 4),
+        ("link/pageable", (207, 247, 251), (210, 339, 344), 0),
+        ("other", (33, 33, 34), (33, 61, 65), 4),
+    ],
+)
+def test_slow_processes_of_a_kind_that_has_them_are_discounted(
+    tmp_path, name, before, after, status
+):
+    for side, times in (("base", before), ("new", after)):
+        for run, us in enumerate(times):
+            write_rows(
+                tmp_path / side / f"{run}.csv", [ROW | TIME_ONLY | {"name": name, "real_time": us}]
+            )
+    others = [ROW | {"name": f"more/{number}"} for number in range(30)]
+    for side in ("base", "new"):
+        write_rows(tmp_path / side / "others.csv", others)
+    streamlap("compare", tmp_path / "base", tmp_path / "new", status=status)
+
+
+def test_a_row_that_only_the_base_measured_is_undecided(tmp_path):
+    base = write_runs(tmp_path / "base", 1, others=[{"name": "b"}])
+    skipped = {"name": "b", "skipped": "needs 1 TiB", "real_time": ""}
+    new = write_runs(tmp_path / "new", 1, others=[skipped])
+    assert "or give --allow-missing" in streamlap("compare", base, new, status=4)
+    streamlap("compare", base, new, "--allow-missing")
+    streamlap("compare", new, new)
+
+
+def test_a_kernel_fails_from_single_runs_among_any_number_of_rows(tmp_path):
+    others = [(f"kernel/{number}", 9, 50) for number in range(20_000)]
+    base, new = (stock_csv(tmp_path / f"{us}.csv", ("kernel/a", 9, us), *others) for us in (10, 11))
+    assert "1 regression" in streamlap("compare", base, new, status=1)
+
+
+@pytest.mark.parametrize(("name", "status"), [("a", 4), ("a/manual_time", 1)])
+def test_single_runs_prove_less_of_a_time_that_the_cpu_takes(tmp_path, name, status):
+    base, new = (stock_csv(tmp_path / f"{us}.csv", (name, 9, us)) for us in (10, 15))
+    streamlap("compare", base, new, status=status)
+
+
+def test_json_has_a_rows_kind_in_its_name(tmp_path):
+    for us in (10, 15):
+        entry = {"name": "link/h2d/pageable/manual_time", "real_time": us, "time_unit": "ms"}
+        (tmp_path / f"{us}.json").write_text(json.dumps({"benchmarks": [entry]}))
+    streamlap("compare", tmp_path / "10.json", tmp_path / "15.json", status=4)
+
+
+def test_two_recorded_single_runs_of_one_commit_do_not_fail():
+    files = sorted((GATE / "single").iterdir())
+    for sides in (files, files[::-1]):
+        assert "or give --allow-missing" in streamlap("compare", *sides, status=4)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"), [("a", "a", 4), ("a", "b", 1), ("a-dirty", "a-dirty", 1)]
+)
+def test_a_missing_row_fails_unless_the_commit_is_the_same(tmp_path, before, after, status):
+    base = write_runs(tmp_path / "base", 1, others=[{"name": "b", "commit": before}], commit=before)
+    streamlap("compare", base, write_runs(tmp_path / "new", 1, commit=after), status=status)
+
+
+def test_recorded_single_runs_never_pass_a_doubled_row_and_fail_a_slower_kernel():
+    rows = load([GATE / "held_out"])
+    rates = measure(rows, splits(rows, 1, 1, 20), 0.1)
+    assert not any(passes.any() for passes in rates.doubled_passes)
+    assert rates.results[Result.FAIL] == 0
+    assert all(caught.filter(regex="^kernel/").sum() == 7 for caught in rates.caught)
+
+
+@pytest.mark.parametrize(("sizes", "slowdown", "share"), [((5, 3), 0.05, 0.95), ((1, 1), 0.1, 0.8)])
+def test_rates_on_recorded_stock_runs(sizes, slowdown, share):
+    rows = load([FIXTURES / "noise"])
+    rates = measure(rows, splits(rows, *sizes, 20), slowdown)
+    assert rates.results == {Result.PASS: 20}
+    assert sum(caught.mean() for caught in rates.caught) / 20 >= share
