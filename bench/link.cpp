@@ -17,6 +17,8 @@ namespace {
 // Dozens of such copies fit into this time.
 constexpr std::size_t short_copy = 32 * mebi;
 constexpr double seconds_for_short_copies = 0.02;
+// `upload` and `download` choose their route by timing the first copies.
+constexpr Microseconds time_to_choose = std::chrono::milliseconds(30);
 
 struct Direction {
   const char* name;
@@ -53,18 +55,23 @@ class LinkMeasurement : public Measurement {
       static_cast<void>(floor_->sample());
     }
     transfer();
+    for (Microseconds spent{}; staged_ && spent < time_to_choose;)
+      spent += host_time([&] { transfer(); });
   }
 
   void prepare(bool last) override {
+    if (floor_) {
+      bound_->sample();
+      const NvtxRange range("floor");
+      link_floor_.add(floor_->sample());
+    }
+    // These rows are copies in a series. `contended/after_idle` has those after a pause.
+    if (staged_) transfer();
     if (last) {
       parallel_fill(received_, poison_byte);
       fill_async(landing_.data(), static_cast<int>(poison_byte), bytes_, upload_.get());
       upload_.synchronize();
     }
-    if (!floor_) return;
-    bound_->sample();
-    const NvtxRange range("floor");
-    link_floor_.add(floor_->sample());
   }
 
   void prepare_for_time_only() override {}

@@ -103,7 +103,7 @@ Reading chain_link(Rig& rig, bool changes_stream) {
       empty_kernel((away ? rig.other : rig.stream).get());
       if (!changes_stream) continue;
       rig.event.record((away ? rig.other : rig.stream).get());
-      rig.event.hold_back((away ? rig.stream : rig.other).get());
+      stream_wait((away ? rig.stream : rig.other).get(), rig.event);
     }
   };
   return {rig.gate.time(rig.stream.get(), chain) / hops};

@@ -1,4 +1,5 @@
 #include <iostream>
+#include <numeric>
 
 #include <streamlap/streamlap.hpp>
 
@@ -10,11 +11,12 @@ static __global__ void tone_map(Span<const float> light, Span<float> shade, floa
 }
 
 int main() {
-  std::vector<float> light(1920UL * 1080, 1.5F), shade(light.size());
+  std::vector<float> light(1920UL * 1080), shade(light.size());
+  std::iota(light.begin(), light.end(), 1.5F);
   Pipeline pipeline(light.size(), In<float>("light"), Out<float>("shade"),
                     [](Launch at, Span<const float> in, Span<float> out, float gain) {
                       tone_map<<<(at.count + 255) / 256, 256, 0, at.stream>>>(in, out, gain);
                     });
   pipeline.run(light, shade, 2.0F);
-  std::cout << describe(pipeline.report().chosen) << ": 1.5 became " << shade.back() << '\n';
+  std::cout << describe(pipeline.report().chosen) << ": 1.5 became " << shade.front() << '\n';
 }

@@ -48,10 +48,11 @@ streamlap_archive(plan support plan model)
 target_link_libraries(streamlap_plan PUBLIC Threads::Threads)
 
 if(STREAMLAP_CUDA)
-  foreach(folder cuda execute tune)
+  set(core_folders cuda staging execute calibration tune pipeline)
+  foreach(folder IN LISTS core_folders)
     add_subdirectory(${folder})
   endforeach()
-  streamlap_archive(core cuda execute tune)
+  streamlap_archive(core ${core_folders})
   target_link_libraries(streamlap_core PUBLIC streamlap_plan CUDA::cudart_static ${CMAKE_DL_LIBS})
   # For cuda::std::span. From CUDA 13 on, only nvcc finds it unaided.
   find_path(libcudacxx_headers cuda/std/span REQUIRED NO_DEFAULT_PATH

@@ -19,7 +19,7 @@ streamlap_tests(streamlap-tests
     measure/against_best_test.cpp verify/verified_digests_test.cpp
     machine/distortions_test.cpp timing/intervals_test.cpp plan/checker_test.cpp
     plan/host_arrays_test.cpp plan/input_test.cpp model/model_test.cpp plan/partition_test.cpp plan/schedules_test.cpp
-    model/choosing_test.cpp support/cores_test.cpp
+    support/contest_test.cpp support/cores_test.cpp
   LIBRARIES streamlap::runner nlohmann_json::nlohmann_json)
 
 # The programs that tests/cli drives.
@@ -36,8 +36,9 @@ if(STREAMLAP_CUDA)
   endif()
   # These run on the fake GPU, and on a real one if there is one.
   add_library(streamlap_shared_tests OBJECT
-    execute/copy_test.cpp execute/executor_test.cpp gpu/every_role.cpp gpu/gpu_test.cpp gpu/values.cpp
-    tune/pipeline_test.cpp tune/tune_test.cpp)
+    execute/executor_test.cpp gpu/every_role.cpp gpu/gpu_test.cpp gpu/values.cpp
+    pipeline/copy_test.cpp pipeline/defaults_test.cpp pipeline/parts_test.cpp pipeline/pipeline_test.cpp
+    tune/tune_test.cpp)
   target_link_libraries(streamlap_shared_tests PRIVATE streamlap::core GTest::gmock)
   target_include_directories(streamlap_shared_tests PRIVATE "${PROJECT_SOURCE_DIR}")
   streamlap_use_precompiled(streamlap_shared_tests)
@@ -47,6 +48,8 @@ if(STREAMLAP_CUDA)
     SOURCES
       $<TARGET_OBJECTS:streamlap_shared_tests> execute/failures_test.cpp
       fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp tune/differences_test.cpp
+      pipeline/properties_test.cpp staging/copy_routes_test.cpp staging/fills_test.cpp staging/ring_test.cpp
+      tune/candidates_test.cpp tune/output_check_test.cpp tune/tuner_test.cpp
       bench/contended_test.cpp bench/families_test.cpp
       bounds/link_tracker_test.cpp suite/suite_test.cpp
       released/saved_choices_test.cpp

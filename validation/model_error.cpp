@@ -43,7 +43,7 @@ std::vector<ProblemSpec> problems() {
           {.workload = "pixel_loss", .size = 64 * mebi, .make = loss}};
 }
 
-Microseconds mean_time(PipelineRun run) {
+Microseconds mean_time(PlannedRun run) {
   run.time();
   Microseconds total{};
   int runs = 0;

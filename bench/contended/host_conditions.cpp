@@ -8,6 +8,7 @@
 #include "bench/contended/children.hpp"
 #include "bench/contended/conditions.hpp"
 #include "streamlap/case.hpp"
+#include "streamlap/copy.hpp"
 #include "streamlap/detail/support/cores.hpp"
 #include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/errors.hpp"
@@ -40,10 +41,13 @@ class TwoCores : public Condition {
     sched_getaffinity(0, sizeof(cpu_set_t), &callers_mask_);
     for (const pid_t thread : own_threads())
       sched_getaffinity(thread, sizeof(cpu_set_t), &masks_[thread]);
+    // As a process that began on two cores would find for itself.
+    set_staging_threads(2);
   }
 
   // A thread that started meanwhile has inherited the two cores, and must not keep them.
   ~TwoCores() override {
+    set_staging_threads(0);
     try {
       for (const pid_t thread : own_threads()) {
         const auto known = masks_.find(thread);

@@ -19,6 +19,7 @@ namespace streamlap::bench {
 namespace {
 
 constexpr std::size_t max_series_bytes = 8192 * mebi;
+constexpr Microseconds warm_up = std::chrono::milliseconds(250);
 constexpr double shade_tolerance = 1e-6;
 
 Loop with_pipeline(std::size_t pixels) {
@@ -99,7 +100,9 @@ class FramesMeasurement : public Measurement {
     poison();
     const NvtxRange range("warm-up");
     loop_ = variant.make_loop(pixels);
-    label_ = loop_(series_);
+    // A pipeline tunes itself on the caller's frames.
+    for (Microseconds spent{}; spent < warm_up;)
+      spent += host_time([&] { label_ = loop_(series_); });
     bound_ = std::make_unique<Bound>(*floor_, Microseconds::zero());
     static_cast<void>(floor_->sample());
   }
@@ -115,7 +118,7 @@ class FramesMeasurement : public Measurement {
 
   Microseconds iterate() override {
     const NvtxRange range("timed iteration");
-    return host_time([&] { loop_(series_); }) / frame_count;
+    return host_time([&] { label_ = loop_(series_); }) / frame_count;
   }
 
   Figures conclude(Microseconds mean) override {

@@ -15,8 +15,7 @@ Shape BoxFilter::shape() const {
   return {.items = image_.height,
           .arrays = {{"image", Role::in, image_.width, static_cast<std::size_t>(radius_)},
                      {"filtered", Role::out, image_.width}},
-          .replayable = true,
-          .concurrent_launches = true};
+          .replayable = true};
 }
 
 kernels::BoxBand BoxFilter::band(const Pixel* input, Pixel* output, std::size_t first_row,

@@ -12,21 +12,16 @@ struct FdtdSettings {
   bool many_steps_a_launch = false;
 };
 
-// An item is a time step, and its output is that step's Ez. The fields are a carried array, so
-// chunks compute strictly in order and only their downloads overlap.
-class Fdtd : public VerifiedWorkload {
+// An item is a time step, and its output is that step's Ez. The fields are carried, so chunks
+// compute strictly in order and only their downloads overlap.
+class Fdtd : public DefinedWorkload {
  public:
-  explicit Fdtd(const FdtdSettings& settings) : settings_(settings) {}
+  explicit Fdtd(const FdtdSettings& settings);
 
-  [[nodiscard]] Shape shape() const override;
-  void launch(const Chunk& chunk, cudaStream_t stream) const override;
   void fill(const HostArrays& inputs) const override;
   void verify(const HostArrays& inputs, const HostArrays& results) const override;
 
  private:
-  // The source's table follows the fields, so that one copy brings both.
-  [[nodiscard]] std::size_t field_values() const { return 2 * settings_.cells; }
-
   FdtdSettings settings_;
 };
 

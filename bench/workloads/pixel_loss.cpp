@@ -1,12 +1,14 @@
 #include "bench/workloads/pixel_loss.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "kernels/pixel_loss/pixel_loss.hpp"
 #include "kernels/pixel_loss/reference.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/detail/support/parallel.hpp"
+#include "streamlap/pipeline.hpp"
 
 namespace streamlap::bench {
 namespace {
@@ -30,64 +32,95 @@ void for_each_sample(std::size_t samples, auto&& work) {
       1);
 }
 
+bool waits_on_host(LossVariant variant) {
+  return variant == LossVariant::stepwise || variant == LossVariant::thrust;
+}
+
+template <class T>
+kernels::LossBatch<T> batch_of(const kernels::LossInputs& inputs, std::size_t samples) {
+  return {.samples = samples,
+          .channels = inputs.channels,
+          .pixels = inputs.pixels(),
+          .total_samples = inputs.samples};
+}
+
 }  // namespace
 
 template <class T>
-Shape PixelLoss<T>::shape() const {
-  const std::size_t sample_bytes = inputs_.sample_elements() * sizeof(T);
-  Shape shape{.items = inputs_.samples,
-              .arrays = {{"features", Role::in, sample_bytes},
-                         {"mask", Role::in, inputs_.pixels()},
-                         {"losses", Role::out, sizeof(T)}}};
-  if (backward()) shape.arrays.push_back({"gradient", Role::out, sample_bytes});
-  shape.waits_on_host = variant_ == LossVariant::stepwise || variant_ == LossVariant::thrust;
-  shape.mappable = shape.replayable = !shape.waits_on_host;
-  shape.concurrent_launches = true;
-  shape.arrays[losses].number = std::is_same_v<T, float> ? Number::float32 : Number::float64;
-  if (variant_ == LossVariant::stepwise) {
-    shape.scratch_per_chunk = kernels::stepwise_scratch_bytes(inputs_.channels, inputs_.pixels());
-  } else if (variant_ != LossVariant::thrust) {
-    shape.scratch_per_item =
-        kernels::fused_scratch_bytes_a_sample<T>(inputs_.channels, inputs_.pixels());
+struct PixelLoss<T>::Launcher {
+  void operator()(Launch at, Span<const T> feature_values, Span<const std::uint8_t> mask_values,
+                  Span<T> loss_values, Span<T> gradient_values = {}) {
+    using namespace kernels;
+    constexpr std::array launchers{loss_stepwise<T>, loss_thrust<T>, loss_two_pass_static<T>,
+                                   loss_two_pass_dynamic<T>};
+    LossBatch<T> batch = batch_of<T>(inputs, at.count);
+    batch.features = feature_values.data();
+    batch.mask = mask_values.data();
+    batch.losses = loss_values.data();
+    batch.gradient = gradient_values.data();
+    if (variant >= LossVariant::fused) {
+      last_path = loss_fused_within(chip ? *chip : current_chip(), batch, at.scratch, at.stream);
+    } else {
+      launchers.at(static_cast<std::size_t>(variant))(batch, at.scratch, at.stream);
+    }
   }
+
+  [[nodiscard]] PipelineOptions options() const {
+    PipelineOptions options{.mappable = !waits_on_host(variant),
+                            .replayable = !waits_on_host(variant)};
+    if (variant == LossVariant::stepwise) {
+      options.scratch_per_chunk = kernels::stepwise_scratch_bytes(inputs.channels, inputs.pixels());
+    } else if (variant != LossVariant::thrust) {
+      options.scratch_per_item =
+          kernels::fused_scratch_bytes_a_sample<T>(inputs.channels, inputs.pixels());
+    }
+    return options;
+  }
+
+  FunctionWorkload define(auto... more_outputs) {
+    return Pipeline(inputs.samples, In<T>("features", inputs.sample_elements()),
+                    In<std::uint8_t>("mask", inputs.pixels()), Out<T>("losses"), more_outputs...,
+                    options(), std::ref(*this))
+        .workload(inputs.samples);
+  }
+
+  LossVariant variant;
+  kernels::LossInputs inputs;
+  std::optional<kernels::Chip> chip;
+  std::optional<kernels::LossPath> last_path;
+};
+
+template <class T>
+PixelLoss<T>::PixelLoss(LossVariant variant, const kernels::LossInputs& inputs,
+                        std::optional<kernels::Chip> chip)
+    : PixelLoss(std::make_shared<Launcher>(Launcher{variant, inputs, chip})) {}
+
+template <class T>
+PixelLoss<T>::PixelLoss(const std::shared_ptr<Launcher>& launcher)
+    : DefinedWorkload(launcher->variant == LossVariant::fused_backward
+                          ? launcher->define(Out<T>("gradient", launcher->inputs.sample_elements()))
+                          : launcher->define()),
+      variant_(launcher->variant),
+      inputs_(launcher->inputs),
+      launcher_(launcher) {}
+
+template <class T>
+Shape PixelLoss<T>::shape() const {
+  Shape shape = DefinedWorkload::shape();
+  shape.waits_on_host = waits_on_host(variant_);
   return shape;
 }
 
 // The others give the same bits for any chunks.
 template <class T>
 std::optional<Tolerance> PixelLoss<T>::tuning_tolerance() const {
-  if (variant_ != LossVariant::stepwise && variant_ != LossVariant::thrust) return std::nullopt;
+  if (!waits_on_host(variant_)) return std::nullopt;
   return Tolerance{.relative = 10 * tolerance<T>};
 }
 
 template <class T>
-kernels::LossBatch<T> PixelLoss<T>::batch_of(std::size_t samples) const {
-  return {.samples = samples,
-          .channels = inputs_.channels,
-          .pixels = inputs_.pixels(),
-          .total_samples = inputs_.samples};
-}
-
-template <class T>
-void PixelLoss<T>::launch(const Chunk& chunk, cudaStream_t stream) const {
-  using namespace kernels;
-  constexpr std::array launchers{loss_stepwise<T>, loss_thrust<T>, loss_two_pass_static<T>,
-                                 loss_two_pass_dynamic<T>};
-  LossBatch<T> batch = batch_of(chunk.count);
-  batch.features = chunk.array<T>(features);
-  batch.mask = chunk.array<std::uint8_t>(mask);
-  batch.losses = chunk.array<T>(losses);
-  batch.gradient = backward() ? chunk.array<T>(gradient) : nullptr;
-  if (chooses_path()) {
-    last_path_ = loss_fused_within(chip_ ? *chip_ : current_chip(), batch, chunk.scratch, stream);
-  } else {
-    launchers.at(static_cast<std::size_t>(variant_))(batch, chunk.scratch, stream);
-  }
-}
-
-template <class T>
 std::string PixelLoss<T>::row_label() const {
-  return std::string(chooses_path() ? kernels::name_of(last_path_) : "");
+  return std::string(launcher_->last_path ? kernels::name_of(*launcher_->last_path) : "");
 }
 
 template <class T>
@@ -105,7 +138,7 @@ void PixelLoss<T>::fill(const HostArrays& inputs) const {
 
 template <class T>
 void PixelLoss<T>::compute_reference(const HostArrays& inputs) const {
-  kernels::LossBatch<T> batch = batch_of(inputs_.samples);
+  kernels::LossBatch<T> batch = batch_of<T>(inputs_, inputs_.samples);
   batch.features = inputs[features].as<T>().data();
   batch.mask = inputs[mask].as<std::uint8_t>().data();
   if (backward()) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -26,31 +26,29 @@ inline constexpr std::array loss_variant_names{"stepwise",      "thrust", "fused
 // An item is a sample. Each sample's loss comes down, and `finish` takes their mean in order, so
 // that its bits do not depend on the chunks.
 template <class T>
-class PixelLoss : public VerifiedWorkload {
+class PixelLoss : public DefinedWorkload {
  public:
   // `fused` and `fused_backward` use no more of the card than `chip`, if there is one.
   PixelLoss(LossVariant variant, const kernels::LossInputs& inputs,
-            std::optional<kernels::Chip> chip = {})
-      : variant_(variant), inputs_(inputs), chip_(chip) {}
+            std::optional<kernels::Chip> chip = {});
 
   [[nodiscard]] Shape shape() const override;
   [[nodiscard]] std::optional<Tolerance> tuning_tolerance() const override;
-  void launch(const Chunk& chunk, cudaStream_t stream) const override;
   void finish(const HostArrays& results) override;
   void fill(const HostArrays& inputs) const override;
   void verify(const HostArrays& inputs, const HostArrays& results) const override;
   [[nodiscard]] std::string row_label() const override;
 
  private:
+  struct Launcher;
+  explicit PixelLoss(const std::shared_ptr<Launcher>& launcher);
+
   [[nodiscard]] bool backward() const { return variant_ == LossVariant::fused_backward; }
-  [[nodiscard]] bool chooses_path() const { return variant_ == LossVariant::fused || backward(); }
-  [[nodiscard]] kernels::LossBatch<T> batch_of(std::size_t samples) const;
   void compute_reference(const HostArrays& inputs) const;
 
   LossVariant variant_;
   kernels::LossInputs inputs_;
-  std::optional<kernels::Chip> chip_;
-  mutable std::atomic<kernels::LossPath> last_path_ = kernels::LossPath::two_passes;
+  std::shared_ptr<const Launcher> launcher_;
   double mean_loss_ = 0;
   // Computed at the first verification.
   mutable std::vector<double> expected_losses_;

@@ -16,8 +16,7 @@ Shape VectorSum::shape() const {
                      {"b", Role::in, sizeof(Element)},
                      {"c", Role::out, sizeof(Element)}},
           .mappable = !settings_.opaque,
-          .replayable = true,
-          .concurrent_launches = !settings_.opaque};
+          .replayable = true};
 }
 
 void VectorSum::launch(const Chunk& chunk, cudaStream_t stream) const {

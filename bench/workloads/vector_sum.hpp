@@ -13,7 +13,7 @@ struct SumSettings {
   bool thrust = false;
   // Unused elements before the arrays, which take them off their alignment.
   std::size_t offset = 0;
-  // As a library's kernel may be: it takes only device memory, and launches only in turn.
+  // As a library's kernel may be: it takes only device memory.
   bool opaque = false;
 };
 

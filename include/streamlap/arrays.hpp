@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <ranges>
 #include <string>
 #include <type_traits>
@@ -105,7 +106,7 @@ struct Declared {
     const std::size_t after = std::min(array.halo, chunk.total - chunk.offset - chunk.count);
     const std::size_t pitch = array.pitched ? chunk.pitches[index] : array.bytes;
     return {reinterpret_cast<Value*>(chunk.array<std::byte>(index) - (before * pitch)),
-            role == Role::shared ? 1 : before + chunk.count + after};
+            stays_resident(role) || role == Role::partial ? 1 : before + chunk.count + after};
   }
 
   [[nodiscard]] Span<Value> view(const Chunk& chunk, std::size_t index) const {
@@ -142,25 +143,25 @@ struct DeclaredRows : Declared<T, role> {
 // begins and ends with the halo; `Launch::before` says where its own begin.
 template <class T>
 struct In : detail::Declared<T, Role::in> {
-  explicit In(std::string name, std::size_t values_an_item = 1, Halo halo = {})
-      : detail::Declared<T, Role::in>(std::move(name), values_an_item, halo.items, false) {}
+  explicit In(std::string name, std::size_t values_per_item = 1, Halo halo = {})
+      : detail::Declared<T, Role::in>(std::move(name), values_per_item, halo.items, false) {}
 };
 
-// The launch sees an uninitialised `Span<T>`, and has to write all of it.
+// The launch sees an uninitialised `Span<T>`. One that does not write all of it is refused.
 template <class T>
 struct Out : detail::Declared<T, Role::out> {
-  explicit Out(std::string name, std::size_t values_an_item = 1)
-      : detail::Declared<T, Role::out>(std::move(name), values_an_item, 0, false) {}
+  explicit Out(std::string name, std::size_t values_per_item = 1)
+      : detail::Declared<T, Role::out>(std::move(name), values_per_item, 0, false) {}
 };
 
 // Read and written: a `Span<T>`.
 template <class T>
 struct InOut : detail::Declared<T, Role::in_out> {
-  explicit InOut(std::string name, std::size_t values_an_item = 1)
-      : detail::Declared<T, Role::in_out>(std::move(name), values_an_item, 0, false) {}
+  explicit InOut(std::string name, std::size_t values_per_item = 1)
+      : detail::Declared<T, Role::in_out>(std::move(name), values_per_item, 0, false) {}
 };
 
-// Every chunk sees all of it, as a `Span<const T>`. It crosses the link once a run, unless it is on
+// Every chunk sees all of it, as a `Span<const T>`. It crosses PCIe once a run, unless it is on
 // the device.
 template <class T>
 struct Shared : detail::Declared<T, Role::shared> {
@@ -172,12 +173,37 @@ struct Shared : detail::Declared<T, Role::shared> {
 // and returns how many values arrived, in the chunks' order. The launch sees a `PackedSpan<T>`.
 template <class T>
 struct Packed : detail::Declared<T, Role::packed> {
-  explicit Packed(std::string name, std::size_t most_values_an_item = 1)
-      : detail::Declared<T, Role::packed>(std::move(name), most_values_an_item, 0, false) {}
+  explicit Packed(std::string name, std::size_t max_values_per_item = 1)
+      : detail::Declared<T, Role::packed>(std::move(name), max_values_per_item, 0, false) {}
 
   [[nodiscard]] PackedSpan<T> view(const Chunk& chunk, std::size_t index) const {
     return {detail::Declared<T, Role::packed>::view(chunk, index), chunk.produced(index)};
   }
+};
+
+// A result for each chunk, which `Op` combines value by value on the host, in the chunks' order.
+// The launch sees an uninitialised `Span<T>` for its own, and a run takes host memory for the
+// total.
+template <class T, class Op = std::plus<>>
+struct Reduce : detail::Declared<T, Role::partial> {
+  static_assert(std::is_empty_v<Op>, "a reduction's operation captures nothing");
+
+  explicit Reduce(std::string name, std::size_t values = 1)
+      : detail::Declared<T, Role::partial>(std::move(name), values, 0, false) {
+    this->array.combine = [](std::byte* total, const std::byte* next, std::size_t bytes) {
+      auto* totals = reinterpret_cast<T*>(total);
+      std::transform(totals, totals + (bytes / sizeof(T)), reinterpret_cast<const T*>(next), totals,
+                     Op());
+    };
+  }
+};
+
+// State that one chunk after the other advances, as a `Span<T>`. A run takes its first value, and
+// leaves the last there.
+template <class T>
+struct Carried : detail::Declared<T, Role::state> {
+  explicit Carried(std::string name, std::size_t values = 1)
+      : detail::Declared<T, Role::state>(std::move(name), values, 0, false) {}
 };
 
 // Pitched arrays, declared as `(name, width)` or `(name, width, Halo{rows})`. An item is a row. A

@@ -1,17 +1,44 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
+#include <cstddef>
+#include <vector>
 
+#include "streamlap/frame.hpp"
 #include "streamlap/shape.hpp"
 
-// Plain copies between host memory and the current device, at the link's speed from ordinary memory
-// too. They begin when the earlier work on `after` is done, and return when the bytes have arrived.
-// Any thread may call them. The first large copy sets up threads and at most 33 MiB of pinned
-// memory for the device, which last as long as the process. They throw `std::invalid_argument` if
-// the lengths differ, if an array has gaps, or if either is not where it should be.
+// Copies between host memory and the current device, near PCIe's speed from pageable memory too.
+// They begin when the earlier work on `stream` is done. Any thread may call them. They throw
+// `std::invalid_argument` if the lengths differ, if an array has gaps, or if either is not where it
+// should be; managed memory serves at both ends.
 namespace streamlap {
 
-void upload(const HostArray& device, const HostArray& host, cudaStream_t after = nullptr);
-void download(const HostArray& host, const HostArray& device, cudaStream_t after = nullptr);
+struct Copy {
+  HostArray to;
+  HostArray from;
+};
+
+// These return when the bytes have arrived. A list goes as one transfer.
+void upload(const HostArray& device, const HostArray& host, cudaStream_t stream = nullptr);
+void download(const HostArray& host, const HostArray& device, cudaStream_t stream = nullptr);
+void upload(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
+void download(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
+
+// These return at once, and later work on `stream` follows them, as with `cudaMemcpyAsync` on
+// pinned memory.
+Frame upload_async(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
+Frame download_async(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
+
+inline Frame upload_async(const HostArray& device, const HostArray& host,
+                          cudaStream_t stream = nullptr) {
+  return upload_async({Copy{device, host}}, stream);
+}
+inline Frame download_async(const HostArray& host, const HostArray& device,
+                            cudaStream_t stream = nullptr) {
+  return download_async({Copy{host, device}}, stream);
+}
+
+// The most threads that stage pageable memory for each device, a waiting caller included. 0 leaves
+// it to STREAMLAP_THREADS, or else to the usable cores, up to 16.
+void set_staging_threads(std::size_t threads);
 
 }  // namespace streamlap

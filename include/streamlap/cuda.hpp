@@ -131,7 +131,7 @@ class Stream {
   Owned<cudaStream_t, cudaStreamDestroy> handle_;
 };
 
-// An event on the current device. `hold_back` makes a stream wait for its latest record.
+// An event on the current device.
 template <unsigned flags>
 class BasicEvent {
  public:
@@ -145,9 +145,6 @@ class BasicEvent {
   void record(cudaStream_t stream) const {
     check(cudaEventRecord(get(), stream), "cudaEventRecord");
   }
-  void hold_back(cudaStream_t stream) const {
-    check(cudaStreamWaitEvent(stream, get(), cudaEventWaitDefault), "cudaStreamWaitEvent");
-  }
   void synchronize() const { check(cudaEventSynchronize(get()), "cudaEventSynchronize"); }
 
  private:
@@ -156,6 +153,12 @@ class BasicEvent {
 
 using Event = BasicEvent<cudaEventDisableTiming>;
 using TimedEvent = BasicEvent<cudaEventDefault>;
+
+// Later work on the stream waits for the event's latest record.
+template <unsigned flags>
+void stream_wait(cudaStream_t stream, const BasicEvent<flags>& event) {
+  check(cudaStreamWaitEvent(stream, event.get(), cudaEventWaitDefault), "cudaStreamWaitEvent");
+}
 
 // Waits for `stop`.
 inline Microseconds elapsed(const TimedEvent& start, const TimedEvent& stop) {

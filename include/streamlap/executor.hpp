@@ -9,18 +9,19 @@
 
 namespace streamlap {
 
-class PlanRunner;
+class Runner;
 struct Resources;
 
 struct ExecutorOptions {
   std::vector<int> devices;  // empty for the current one
-  // Called with the step's stream, or with null for a step on the host, by the issuing thread.
+  // Called with the step's stream, or with null for a step on the host.
   std::function<void(const Step&, cudaStream_t)> before_step;
 };
 
-// Owns a plan's streams, events, threads and memory, and runs it as often as asked. The workload
-// has to outlive it, and one thread at a time may use it. Its streams do not wait for the default
-// stream. It throws `std::invalid_argument` for arrays that the plan cannot serve, `Unsupported` if
+// Owns a plan's streams, events and memory, and runs it as often as asked. The workload
+// has to outlive it, and one thread at a time may use it. A run follows the work on the default
+// stream. If a launch could tell an array from a copy of it, the plan is made again with that
+// copy. It throws `std::invalid_argument` for arrays that the plan cannot serve, `Unsupported` if
 // device memory is short, `CudaError`, and whatever the launch throws.
 class Executor {
  public:
@@ -44,7 +45,10 @@ class Executor {
 
  private:
   Workload* workload_;
-  std::unique_ptr<PlanRunner> runner_;
+  ChunkLaunch launch_;
+  std::shared_ptr<const Plan> plan_;
+  std::unique_ptr<Runner> runner_;
+  Places served_;  // where the last run's arrays were
 };
 
 }  // namespace streamlap

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -18,7 +22,7 @@ struct Launch {
   std::size_t count = 0;
   std::size_t total = 0;
   std::byte* scratch = nullptr;  // as `PipelineOptions` asks, uninitialised
-  bool mapped = false;           // the chunk is in host memory, across the link
+  bool mapped = false;           // the chunk is in host memory, across PCIe
 
   // How many items of a halo lie before the chunk's own.
   [[nodiscard]] std::size_t before(Halo halo) const { return std::min(halo.items, offset); }
@@ -33,7 +37,8 @@ struct PerStream {
   Make make;
 };
 
-// As a run's first argument: the run begins when the work that is on this stream now is done.
+// As a run's first argument: the run follows the work that is on this stream now, in place of that
+// on the default stream.
 struct After {
   cudaStream_t stream = nullptr;
 };
@@ -46,6 +51,38 @@ template <class T>
 concept StatePart = requires(T part) { part.make; };
 template <class T>
 concept OptionsPart = std::is_same_v<T, PipelineOptions>;
+
+// Memory that a kernel could write. A library's handle points to an incomplete type or a class.
+template <class T>
+inline constexpr bool is_writable_view = false;
+template <class T>
+inline constexpr bool is_writable_view<T*> = std::is_arithmetic_v<T> && !std::is_const_v<T>;
+template <class T, std::size_t size>
+inline constexpr bool is_writable_view<cuda::std::span<T, size>> = !std::is_const_v<T>;
+
+template <class Function>
+struct ArgumentsOf;
+template <class Result, class... Arguments>
+struct ArgumentsOf<std::function<Result(Arguments...)>> {
+  using Types = std::tuple<std::remove_cvref_t<Arguments>...>;
+};
+
+// By the launch's own types, or by the run's if the launch is generic.
+template <class Launcher, class... Parameters>
+std::optional<std::size_t> first_writable_parameter() {
+  const auto among = []<class... Types>(std::type_identity<std::tuple<Types...>> /*types*/) {
+    const std::array<bool, sizeof...(Types)> writable{is_writable_view<Types>...};
+    const auto parameters = writable.end() - std::min(sizeof...(Parameters), sizeof...(Types));
+    const auto found = std::find(parameters, writable.end(), true);
+    return found == writable.end() ? std::nullopt : std::optional<std::size_t>(found - parameters);
+  };
+  if constexpr (requires(Launcher launch) { std::function(launch); }) {
+    using Function = decltype(std::function(std::declval<Launcher>()));
+    return among(std::type_identity<typename ArgumentsOf<Function>::Types>());
+  } else {
+    return among(std::type_identity<std::tuple<Parameters...>>());
+  }
+}
 
 template <bool wanted, class Part>
 auto only_if(Part& part) {
@@ -117,12 +154,13 @@ struct Definition {
 // `PipelineOptions`. A run takes the arrays in their order, at any length up to `most_items`, and
 // then its parameters, which are copied.
 //
-// The launch enqueues one chunk's work. It is called anew for every chunk of every run, and never
-// by two threads at once. The first `run` and the first `submit` on each kind of memory tune first,
-// which calls it many more times, so it must have no effect beyond its arrays.
+// The launch enqueues one chunk's work. The thread that calls `run` or `submit` calls it, once for
+// each chunk. The output check also calls it on a few items, with outputs of its own. A chunk's own
+// first item is aligned to 16 bytes in every array.
 //
-// One thread at a time may use a pipeline. It stays on the device that was current at its first
-// use. Wrong arrays throw `std::invalid_argument` at once, and other errors belong to their run.
+// One thread at a time may use a pipeline. It stays in the CUDA context that was current at its
+// first use. Wrong arrays throw `std::invalid_argument` at once, and other errors belong to their
+// run.
 template <class... Parts>
 class Pipeline {
  public:
@@ -138,7 +176,8 @@ class Pipeline {
   }
 
   // Returns at once, unless `frames_in_flight` are. A frame that uses what an earlier one writes,
-  // or writes what it reads, waits for that one. The launch may be called later, by another thread.
+  // or writes what it reads, waits for that one.
+  // If that one has failed, and its error has not been thrown yet, this one fails with it.
   template <class... Arguments>
   Frame submit(Arguments&&... arguments) {
     return untyped_.submit(job(std::forward<Arguments>(arguments)...));
@@ -148,7 +187,7 @@ class Pipeline {
   // destructor waits too, and can only warn.
   void wait() { untyped_.wait(); }
 
-  // Of the latest tuning.
+  // How far tuning has come, for runs like the latest.
   [[nodiscard]] const TuneReport& report() const { return untyped_.report(); }
 
   // The same definition at one length, for an `Executor` or the benchmark suite.
@@ -214,7 +253,11 @@ class Pipeline {
     return {{std::get<array>(definition_->arrays).bind(std::get<array>(std::move(arguments)))...},
             launch_with(std::get<Definition::array_count + parameter>(arguments)...),
             std::nullopt,
-            sizeof...(parameter) != 0};
+            sizeof...(parameter) != 0,
+            detail::first_writable_parameter<
+                std::tuple_element_t<0, decltype(definition_->launches)>,
+                std::decay_t<
+                    std::tuple_element_t<Definition::array_count + parameter, Arguments>>...>()};
   }
 
   std::shared_ptr<Definition> definition_;

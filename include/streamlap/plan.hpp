@@ -11,10 +11,9 @@
 // A plan is plain data: `check_plan` proves it, the model predicts it, and `Executor` runs it.
 namespace streamlap {
 
-enum class Space : std::uint8_t { host, device, staging };
+enum class Space : std::uint8_t { host, device };
 
-// Bytes of one of the caller's arrays (not counting gaps between rows), of one device's arena, or
-// of that device's pinned staging memory.
+// Bytes of one of the caller's arrays (not counting gaps between rows), or of one device's arena.
 struct Range {
   Space space = Space::host;
   std::size_t buffer = 0;  // the array or the device
@@ -30,13 +29,13 @@ struct Transfer {
   Range to;
 };
 
-// A stream, or a host worker. Worker 0 is the calling thread.
+// A stream, or the thread that issues the plan.
 struct Lane {
   bool on_host = false;
   std::size_t index = 0;
 
   static Lane stream(std::size_t index) { return {false, index}; }
-  static Lane worker(std::size_t index) { return {true, index}; }
+  static Lane host() { return {true, 0}; }
   bool operator==(const Lane&) const = default;
 };
 
@@ -44,23 +43,21 @@ enum class StepKind : std::uint8_t {
   upload,
   compute,
   download,
-  host_copy,
   register_memory,
   unregister_memory,
   record,
   wait,
-  collect,  // a worker fetches what a chunk produced of the packed arrays
+  collect,  // the host fetches what a chunk produced of the packed arrays
 };
 
-// What moves a step's bytes.
+// What moves a step's bytes across PCIe, between the device and pinned memory or a staging slot.
 enum class Mover : std::uint8_t {
-  usual,   // a `cudaMemcpyAsync` for each transfer; on the host, stores that pass the cache by
+  usual,   // a `cudaMemcpyAsync` for each transfer
   batch,   // one `cudaMemcpyBatchAsync`, where the driver has it
-  kernel,  // which needs the host's side pinned
-  cached_stores,  // on the host, into a slot that is small enough to stay in the cache
+  kernel,  // which needs the host's side pinned or staged
 };
 
-// One call, or one copy by the host. A lane takes its steps in order.
+// One call. A lane takes its steps in order.
 struct Step {
   StepKind kind = StepKind::compute;
   Lane lane;
@@ -71,8 +68,7 @@ struct Step {
   std::vector<Range> views;
   std::size_t event = 0;
   Mover mover = Mover::usual;
-  double gbps = 0;       // the pace of a kernel that moves; 0 for full speed
-  std::size_t task = 0;  // in a pooled plan: consecutive steps with one number go to one worker
+  double gbps = 0;  // the pace of a kernel that moves; 0 for full speed
 };
 
 // Every step of one run. Get one from `make_plan` or `tune`; give one of your own to `check_plan`.
@@ -82,26 +78,18 @@ struct Plan {
   std::vector<Piece> chunks;
   std::vector<Step> steps;  // in the order of issue
   std::size_t streams = 0;  // over all devices
-  std::size_t workers = 1;
   std::size_t events = 0;
-  std::size_t arena_bytes = 0;    // on each device
-  std::size_t staging_bytes = 0;  // for each device
+  std::size_t arena_bytes = 0;  // on each device
   Places places;
-  std::size_t collectors = 0;  // the last workers, which issue no stream's steps
-  // The steps take effect as if in turn, through one staging slot, and need no records or waits.
-  // Their tasks go to whichever worker is free; src/plan/tasks.hpp has the rules.
-  bool pooled = false;
+  Piece window;  // the items that the chunks cover, unless that is all of them
 
-  [[nodiscard]] Place place_of(std::size_t array) const {
-    return places.empty() ? Place::usual : places.at(array);
-  }
+  [[nodiscard]] Piece covered() const { return window.count == 0 ? Piece{0, shape.items} : window; }
+  // Never `usual`. Partial arrays are the executor's own, and pinned.
+  [[nodiscard]] Place place_of(std::size_t array) const;
   [[nodiscard]] std::size_t device_of(Lane stream) const { return stream.index % spec.devices; }
-  [[nodiscard]] std::size_t issuer_of(Lane lane) const {
-    return lane.on_host ? lane.index : lane.index % (workers - collectors);
-  }
-  [[nodiscard]] std::size_t lanes() const { return streams + workers; }
+  [[nodiscard]] std::size_t lanes() const { return streams + 1; }
   [[nodiscard]] std::size_t number_of(Lane lane) const {
-    return lane.index + (lane.on_host ? streams : 0);
+    return lane.on_host ? streams : lane.index;
   }
 };
 
@@ -116,10 +104,8 @@ std::size_t leading_halo_bytes(const Array& array, Piece piece);
 
 std::size_t scratch_bytes(const Shape& shape, Piece piece);
 
-// Whether the array passes through the staging memory.
+// Whether the array passes through the staging ring.
 bool is_staged(const Plan& plan, std::size_t array);
-// Whether issuing the plan takes as long as running it.
-bool occupies_host(const Plan& plan);
 
 // The streams that nothing else waits for at their end. When these are done, all are.
 std::vector<std::size_t> tail_streams(const Plan& plan);
@@ -128,8 +114,9 @@ std::vector<std::size_t> tail_streams(const Plan& plan);
 std::string describe(const Step& step);
 
 // Throws `Unsupported` if the spec does not suit the workload, or if no chunk fits the memory
-// limit.
-Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places = {});
+// limit. A `window` that has items makes it a plan for those alone.
+Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places = {},
+               Piece window = {});
 
 // A plan could race, or would not produce its results.
 struct PlanError : std::logic_error {

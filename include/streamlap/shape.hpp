@@ -19,6 +19,7 @@ enum class Role : std::uint8_t {
   partial,  // a result for each chunk, which `finish` combines
   carried,  // uploaded once, then advanced by one chunk after the other
   packed,   // an output of which each chunk fills only a part; the parts arrive end to end
+  state,    // carried, and downloaded after the last chunk
 };
 
 // What an array's bytes are, where results are compared within a tolerance.
@@ -28,16 +29,18 @@ enum class Number : std::uint8_t { exact, float16, bfloat16, float32, float64 };
 struct Array {
   std::string name;
   Role role = Role::in;
-  // Of one item. Of the whole array if it is shared or carried, and of one chunk's if partial.
-  // If it is packed, the most that one item can produce.
+  // Of one item. Of the whole array if it is shared, carried or state, and of one chunk's if
+  // partial. If it is packed, the most that one item can produce.
   std::size_t bytes = 0;
   // Items that a chunk reads on each side of its own.
   std::size_t halo = 0;
   // The caller's items may have gaps between them, so the launch has to use `Chunk::pitches`.
   bool pitched = false;
   Number number = Number::exact;
-  // Of a packed array: the bytes of one of the values that the launch counts.
+  // The bytes of one value. A launch counts a packed array's values.
   std::size_t value_bytes = 1;
+  // Of a partial array that a `Pipeline` reduces: folds the next chunk's result into the total.
+  void (*combine)(std::byte* total, const std::byte* next, std::size_t bytes) = nullptr;
 
   bool operator==(const Array&) const = default;
 };
@@ -55,8 +58,6 @@ struct Shape {
   // Lets the tuner choose a graph. The launch must then enqueue the same work with the same
   // arguments in every run, since a graph replays the first.
   bool replayable = false;
-  // Lets several threads call the launch at once.
-  bool concurrent_launches = false;
 
   bool operator==(const Shape&) const = default;
 };
@@ -66,26 +67,31 @@ inline bool goes_up(Role role) {
   return role != Role::out && role != Role::partial && role != Role::packed;
 }
 inline bool comes_down(Role role) {
-  return role == Role::out || role == Role::in_out || role == Role::partial;
+  return role == Role::out || role == Role::in_out || role == Role::partial || role == Role::state;
 }
 inline bool is_written(Role role) { return comes_down(role) || role == Role::packed; }
 inline bool is_partitioned(Role role) {
   return role == Role::in || role == Role::out || role == Role::in_out;
 }
-inline bool stays_resident(Role role) { return role == Role::shared || role == Role::carried; }
+inline bool is_carried(Role role) { return role == Role::carried || role == Role::state; }
+inline bool stays_resident(Role role) { return role == Role::shared || is_carried(role); }
 
 bool has_role(const Shape& shape, Role role);
+bool carries_state(const Shape& shape);
 std::size_t host_bytes(const Shape& shape, const Array& array, std::size_t chunks = 1);
 
 // The problem's own bytes, without the halos that chunks repeat.
 std::size_t bytes_up(const Shape& shape);
 std::size_t bytes_down(const Shape& shape);
+// What a chunk needs on the device for each of its items; at least 1.
+std::size_t bytes_per_item(const Shape& shape);
+inline std::size_t traffic_of(const Shape& shape) { return bytes_up(shape) + bytes_down(shape); }
 
 // Throws `std::invalid_argument`, naming the array at fault.
 void validate(const Shape& shape);
 
 // A view of one of the caller's arrays, which has to outlive it. Any contiguous container converts
-// to it. The memory may be ordinary, pinned or on the device.
+// to it. The memory may be pageable, pinned, managed or on the device.
 class HostArray {
  public:
   template <std::ranges::contiguous_range Values>
@@ -124,6 +130,10 @@ class HostArray {
     part.bytes_ = bytes;
     return part;
   }
+  // `bytes` of its own bytes from `offset` on, which are whole rows if it has gaps.
+  [[nodiscard]] HostArray part(std::size_t offset, std::size_t bytes) const {
+    return moved_to(at(offset)).first(bytes);
+  }
   // The same rows, somewhere else.
   [[nodiscard]] HostArray moved_to(std::byte* data) const {
     HostArray moved = *this;
@@ -155,9 +165,6 @@ using HostArrays = std::vector<HostArray>;
 // Whether the two have a byte in common.
 bool overlap(const HostArray& first, const HostArray& second);
 
-// The declarations that a caller's `HostArrays` answer to.
-std::vector<Array> callers_arrays(const Shape& shape);
-
 // Throws `std::invalid_argument`, naming the array, for a missing one, a wrong length or a constant
 // output. An output may overlap nothing, except that it may be exactly an input without a halo.
 void require_match(const Shape& shape, const HostArrays& arrays);
@@ -165,7 +172,7 @@ void require_match(const Shape& shape, const HostArrays& arrays);
 // Throws `std::invalid_argument`, naming the array, unless its items are this long.
 void require_row_bytes(const Array& array, std::size_t row_bytes);
 
-// Whether an output is also given as an input.
+// Whether a run overwrites some of its own input.
 bool works_in_place(const Shape& shape, const HostArrays& arrays);
 
 }  // namespace streamlap

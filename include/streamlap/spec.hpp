@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -11,7 +13,7 @@
 
 namespace streamlap {
 
-// Where chunks halve: towards the end, towards the start, or towards both.
+// Which end of the run gets geometrically smaller chunks: none, the last, the first, or both.
 enum class Taper : std::uint8_t { even, falling, rising, peaked };
 
 // A run of items.
@@ -25,7 +27,7 @@ struct Piece {
 std::vector<Piece> partition(std::size_t items, std::size_t chunks, Taper taper = Taper::even,
                              std::size_t grain = 1);
 
-// docs/workloads.md describes each. The table in src/plan/schedules.cpp has a row for each.
+// docs/schedules.md describes each. The table in src/plan/schedules.cpp has a row for each.
 enum class Schedule : std::uint8_t {
   serial,
   depth,
@@ -39,15 +41,18 @@ enum class Schedule : std::uint8_t {
   pieces,
 };
 
-// Where the caller's arrays are, and for ordinary memory, how it gets to the device.
+// Where the caller's arrays are, and for pageable memory, how it gets to the device.
 enum class Memory : std::uint8_t { pinned, pageable, mapped, registered, staged };
 
-// Where one array is, if that is not what the plan's `Memory` says.
+// Where one array is.
 enum class Place : std::uint8_t {
-  usual,
-  pinned,    // in a staged plan: it needs no staging
-  mirrored,  // small and ordinary: the executor gives the plan a pinned copy
-  device,    // never copied
+  usual,  // pinned or pageable, as the plan's `Memory` says
+  pinned,
+  pageable,
+  device,
+  // Kernels can address it, but the launch gets a copy: managed memory, a misaligned view, or an
+  // input that is also an output.
+  copied,
 };
 
 // One for each array of a shape. Empty means that all are `usual`.
@@ -59,11 +64,28 @@ inline constexpr std::size_t most_chunks = std::size_t{1} << 17U;
 inline constexpr std::size_t engine_streams = 3;
 inline constexpr std::size_t default_pinned_memory = 128 * mebi;
 
+// The size of a staging ring. A run takes one for each direction, and their signals need room too.
+constexpr std::size_t ring_bytes_within(std::size_t pinned_memory) {
+  return std::clamp(std::bit_floor(pinned_memory / 9 * 4), 4 * kibi, 16 * mebi);
+}
+
+enum class Direction : std::uint8_t { up, down };  // host-to-device, device-to-host
+
+// As `cudaMalloc` aligns, so that a kernel written for whole arrays works on a chunk.
+inline constexpr std::size_t array_alignment = 256;
+
+// What a launch gets wherever an array is: that of the widest load.
+inline constexpr std::size_t launch_alignment = 16;
+
+constexpr std::size_t aligned_size(std::size_t bytes) {
+  return (bytes + array_alignment - 1) / array_alignment * array_alignment;
+}
+
 // The choices from which `make_plan` builds a plan.
 struct PlanSpec {
   Schedule schedule = Schedule::serial;
   Memory memory = Memory::pinned;
-  std::size_t streams = 1;  // on each device; a staged plan has a thread for each
+  std::size_t streams = 1;  // on each device
   std::size_t chunks = 1;
   std::size_t slots = 0;  // chunks resident on a device at once; 0 leaves it to the schedule
   std::size_t devices = 1;
@@ -71,10 +93,10 @@ struct PlanSpec {
   std::size_t device_memory = 0;
   Taper taper = Taper::even;  // for `taper`, even means whichever end the traffic calls for
   bool replay = false;        // as a CUDA graph, which `graph` implies
-  // The most pinned memory to take for staging, over all devices. Chunks or pieces shrink to fit.
+  // The most pinned memory to use for staging on each device. Slots shrink to fit.
   std::size_t pinned_memory = default_pinned_memory;
-  std::size_t piece_bytes = 512 * kibi;  // of `pieces`: what a thread stages at a time
-  double download_gbps = 0;              // the pace of kernels that download; 0 for full speed
+  std::size_t piece_bytes = 0;  // the largest slot that a kernel carries; 0 leaves it to the ring
+  double download_gbps = 0;     // the pace of kernels that download; 0 for full speed
 
   bool operator==(const PlanSpec&) const = default;
 };

@@ -46,7 +46,7 @@ class Suite {
   // A plan of the caller's own making, under a schedule name of their choice.
   void add_pipeline(const SharedProblem& problem, const std::string& schedule, Memory memory,
                     Planner planner);
-  // The schedule `auto`: whichever plan the tuner picks for this kind of memory.
+  // The schedule `auto`: a `Pipeline` with default options, on this kind of memory.
   void add_tuned_pipeline(const SharedProblem& problem, Memory memory);
   // A `kernel` case: the whole problem's launch on resident data, with a cold cache.
   void add_kernel(const ProblemSpec& problem);

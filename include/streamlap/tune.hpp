@@ -27,12 +27,12 @@ struct Trial {
   PlanSpec spec;
   std::optional<Microseconds> time;  // of a run, if it was timed
   std::string dropped;               // why it could not be chosen; empty if it could
-  bool wrong = false;                // its output differed from the serial run's
+  bool wrong = false;                // its output depends on where chunks end
 };
 
 struct TuneReport {
   PlanSpec chosen;
-  bool loaded = false;  // from `TuneOptions::saved_choices`, and only checked
+  bool loaded = false;  // from `TuneOptions::saved_choices`
   std::vector<Trial> trials;
 };
 
@@ -40,13 +40,14 @@ struct TuneReport {
 std::string describe(const TuneReport& report);
 
 struct TuneOptions {
-  std::optional<MachineProfile> profile;  // without one, the link is measured briefly
+  std::optional<MachineProfile> profile;  // without one, PCIe is measured briefly
   std::vector<int> devices;               // empty for the current one
   std::size_t device_memory = 0;          // the most a plan may take on each; 0 for what is free
   std::size_t pinned_memory = default_pinned_memory;  // the most a plan may take for staging
-  // No trial starts after this. The serial run and the check of the winner are made regardless.
+  // No run starts after this, but the first.
   Microseconds time_budget = std::chrono::seconds(1);
-  // For the arrays that declare a floating-point `Number`. Without one, bytes have to be equal.
+  // For the arrays that declare a floating-point `Number`. Without one, the check finds out
+  // what is rounding.
   std::optional<Tolerance> tolerance;
   // Lets a plan register the arrays during each run. Nothing else may then use them with CUDA.
   bool may_register = false;
@@ -58,18 +59,13 @@ struct TuneOptions {
   bool compares_outputs = true;
 };
 
-// Times the promising plans in turn, and returns the simplest that is within noise of the fastest
-// and gives the serial plan's outputs. If some give other outputs, it warns on standard error and
-// keeps the work in one chunk. Partial arrays depend on the plan, so they cannot be compared.
+// Runs the workload as a `Pipeline` would, again and again, and returns the fastest plan. If the
+// output check finds that the work does not divide, it warns on standard error and keeps it in one
+// chunk; so it does if the inputs are constant and prove nothing.
 //
-// It calls the launch many times, on scratch copies of the outputs, and never calls `finish`. The
-// plan suits any arrays of this shape that are in the same kinds of memory. It throws what the
-// serial plan throws, and `UsageError` for a file of choices that it cannot read.
+// It works on scratch copies of the outputs, and never calls `finish`. The plan suits any arrays of
+// this shape that are in the same kinds of memory. It throws what a run throws, and `UsageError`
+// for a file of choices that it cannot read.
 Plan tune(Workload& workload, const HostArrays& arrays, const TuneOptions& options = {});
-
-// The same choice, overwriting the outputs. `memory` is `pinned`, `staged` for staged plans only,
-// or `pageable` for every way of handling ordinary memory.
-Plan tune_in_place(Workload& workload, const HostArrays& arrays, Memory memory,
-                   const TuneOptions& options);
 
 }  // namespace streamlap

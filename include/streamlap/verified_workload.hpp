@@ -5,12 +5,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "streamlap/plan.hpp"
-#include "streamlap/tune.hpp"
+#include "streamlap/untyped_pipeline.hpp"
 #include "streamlap/verify.hpp"
-#include "streamlap/workload.hpp"
 
 namespace streamlap {
 
@@ -26,13 +26,29 @@ class VerifiedWorkload : public Workload {
   // For the row's `label`, such as which of several kernels ran. It is asked after the runs.
   [[nodiscard]] virtual std::string row_label() const { return ""; }
 
-  // How far the tuner lets a plan's outputs be from the serial plan's, as in `TuneOptions`. Without
-  // one, `auto` drops every plan that changes a bit.
+  // The `tolerance` of the pipeline behind an `auto` row.
   [[nodiscard]] virtual std::optional<Tolerance> tuning_tolerance() const { return std::nullopt; }
 };
 
+// One that takes its shape, its launch and its stream state from a `Pipeline`'s `workload`.
+class DefinedWorkload : public VerifiedWorkload {
+ public:
+  explicit DefinedWorkload(FunctionWorkload work) : work_(std::move(work)) {}
+
+  [[nodiscard]] Shape shape() const override { return work_.shape(); }
+  void launch(const Chunk& chunk, cudaStream_t stream) const override {
+    work_.launch(chunk, stream);
+  }
+  [[nodiscard]] std::shared_ptr<void> make_stream_state(const StreamInfo& info) const override {
+    return work_.make_stream_state(info);
+  }
+
+ private:
+  FunctionWorkload work_;
+};
+
 // What makes a `VerifiedWorkload` of a `Pipeline`'s definition. The members are as described there.
-// In `results`, a packed array is as long as what was produced.
+// In `results`, a packed array is as long as what was produced, and a reduction is its total.
 struct WorkloadCheck {
   std::function<void(const HostArrays& inputs)> fill;
   std::function<void(const HostArrays& inputs, const HostArrays& results)> verify;

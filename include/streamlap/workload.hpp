@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -17,10 +18,11 @@ struct Chunk {
   std::size_t total = 0;
   std::vector<void*> arrays;
   std::byte* scratch = nullptr;
-  bool mapped = false;  // the partitioned arrays are host memory, across the link
+  bool mapped = false;  // the partitioned arrays are host memory, across PCIe
   // For each array, the bytes from one item to the next. Empty unless an array is pitched.
   std::vector<std::size_t> pitches;
-  void* state = nullptr;  // what `make_stream_state` made for this stream
+  void* state = nullptr;   // what `make_stream_state` made for this stream
+  bool is_sample = false;  // the output check launches it, on outputs of its own
 
   // The chunk's first own item. A halo lies before and after it, as far as the array goes.
   // Outputs, partial results and scratch begin uninitialised.
@@ -42,16 +44,18 @@ struct StreamInfo {
   std::size_t largest_chunk = 0;  // in items
 };
 
-// Work that divides into chunks. `Pipeline` is the shorter way; derive from this for partial or
-// carried arrays, or to choose the plan yourself. The result must not depend on where chunks end.
+using ChunkLaunch = std::function<void(const Chunk&, cudaStream_t)>;
+using StateMaker = std::function<std::shared_ptr<void>(const StreamInfo&)>;
+
+// Work that divides into chunks, for an `Executor` or the suite. `Pipeline` is the shorter way.
 class Workload {
  public:
   virtual ~Workload() = default;
 
   [[nodiscard]] virtual Shape shape() const = 0;
 
-  // Enqueues the chunk's work on `stream` and nowhere else. A staged plan calls it from other
-  // threads, but never from two at once unless the shape allows that.
+  // Enqueues the chunk's work on `stream` and nowhere else. Only the thread that began the run
+  // calls it.
   virtual void launch(const Chunk& chunk, cudaStream_t stream) const = 0;
 
   // What each stream needs its own of, such as a cuBLAS handle. It is called outside any capture,
@@ -64,5 +68,13 @@ class Workload {
   // arrays, each with one entry a chunk.
   virtual void finish(const HostArrays& /*results*/) {}
 };
+
+// The workload has to outlive these.
+inline ChunkLaunch launch_of(const Workload& workload) {
+  return [&workload](const Chunk& chunk, cudaStream_t stream) { workload.launch(chunk, stream); };
+}
+inline StateMaker state_maker_of(const Workload& workload) {
+  return [&workload](const StreamInfo& info) { return workload.make_stream_state(info); };
+}
 
 }  // namespace streamlap

@@ -4,7 +4,6 @@
 #include <exception>
 #include <optional>
 #include <string>
-#include <thread>
 #include <tuple>
 #include <vector>
 
@@ -15,20 +14,21 @@
 #include <nanobind/stl/vector.h>
 
 #include "streamlap/cuda.hpp"
+#include "streamlap/detail/support/warnings.hpp"
 #include "streamlap/errors.hpp"
-#include "streamlap/tune.hpp"
+#include "streamlap/workload.hpp"
 
 // What both extension modules need to speak with Python. Addresses and streams travel as integers.
 namespace streamlap::python {
 
 namespace nb = nanobind;
 
-// Name, whether it is an output, bytes of a row, halo, whether rows have gaps, and dtype.
-using Declaration = std::tuple<std::string, bool, std::size_t, std::size_t, bool, std::string>;
+// Name, whether it is an output, bytes of a row, halo, whether rows have gaps, dtype, and its
+// bytes.
+using Declaration =
+    std::tuple<std::string, bool, std::size_t, std::size_t, bool, std::string, std::size_t>;
 // Address, rows, bytes of a row, and pitch.
 using Rows = std::tuple<std::uintptr_t, std::size_t, std::size_t, std::size_t>;
-// Absolute and relative.
-using Margins = std::optional<std::tuple<double, double>>;
 
 template <class Pointer>
 Pointer pointer_from(std::uintptr_t number) {
@@ -45,9 +45,9 @@ inline Number number_of(const std::string& dtype) {
 inline std::vector<Array> arrays_of(const std::vector<Declaration>& declarations) {
   std::vector<Array> arrays;
   arrays.reserve(declarations.size());
-  for (const auto& [name, is_output, bytes, halo, pitched, dtype] : declarations)
-    arrays.push_back(
-        {name, is_output ? Role::out : Role::in, bytes, halo, pitched, number_of(dtype)});
+  for (const auto& [name, is_output, bytes, halo, pitched, dtype, value_bytes] : declarations)
+    arrays.push_back({name, is_output ? Role::out : Role::in, bytes, halo, pitched,
+                      number_of(dtype), value_bytes});
   return arrays;
 }
 
@@ -56,11 +56,6 @@ inline HostArrays views_of(const std::vector<Rows>& all_rows) {
   for (const auto& [address, rows, row_bytes, pitch] : all_rows)
     views.push_back(HostArray::rows(pointer_from<std::byte*>(address), rows, row_bytes, pitch));
   return views;
-}
-
-inline std::optional<Tolerance> tolerance_of(const Margins& margins) {
-  if (!margins) return std::nullopt;
-  return std::make_from_tuple<Tolerance>(*margins);
 }
 
 // Carries Python's exception through the library, which would take a `std::exception` for the
@@ -78,6 +73,12 @@ void with_gil(auto&& work) {
   }
 }
 
+inline void warn_in_python(const std::string& text) {
+  const nb::gil_scoped_acquire gil;
+  // The library cannot stop here, even if a filter makes the warning an error.
+  if (PyErr_WarnEx(PyExc_RuntimeWarning, text.c_str(), 2) != 0) PyErr_WriteUnraisable(nullptr);
+}
+
 auto without_gil(auto&& work) try {
   const nb::gil_scoped_release released;
   return work();
@@ -85,17 +86,17 @@ auto without_gil(auto&& work) try {
   std::rethrow_exception(raised.error);
 }
 
-// Calls `function(offset, count, total, addresses)` for a chunk. Its work goes on the framework's
-// own stream, between two events that give it the place of a launch on the plan's. Frameworks keep
-// memory and cuBLAS workspaces for each stream that they meet, and a plan's streams come and go.
+// Calls `function(offset, count, total, addresses, is_sample)` for a chunk. Its work goes on the
+// framework's own stream, between two events that give it the place of a launch on the plan's.
+// Frameworks keep memory and cuBLAS workspaces for each stream that they meet, and a plan's streams
+// come and go.
 class FrameworkLaunch {
  public:
-  // For the current device and this thread. `function` has to outlive it.
+  // For the current device. `function` has to outlive it.
   FrameworkLaunch(nb::handle function, std::uintptr_t stream)
       : function_(function), stream_(pointer_from<cudaStream_t>(stream)) {}
 
   void operator()(const Chunk& chunk, cudaStream_t planned) const {
-    require_plain_launch(planned);
     order(planned, stream_);
     try {
       call(chunk);
@@ -108,32 +109,22 @@ class FrameworkLaunch {
   }
 
  private:
-  void require_plain_launch(cudaStream_t planned) const {
-    if (std::this_thread::get_id() != thread_)
-      throw Unsupported("only the calling thread may call a Python function");
-    cudaStreamCaptureStatus capture{};
-    check(cudaStreamIsCapturing(planned, &capture), "cudaStreamIsCapturing");
-    if (capture != cudaStreamCaptureStatusNone)
-      throw Unsupported("a Python function cannot be captured");
-  }
-
   void order(cudaStream_t first, cudaStream_t second) const {
     event_.record(first);
-    event_.hold_back(second);
+    stream_wait(second, event_);
   }
 
   void call(const Chunk& chunk) const {
     with_gil([&] {
       nb::list addresses;
       for (void* array : chunk.arrays) addresses.append(reinterpret_cast<std::uintptr_t>(array));
-      function_(chunk.offset, chunk.count, chunk.total, addresses);
+      function_(chunk.offset, chunk.count, chunk.total, addresses, chunk.is_sample);
     });
   }
 
   nb::handle function_;
   cudaStream_t stream_;
   Event event_;
-  std::thread::id thread_ = std::this_thread::get_id();
 };
 
 }  // namespace streamlap::python

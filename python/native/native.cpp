@@ -8,7 +8,7 @@
 #include "bridge.hpp"
 #include "streamlap/copy.hpp"
 #include "streamlap/detail/cuda/device.hpp"
-#include "streamlap/untyped_pipeline.hpp"
+#include "streamlap/detail/pipeline/runtime.hpp"
 #include "streamlap_version.hpp"
 
 namespace streamlap::python {
@@ -16,41 +16,45 @@ namespace {
 
 class NativePipeline {
  public:
-  NativePipeline(std::size_t most_rows, const std::vector<Declaration>& arrays, int device,
-                 std::size_t device_memory, const Margins& margins, bool checked)
+  NativePipeline(int device, std::size_t device_memory, std::optional<double> tolerance,
+                 bool checked)
       : device_(device),
-        pipeline_(
-            std::make_unique<UntypedPipeline>(most_rows, arrays_of(arrays),
-                                              PipelineOptions{.frames_in_flight = 1,
-                                                              .device_memory = device_memory,
-                                                              .tolerance = tolerance_of(margins),
-                                                              .compares_outputs = checked,
-                                                              .mappable = false})) {}
+        runtime_(std::make_unique<Runtime>(
+            PipelineOptions{
+                .frames_in_flight = 1, .device_memory = device_memory, .compares_outputs = checked},
+            StateMaker(),
+            FrontEnd{.rules = {.share = tolerance, .ignores_offset = true},
+                     .refuses_undivided = true})) {}
 
   NativePipeline(const NativePipeline&) = delete;
   NativePipeline& operator=(const NativePipeline&) = delete;
 
   ~NativePipeline() {
     // The child of a fork has neither the threads nor the CUDA context that would be waited for.
-    if (getpid() != process_) std::ignore = pipeline_.release();
+    if (getpid() != process_) std::ignore = runtime_.release();
     const nb::gil_scoped_release released;
-    pipeline_.reset();
+    runtime_.reset();
   }
 
-  void run(const std::vector<Rows>& arrays, nb::handle function, std::uintptr_t stream) {
+  void run(const std::vector<Declaration>& declarations, std::size_t signature,
+           const std::vector<Rows>& arrays, nb::handle function, std::uintptr_t stream) {
     without_gil([&] {
+      constexpr std::size_t past_any_memory = std::size_t{1} << 52U;
+      Shape longest{.arrays = arrays_of(declarations), .mappable = false};
+      longest.items = past_any_memory / bytes_per_item(longest);
+      runtime_->declare(longest, signature);
       const DeviceScope scope(device_);
       const FrameworkLaunch launch(function, stream);
-      pipeline_->run({views_of(arrays), std::cref(launch), pointer_from<cudaStream_t>(stream)});
+      runtime_->run({views_of(arrays), std::cref(launch), pointer_from<cudaStream_t>(stream)});
     });
   }
 
-  [[nodiscard]] std::string report() const { return describe(pipeline_->report()); }
+  [[nodiscard]] std::string report() const { return describe(runtime_->report()); }
 
  private:
   int device_;
   pid_t process_ = getpid();
-  std::unique_ptr<UntypedPipeline> pipeline_;
+  std::unique_ptr<Runtime> runtime_;
 };
 
 void require_gpu() {
@@ -66,7 +70,9 @@ void require_gpu() {
               (may_be_forked ? "; CUDA does not survive a fork, so use 'spawn'" : ""));
 }
 
-template <auto copy>
+using CopyFunction = void(const HostArray&, const HostArray&, cudaStream_t);
+
+template <CopyFunction* copy>
 void copy_bytes(std::uintptr_t to, std::uintptr_t from, std::size_t bytes, int device,
                 std::uintptr_t stream) {
   const DeviceScope scope(device);
@@ -128,6 +134,8 @@ NB_MODULE(_native, module) {
   module.attr("__version__") = streamlap_version;
   const nb::exception<CudaError> cuda_error(module, "CudaError", PyExc_RuntimeError);
   const nb::exception<NoGpu> no_gpu(module, "NoGpuError", PyExc_RuntimeError);
+  const nb::exception<LaunchFault> launch_fault(module, "LaunchFaultError", PyExc_ValueError);
+  send_warnings_to(warn_in_python);
 
   const nb::call_guard<nb::gil_scoped_release> waits;
   module.def("require_gpu", require_gpu, waits);
@@ -146,9 +154,8 @@ NB_MODULE(_native, module) {
   module.def("read_dlpack", read_dlpack);
 
   nb::class_<NativePipeline>(module, "Pipeline")
-      .def(nb::init<std::size_t, const std::vector<Declaration>&, int, std::size_t, const Margins&,
-                    bool>(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def(nb::init<int, std::size_t, std::optional<double>, bool>(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg())
       .def("run", &NativePipeline::run)
       .def("report", &NativePipeline::report);
 }

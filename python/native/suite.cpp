@@ -26,17 +26,24 @@ namespace {
 // `arrays` hold the inputs, and the outputs that they should give.
 class RecordedWorkload : public VerifiedWorkload {
  public:
-  RecordedWorkload(Shape shape, HostArrays arrays, std::optional<Tolerance> tolerance,
+  RecordedWorkload(Shape shape, HostArrays arrays, std::optional<double> share,
                    const FrameworkLaunch& launch)
-      : shape_(std::move(shape)),
-        arrays_(std::move(arrays)),
-        tolerance_(tolerance),
-        launch_(&launch) {}
+      : shape_(std::move(shape)), arrays_(std::move(arrays)), share_(share), launch_(&launch) {}
 
   [[nodiscard]] Shape shape() const override { return shape_; }
   void launch(const Chunk& chunk, cudaStream_t stream) const override { (*launch_)(chunk, stream); }
 
-  [[nodiscard]] std::optional<Tolerance> tuning_tolerance() const override { return tolerance_; }
+  [[nodiscard]] std::optional<Tolerance> tuning_tolerance() const override {
+    std::optional<Tolerance> widest;
+    for (std::size_t index = 0; index < arrays_.size(); ++index) {
+      const Array& array = shape_.arrays[index];
+      if (array.role != Role::out || array.number == Number::exact) continue;
+      const Tolerance own = rounding_of(index);
+      const Tolerance others = widest.value_or(own);
+      widest = {std::max(own.absolute, others.absolute), std::max(own.relative, others.relative)};
+    }
+    return widest;
+  }
 
   void fill(const HostArrays& inputs) const override {
     for (std::size_t index = 0; index < arrays_.size(); ++index) {
@@ -51,7 +58,7 @@ class RecordedWorkload : public VerifiedWorkload {
       if (array.role != Role::out) continue;
       if (const auto offset =
               first_difference(arrays_[index].as<std::byte>(), results[index].as<std::byte>(),
-                               array.number, tolerance_)) {
+                               array.number, rounding_of(index))) {
         throw std::runtime_error(fmt::format("{} differs from a plain call's in row {}", array.name,
                                              *offset / array.bytes));
       }
@@ -59,9 +66,14 @@ class RecordedWorkload : public VerifiedWorkload {
   }
 
  private:
+  [[nodiscard]] Tolerance rounding_of(std::size_t index) const {
+    return tolerance_for(arrays_[index].as<std::byte>(), shape_.arrays[index].number,
+                         Leeway::rounding(), share_);
+  }
+
   Shape shape_;
   HostArrays arrays_;
-  std::optional<Tolerance> tolerance_;
+  std::optional<double> share_;
   const FrameworkLaunch* launch_;
 };
 
@@ -69,12 +81,8 @@ void add_cases(Suite& suite, const ProblemSpec& problem, const Shape& shape) {
   const auto shared = std::make_shared<const ProblemSpec>(problem);
   const Grid grid = pipeline_grid(shape, Coverage::every_schedule, suite.options());
   for (const PlanSpec& spec : grid.specs) {
-    const Plan plan = make_plan(shape, spec);
-    const auto launches_elsewhere = [&](const Step& step) {
-      return step.kind == StepKind::compute && plan.issuer_of(step.lane) != 0;
-    };
-    if (!plan.spec.replay && std::ranges::none_of(plan.steps, launches_elsewhere))
-      suite.add_pipeline(shared, spec);
+    // A Python function cannot be captured.
+    if (spec.schedule != Schedule::graph) suite.add_pipeline(shared, spec);
   }
   for (const Memory memory : grid.tuned) suite.add_tuned_pipeline(shared, memory);
   suite.add_kernel(problem);
@@ -96,7 +104,7 @@ class Benchmark {
   std::tuple<std::string, std::string> run(
       const std::tuple<std::string, std::string, std::string, std::size_t>& name,
       const std::vector<Declaration>& declarations, const std::vector<Rows>& arrays,
-      const Margins& margins, nb::handle function, std::uintptr_t stream) const {
+      std::optional<double> tolerance, nb::handle function, std::uintptr_t stream) const {
     return without_gil([&] {
       const DeviceScope scope(options_.devices.front());
       const FrameworkLaunch launch(function, stream);
@@ -106,8 +114,7 @@ class Benchmark {
       ProblemSpec problem;
       std::tie(problem.workload, problem.variant, problem.dtype, problem.size) = name;
       problem.make = [&] {
-        return std::make_unique<RecordedWorkload>(shape, views_of(arrays), tolerance_of(margins),
-                                                  launch);
+        return std::make_unique<RecordedWorkload>(shape, views_of(arrays), tolerance, launch);
       };
       Workbench bench(options_);
       Suite suite(bench);
@@ -196,6 +203,7 @@ NB_MODULE(_suite, module) {
       .def(nb::init<int, bool, int, double, const std::string&>())
       .def("run", &Benchmark::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
            nb::arg());
+  send_warnings_to(warn_in_python);
 }
 
 }  // namespace streamlap::python

@@ -5,15 +5,17 @@ from typing import TypeAlias
 
 __version__: str
 
-# Name, whether it is an output, bytes of a row, halo, whether rows have gaps, and dtype.
-Declaration: TypeAlias = tuple[str, bool, int, int, bool, str]
+# Name, whether it is an output, bytes of a row, halo, whether rows have gaps, dtype, and its bytes.
+Declaration: TypeAlias = tuple[str, bool, int, int, bool, str, int]
 # Address, rows, bytes of a row, and pitch.
 Rows: TypeAlias = tuple[int, int, int, int]
-# Given a chunk's first row, its rows, those of the whole run, and each array's address.
-Launch: TypeAlias = Callable[[int, int, int, list[int]], None]
+# Given a chunk's first row, its rows, those of the whole run, each array's address, and whether
+# it is a sample of the output check.
+Launch: TypeAlias = Callable[[int, int, int, list[int], bool], None]
 
 class CudaError(RuntimeError): ...
 class NoGpuError(RuntimeError): ...
+class LaunchFaultError(ValueError): ...
 
 def require_gpu() -> None: ...
 def upload(to: int, source: int, size: int, device: int, stream: int, /) -> None: ...
@@ -35,14 +37,17 @@ def read_dlpack(
 
 class Pipeline:
     def __init__(
-        self,
-        most_rows: int,
-        arrays: Sequence[Declaration],
-        device: int,
-        device_memory: int,
-        margins: tuple[float, float] | None,
-        checked: bool,
-        /,
+        self, device: int, device_memory: int, tolerance: float | None, checked: bool, /
     ) -> None: ...
-    def run(self, arrays: Sequence[Rows], launch: Launch, stream: int, /) -> None: ...
+    def run(
+        self,
+        declarations: Sequence[Declaration],
+        signature: int,
+        arrays: Sequence[Rows],
+        launch: Launch,
+        stream: int,
+        /,
+    ) -> None:
+        """What checks have shown holds only for later runs with the same `signature`."""
+
     def report(self) -> str: ...

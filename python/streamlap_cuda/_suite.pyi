@@ -13,7 +13,7 @@ class Benchmark:
         name: tuple[str, str, str, int],
         declarations: Sequence[Declaration],
         arrays: Sequence[Rows],
-        margins: tuple[float, float] | None,
+        tolerance: float | None,
         launch: Launch,
         stream: int,
         /,

@@ -86,7 +86,7 @@ def benchmark(
     from . import _suite
 
     trace = bool(trace) and _cupti_is_free()
-    with pipeline.prepared(inputs, out, parameters) as (call, findings):
+    with pipeline.prepared(inputs, out, parameters) as (call, signature):
         if call.rows == 0:
             raise ValueError("there are no rows to time")
         body = call.function.body
@@ -95,14 +95,14 @@ def benchmark(
         path = "" if csv is None else os.fspath(csv)
         suite = _suite.Benchmark(call.device, trace, repetitions, min_time, path)
         given = [_snapshot(array, call.stream) for array in call.inputs]
-        pipeline.run(call, findings)
+        pipeline.run(call, signature)
         call.inputs = given
         call.outputs = [_snapshot(array, call.stream) for array in call.outputs]
         text, table = suite.run(
             (name or own_name, call.framework.name, first.dtype.name, math.prod(first.shape)),
             call.declarations(),
             [array.native() for array in call.inputs + call.outputs],
-            findings.margins,
+            pipeline.tolerance,
             call.launch,
             call.stream,
         )

@@ -67,6 +67,8 @@ class Call:
         # Where this differs from the last call's, the function may behave in another way.
         self.signature: Hashable = self.survey.signature
         self.after_function: Callable[[], None] = lambda: None
+        self.after_samples: Callable[[], None] = lambda: None
+        self._has_sampled = False
         self.last_chunk_rows = 0
         self.misfit = False  # whether the function's results did not fit the outputs
         self._kept: weakref.ref[_Lease] | None = None
@@ -141,19 +143,19 @@ class Call:
         return arrays if self.several else arrays[0]
 
     def layout(self) -> Hashable:
-        """Calls that agree in this can share a plan."""
+        """The kinds of array, whatever their length."""
         arrays = self.inputs + self.outputs
         kinds = tuple((array.row, array.gap > 0, array.device) for array in arrays)
         return self.device, kinds, tuple(self.in_place)
 
-    def declarations(self) -> list[tuple[str, bool, int, int, bool, str]]:
+    def declarations(self) -> list[tuple[str, bool, int, int, bool, str, int]]:
         return [
-            (array.name, is_output, array.row.size, halo, array.gap > 0, array.dtype.name)
+            (it.name, is_output, it.row.size, halo, it.gap > 0, it.dtype.name, it.dtype.bits // 8)
             for arrays, is_output, halo in (
                 (self.inputs, False, self.function.halo),
                 (self.outputs, True, 0),
             )
-            for array in arrays
+            for it in arrays
         ]
 
     def apply(self, inputs: list[Any], outputs: list[Any]) -> list[Any]:
@@ -209,8 +211,12 @@ class Call:
                     f"rows of shape {output.row.shape}"
                 )
 
-    def launch(self, offset: int, count: int, total: int, addresses: list[int]) -> None:
-        self.last_chunk_rows = count
+    def launch(
+        self, offset: int, count: int, total: int, addresses: list[int], is_sample: bool
+    ) -> None:
+        if self._has_sampled and not is_sample:
+            self.after_samples()
+        self._has_sampled, self.last_chunk_rows = is_sample, 0 if is_sample else count
         function, lease = self.function, _Lease()
         kept = weakref.ref(lease)
         try:

@@ -152,13 +152,14 @@ class Watch:
 
     def __enter__(self) -> Self:
         self._call.after_function = self._require_same_versions
+        self._call.after_samples = self.require_unchanged
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         # That cycle would keep the call's arrays until the garbage collector runs.
-        self._call.after_function = lambda: None
+        self._call.after_function = self._call.after_samples = lambda: None
         try:
             self.require_unchanged()
         except NotRowWiseError:

@@ -1,29 +1,26 @@
 """A function of GPU arrays, applied to host arrays chunk by chunk."""
 
+import itertools
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from . import _native
 from .arrays import Memory
 from .calls import Call, Function
-from .checks import Findings, examine, sample_rows
+from .checks import NotRowWiseError, Returned, find_returned, not_row_wise
 from .effects import Watch
 from .frameworks import Like, count_write, framework_like
 from .process import require_gpu
 
 Progress = Callable[[int, int], object]
 
-# A plan that was tuned on far fewer rows says little.
-GROWTH_BEFORE_TUNING_AGAIN = 4
-# Each holds threads, pinned memory and device memory.
-MOST_PLANS = 4
-MOST_FINDINGS = 64
+MOST_SIGNATURES = 64
 # If chunks this small exhaust the GPU, their size is not the cause.
 LEAST_MEMORY = 4 << 10
 
@@ -32,16 +29,12 @@ class _OutdatedError(ValueError):
     """The results have other shapes or dtypes than in earlier calls with the same signature."""
 
 
-class _Tuned(NamedTuple):
-    native: _native.Pipeline
-    most_rows: int
-
-
 @dataclass
 class _Known:
     """What earlier calls with one signature have shown."""
 
-    findings: Findings
+    returned: Returned | None  # if the calls give no outputs
+    number: int = field(default_factory=itertools.count().__next__)
     calls: int = 0
 
 
@@ -58,16 +51,15 @@ def _print_progress(done: int, total: int) -> None:
     print(f"\r{done:,} of {total:,} rows ({done * 100 // total}%)", end=end, file=sys.stderr)
 
 
-def _reporting(call: Call, progress: Progress) -> Callable[[int, int, int, list[int]], None]:
+def _reporting(call: Call, progress: Progress) -> "_native.Launch":
     next_report = 0
 
-    def launch(offset: int, count: int, total: int, addresses: list[int]) -> None:
+    def launch(offset: int, count: int, total: int, addresses: list[int], is_sample: bool) -> None:
         nonlocal next_report
-        # Tuning goes over the same rows many times, and over only the first of a long run.
-        if total == call.rows and offset >= next_report:
+        if not is_sample and offset >= next_report:
             next_report = offset + 1 + total // 1000
             progress(offset, total)
-        call.launch(offset, count, total, addresses)
+        call.launch(offset, count, total, addresses, is_sample)
 
     return launch
 
@@ -94,10 +86,10 @@ class Pipeline:
         progress: Progress | None,
     ) -> None:
         self._function = function
-        self._tolerance, self._check = tolerance, check
+        self.tolerance, self._check = tolerance, check
         self._device_memory, self._progress = device_memory, progress
         self._known: dict[Hashable, _Known] = {}
-        self._plans: dict[Hashable, _Tuned] = {}  # the most recently used comes last
+        self._natives: dict[int, _native.Pipeline] = {}  # by device; the latest comes last
         self._lock = threading.RLock()
         self._running = False
 
@@ -108,22 +100,23 @@ class Pipeline:
         arrays among them on the GPU.
         """
         try:
-            with self.prepared(inputs, out, parameters) as (call, findings):
-                self.run(call, findings)
+            with self.prepared(inputs, out, parameters) as (call, signature):
+                self.run(call, signature)
         except _OutdatedError:
             return self(*inputs, **parameters)
         return call.result()
 
     @property
     def report(self) -> str:
-        """The plan that tuning chose for the latest call, and the time of each that it tried."""
+        """The best plan so far for calls like the latest, and the time of each one tried."""
         with self._lock:
-            return next(reversed(self._plans.values())).native.report() if self._plans else ""
+            return next(reversed(self._natives.values())).report() if self._natives else ""
 
     @contextmanager
     def prepared(
         self, inputs: tuple[Any, ...], out: Any, parameters: dict[str, Any]
-    ) -> Iterator[tuple[Call, Findings]]:
+    ) -> Iterator[tuple[Call, int]]:
+        """The call with its outputs, and the number of its signature."""
         require_gpu()
         with self._lock, self._function.framework.inference():
             if self._running:
@@ -131,84 +124,70 @@ class Pipeline:
             try:
                 self._running = True
                 call = Call(self._function, inputs, out, parameters)
-                with self._watched(call) as findings:
-                    yield call, findings
+                with self._watched(call) as signature:
+                    yield call, signature
             finally:
                 self._running = False
 
     @contextmanager
-    def _watched(self, call: Call) -> Iterator[Findings]:
-        key = call.layout(), call.signature, len(sample_rows(call))
+    def _watched(self, call: Call) -> Iterator[int]:
+        key = call.layout(), call.signature
         known, given = self._known.get(key), call.outputs
         written: list[Memory] = []
         try:
             with Watch(call, known.calls if known else 0) as watch:
-                findings = self._examined(call, key, watch)
+                current = known or self._learn(call, key, watch)
+                if current.returned:
+                    rows, call.several = current.returned
+                    call.set_outputs(
+                        [np.empty((call.rows, *row.shape), row.dtype.in_numpy()) for row in rows]
+                    )
                 written = given
-                yield findings
-        except (TypeError, ValueError) as error:
-            # A global, a mask's values or autocast can change the results, and no signature shows.
-            if known and call.misfit and not given:
-                del self._known[key]
-                raise _OutdatedError(error) from error
+                yield current.number
+        except NotRowWiseError:
+            # Earlier passes must not spare the next call its check.
+            self._known.pop(key, None)
             raise
+        except (TypeError, ValueError) as error:
+            if given or not call.misfit:
+                raise
+            del self._known[key]
+            # A global, a mask's values or autocast can change the results, and no signature shows.
+            raise (_OutdatedError(error) if known else not_row_wise(error)) from error
         finally:
             # After the watch, since views of one tensor share a counter.
             for output in written:
                 count_write(output.array)
-        self._known[key].calls += 1
+        current.calls += 1
         call.require_nothing_kept()
 
-    def _examined(self, call: Call, key: Hashable, watch: Watch) -> Findings:
-        """Also gives the call outputs, if it has none."""
-        if (known := self._known.get(key)) is None:
-            findings = examine(call, self._tolerance, self._check)
-            watch.require_unchanged()
-            if len(self._known) == MOST_FINDINGS:
-                self._known.clear()
-            known = self._known[key] = _Known(findings)
-        if not call.outputs:
-            call.several, rows = known.findings.several, known.findings.outputs
-            call.set_outputs(
-                [np.empty((call.rows, *row.shape), row.dtype.in_numpy()) for row in rows]
-            )
-        return known.findings
+    def _learn(self, call: Call, key: Hashable, watch: Watch) -> _Known:
+        known = _Known(None if call.outputs else find_returned(call))
+        watch.require_unchanged()
+        if len(self._known) == MOST_SIGNATURES:
+            self._known.clear()
+        self._known[key] = known
+        return known
 
-    def _plan_for(self, call: Call, findings: Findings, memory: int | None) -> _native.Pipeline:
-        """Given a new limit on memory, it tunes again."""
-        layout = call.layout()
-        tuned = self._plans.pop(layout, None)
-        if tuned is None or call.rows > tuned.most_rows or memory is not None:
-            most_rows = call.rows * GROWTH_BEFORE_TUNING_AGAIN
-            native = _native.Pipeline(
-                most_rows,
-                call.declarations(),
-                call.device,
-                memory or self._device_memory,
-                findings.margins,
-                self._check,
-            )
-            tuned = _Tuned(native, most_rows)
-        self._plans[layout] = tuned
-        if len(self._plans) > MOST_PLANS:
-            del self._plans[next(iter(self._plans))]
-        return tuned.native
-
-    def run(self, call: Call, findings: Findings) -> None:
+    def run(self, call: Call, signature: int) -> None:
         if call.rows == 0:
             return
         arrays = [array.native() for array in call.inputs + call.outputs]
         launch = call.launch if self._progress is None else _reporting(call, self._progress)
-        memory = None
-        while True:
+        memory: int | None = self._device_memory
+        while memory is not None:
+            native = self._natives[call.device] = self._natives.pop(
+                call.device, None
+            ) or _native.Pipeline(call.device, memory, self.tolerance, self._check)
             try:
-                self._plan_for(call, findings, memory).run(arrays, launch, call.stream)
+                native.run(call.declarations(), signature, arrays, launch, call.stream)
                 break
+            except _native.LaunchFaultError as fault:
+                raise not_row_wise(fault) from None
             except call.framework.out_of_memory:
                 # Only the attempt shows how much the function needs beside its arguments.
-                self._plans.pop(call.layout(), None)
-                memory = _less_memory(call)
-                if memory is None:
+                del self._natives[call.device], native
+                if (memory := _less_memory(call)) is None:
                     raise
         if self._progress is not None:
             self._progress(call.rows, call.rows)

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "streamlap/cuda.hpp"
-#include "streamlap/detail/tune/link_rates.hpp"
+#include "streamlap/detail/calibration/link_rates.hpp"
 #include "streamlap/profile.hpp"
 
 namespace streamlap {

@@ -1,1 +1,1 @@
-streamlap_folder(cuda device.cpp kernels.cu mover.cu owners.cpp)
+streamlap_folder(cuda device.cpp driver.cpp kernels.cu mover.cu owners.cpp)

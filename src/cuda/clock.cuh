@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include <cuda/ptx>
+
 #include "streamlap/detail/support/sampling.hpp"
 
 namespace streamlap {
@@ -12,11 +14,7 @@ inline std::uint64_t whole_nanoseconds(Microseconds length) {
 }
 
 // Unlike the cycle counter, it does not follow the GPU's clock speed.
-__device__ inline std::uint64_t device_nanoseconds() {
-  std::uint64_t now = 0;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-}
+__device__ inline std::uint64_t device_nanoseconds() { return cuda::ptx::get_sreg_globaltimer(); }
 
 __device__ inline void spin_for(std::uint64_t nanoseconds) {
   if (nanoseconds == 0) return;

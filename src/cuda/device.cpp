@@ -1,8 +1,8 @@
 #include "streamlap/detail/cuda/device.hpp"
 
+#include <algorithm>
 #include <array>
 
-#include <cudaTypedefs.h>
 #include <fmt/format.h>
 
 #include "streamlap/errors.hpp"
@@ -12,23 +12,29 @@ namespace streamlap {
 namespace {
 
 [[noreturn]] void refuse(std::size_t bytes) {
-  throw Unsupported(fmt::format("needs {} of device memory, and {} is free", format_bytes(bytes),
-                                format_bytes(free_device_bytes())));
+  throw OutOfDeviceMemory(fmt::format("needs {} of device memory, and {} is free",
+                                      format_bytes(bytes), format_bytes(free_device_bytes())));
 }
 
 constexpr int first_driver_with_batches = 12080;
 
-// Through the runtime, so that programs need not link the driver's library.
-PFN_cuPointerGetAttribute_v4000 pointer_attribute_function() {
-  void* function = nullptr;
-  check(cudaGetDriverEntryPointByVersion("cuPointerGetAttribute", &function, 12000,
-                                         cudaEnableDefault, nullptr),
-        "cudaGetDriverEntryPointByVersion");
-  if (function == nullptr) throw Unsupported("the driver has no cuPointerGetAttribute");
-  return reinterpret_cast<PFN_cuPointerGetAttribute_v4000>(function);
-}
-
 }  // namespace
+
+UrgentLaunch::UrgentLaunch(unsigned blocks, unsigned threads, cudaStream_t stream) {
+  static const int highest = [] {
+    int least = 0;
+    int greatest = 0;
+    check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange");
+    return greatest;
+  }();
+  priority.id = cudaLaunchAttributePriority;
+  priority.val.priority = highest;
+  config.gridDim = blocks;
+  config.blockDim = threads;
+  config.stream = stream;
+  config.attrs = &priority;
+  config.numAttrs = 1;
+}
 
 Capabilities capabilities() {
   int driver = 0;
@@ -48,23 +54,36 @@ Cores cores_near_device() {
   return cores_near(address.data());
 }
 
-Location locate(const std::byte* begin, std::size_t bytes) {
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, begin), "cudaPointerGetAttributes");
-  if (attributes.type == cudaMemoryTypeDevice) {
-    return attributes.device == current_device() ? Location::device : Location::other_device;
+Context context_of(int device) {
+  const int previous_device = current_device();
+  const Context previous = current_context();
+  if (previous != nullptr && previous_device == device) return previous;
+  use_device(device);
+  const Context primary = current_context();
+  if (previous != nullptr) {
+    use_context(previous);
+  } else {
+    use_device(previous_device);
   }
-  const bool pinned = attributes.type == cudaMemoryTypeHost && attributes.devicePointer == begin &&
-                      (bytes <= 1 || is_pinned(begin + bytes - 1));
-  return pinned ? Location::pinned : Location::ordinary;
+  return primary;
 }
 
-unsigned long long allocation_id(const void* pointer) {
-  static const auto get_attribute = pointer_attribute_function();
-  unsigned long long id = 0;
-  const CUresult result =
-      get_attribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, reinterpret_cast<CUdeviceptr>(pointer));
-  return result == CUDA_SUCCESS ? id + 1 : 0;
+bool context_is_lost() {
+  const bool lost = cudaStreamSynchronize(cudaStreamPerThread) != cudaSuccess;
+  forget_old_error();
+  return lost;
+}
+
+void copy_in_parts(std::byte* to, const std::byte* from, std::size_t bytes, cudaStream_t stream) {
+  for (std::size_t done = 0, run = 0; done < bytes; done += run) {
+    run = bytes - done;
+    // The driver goes by a range's first byte.
+    for (const std::byte* first : {static_cast<const std::byte*>(to) + done, from + done}) {
+      const Allocation known = allocation_at(first);
+      if (known.type == cudaMemoryTypeHost) run = std::min<std::size_t>(run, known.end - first);
+    }
+    copy_async(to + done, from + done, run, cudaMemcpyDefault, stream);
+  }
 }
 
 std::size_t device_memory_or_most(std::size_t limit) {

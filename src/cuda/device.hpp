@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <optional>
 
 #include "streamlap/cuda.hpp"
+#include "streamlap/detail/cuda/driver.hpp"
 #include "streamlap/detail/support/cores.hpp"
+#include "streamlap/errors.hpp"
 
 namespace streamlap {
 
@@ -37,20 +39,72 @@ inline std::size_t free_device_bytes() {
   return free;
 }
 
-// Gives the caller its current device back.
-class DeviceScope {
+// The caller's own context if it is on this device, whether primary, green or the driver's; else
+// the device's primary one.
+Context context_of(int device);
+
+// Makes a context current, and then the caller's again.
+class ContextScope {
  public:
-  explicit DeviceScope(int device) : previous_(current_device()) { use_device(device); }
-  ~DeviceScope() { cudaSetDevice(previous_); }
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
+  explicit ContextScope(Context context) {
+    if (context != previous_) use_context(context);
+  }
+  ~ContextScope() {
+    if (current_context() != previous_) use_context(previous_);
+  }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
 
  private:
-  int previous_;
+  Context previous_ = current_context();
 };
+
+class DeviceScope : ContextScope {
+ public:
+  explicit DeviceScope(int device) : ContextScope(context_of(device)) {}
+};
+
+// Enters the context that a run belongs to, and gives the stream there that the run has to follow.
+// No event can be recorded on a stream of another context, so the host waits for that one.
+class CallersOrder {
+ public:
+  CallersOrder(Context own, cudaStream_t after) : stream_(after) {
+    if (const Context callers = current_context(); callers != nullptr && callers != own) {
+      synchronize_stream(after);
+      stream_ = cudaStreamLegacy;
+    }
+    scope_.emplace(own);
+  }
+
+  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+
+ private:
+  cudaStream_t stream_;
+  std::optional<ContextScope> scope_;
+};
+
+// Whether all the stream's work is done. Throws if it has failed.
+inline bool is_idle(cudaStream_t stream) {
+  const cudaError_t status = cudaStreamQuery(stream);
+  if (status != cudaErrorNotReady) check(status, "cudaStreamQuery");
+  return status == cudaSuccess;
+}
+
+// After a fault in a kernel, every call fails.
+bool context_is_lost();
 
 // The runtime keeps an error that the caller has long handled, and a launch would get the blame.
 inline void forget_old_error() { static_cast<void>(cudaGetLastError()); }
+
+// A launch whose blocks go ahead of other kernels' waiting ones.
+struct UrgentLaunch {
+  UrgentLaunch(unsigned blocks, unsigned threads, cudaStream_t stream);
+  UrgentLaunch(const UrgentLaunch&) = delete;
+  UrgentLaunch& operator=(const UrgentLaunch&) = delete;
+
+  cudaLaunchAttribute priority{};
+  cudaLaunchConfig_t config{};
+};
 
 // What the current device and its driver can do.
 struct Capabilities {
@@ -63,18 +117,17 @@ Capabilities capabilities();
 // The cores on the current device's NUMA node; empty if there is nothing to prefer.
 Cores cores_near_device();
 
-enum class Location : std::uint8_t { ordinary, pinned, device, other_device };
-
-// Memory that is only partly pinned counts as ordinary.
-Location locate(const std::byte* begin, std::size_t bytes);
-
-// Tells an allocation from a later one at the same address. 0 for memory that CUDA does not know.
-unsigned long long allocation_id(const void* pointer);
+// `cudaMemcpyAsync` for ranges that may be registered only in part, which that would refuse.
+void copy_in_parts(std::byte* to, const std::byte* from, std::size_t bytes, cudaStream_t stream);
 
 // `limit`, or most of what is free if that is 0.
 std::size_t device_memory_or_most(std::size_t limit);
 
-// These throw `Unsupported`, with the size needed and the size free.
+struct OutOfDeviceMemory : Unsupported {
+  using Unsupported::Unsupported;
+};
+
+// These throw `OutOfDeviceMemory`, with the size needed and the size free.
 void require_device_memory(std::size_t bytes);
 DeviceBuffer<std::byte> allocate_arena(std::size_t bytes);
 

@@ -26,9 +26,8 @@ struct Moves {
   static constexpr unsigned most = 8;
   Move parts[most];
   unsigned count = 0;
-  double gbps = 0;           // 0 for full speed
-  bool one_of_many = false;  // other kernels help to fill the link
-  bool upload = false;       // only picks the kernel's name, by which a trace tells the direction
+  double gbps = 0;      // 0 for full speed
+  bool upload = false;  // only picks the kernel's name, by which a trace tells the direction
 };
 
 // Copies across the link with a few blocks, which go ahead of other kernels' waiting ones. The ends

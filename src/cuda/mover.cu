@@ -1,26 +1,28 @@
 #include "streamlap/cuda.hpp"
 #include "streamlap/detail/cuda/clock.cuh"
+#include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/kernels.hpp"
 
 namespace streamlap {
 namespace {
 
 constexpr unsigned threads = 256;
-constexpr unsigned words_a_thread = 4;
+constexpr unsigned words_per_thread = 4;
 constexpr std::size_t line_bytes = 128;
-// A kernel that has the link to itself needs more loads in flight than one of many staging threads.
-constexpr unsigned blocks_alone = 32;
-constexpr unsigned few_blocks = 8;
+// Full speed needs more loads in flight.
+constexpr unsigned blocks_unpaced = 32;
+constexpr unsigned blocks_paced = 8;
 
 // Holds a block back, so that the kernel's bytes cross at an even rate. Bursts of download starve
 // the upload, whose requests share their direction.
 struct Pace {
-  float nanoseconds_a_byte;
+  float nanoseconds_per_byte;
   std::uint64_t start;
 
   __device__ void wait_until(std::size_t position) const {
-    if (nanoseconds_a_byte == 0) return;
-    const auto due = static_cast<std::uint64_t>(static_cast<float>(position) * nanoseconds_a_byte);
+    if (nanoseconds_per_byte == 0) return;
+    const auto due =
+        static_cast<std::uint64_t>(static_cast<float>(position) * nanoseconds_per_byte);
     while (device_nanoseconds() - start < due) __nanosleep(32);
   }
 };
@@ -29,17 +31,17 @@ struct Pace {
 template <class Word>
 __device__ void move_words(std::byte* to, const std::byte* from, std::size_t bytes, Pace pace,
                            std::size_t position) {
-  constexpr std::size_t tile = threads * words_a_thread;
+  constexpr std::size_t tile = threads * words_per_thread;
   const std::size_t count = bytes / sizeof(Word);
   for (std::size_t first = blockIdx.x * tile; first < count; first += gridDim.x * tile) {
-    Word words[words_a_thread];
+    Word words[words_per_thread];
     const auto index = [&](unsigned word) { return first + (word * threads) + threadIdx.x; };
 #pragma unroll
-    for (unsigned word = 0; word < words_a_thread; ++word) {
+    for (unsigned word = 0; word < words_per_thread; ++word) {
       if (index(word) < count) words[word] = reinterpret_cast<const Word*>(from)[index(word)];
     }
 #pragma unroll
-    for (unsigned word = 0; word < words_a_thread; ++word) {
+    for (unsigned word = 0; word < words_per_thread; ++word) {
       pace.wait_until(position + ((first + (word * threads)) * sizeof(Word)));
       if (index(word) < count) reinterpret_cast<Word*>(to)[index(word)] = words[word];
     }
@@ -84,28 +86,12 @@ __global__ void __launch_bounds__(threads) download_kernel(const __grid_constant
   move_all(moves);
 }
 
-int highest_priority() {
-  int lowest = 0;
-  int highest = 0;
-  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "cudaDeviceGetStreamPriorityRange");
-  return highest;
-}
-
 }  // namespace
 
 void move_by_kernel(const Moves& moves, cudaStream_t stream) {
-  cudaLaunchAttribute priority{};
-  priority.id = cudaLaunchAttributePriority;
-  static const int highest = highest_priority();
-  priority.val.priority = highest;
-  cudaLaunchConfig_t launch{};
-  launch.gridDim = moves.one_of_many || moves.gbps > 0 ? few_blocks : blocks_alone;
-  launch.blockDim = threads;
-  launch.stream = stream;
-  launch.attrs = &priority;
-  launch.numAttrs = 1;
+  const UrgentLaunch launch(moves.gbps > 0 ? blocks_paced : blocks_unpaced, threads, stream);
   auto* const mover = moves.upload ? upload_kernel : download_kernel;
-  check(cudaLaunchKernelEx(&launch, mover, moves), "launching the kernel that moves data");
+  check(cudaLaunchKernelEx(&launch.config, mover, moves), "launching the kernel that moves data");
 }
 
 }  // namespace streamlap

@@ -23,6 +23,9 @@ class NvtxRange {
   NvtxRange(const NvtxRange&) = delete;
   NvtxRange& operator=(const NvtxRange&) = delete;
 
+  // Without a profiler, NVTX makes no domain. A name is then not worth formatting.
+  static bool is_heard() { return domain() != nullptr; }
+
  private:
   static nvtxDomainHandle_t domain() {
     static auto* const handle = nvtxDomainCreateA("streamlap");

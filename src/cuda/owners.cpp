@@ -2,6 +2,7 @@
 
 #include "streamlap/cuda.hpp"
 #include "streamlap/detail/cuda/graph.hpp"
+#include "streamlap/detail/cuda/nvtx.hpp"
 
 namespace streamlap {
 
@@ -12,7 +13,9 @@ Stream::Stream(const std::string& name, unsigned flags) {
   rename(name);
 }
 
-void Stream::rename(const std::string& name) const { nvtxNameCudaStreamA(get(), name.c_str()); }
+void Stream::rename(const std::string& name) const {
+  if (NvtxRange::is_heard()) nvtxNameCudaStreamA(get(), name.c_str());
+}
 
 Graph::Graph(cudaStream_t origin, const std::function<void()>& issue) {
   check(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");

@@ -1,2 +1,2 @@
-streamlap_folder(execute bound_arrays.cpp copy.cpp executor.cpp plan_runner.cpp progress.cpp
-  resident.cpp resources.cpp step_issuer.cpp task_queue.cpp)
+streamlap_folder(execute executor.cpp placement.cpp resources.cpp runner.cpp
+  step_issuer.cpp)

@@ -1,39 +1,70 @@
 #include "streamlap/detail/execute/step_issuer.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "streamlap/detail/cuda/batch_copy.hpp"
-#include "streamlap/detail/support/parallel.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
+#include "streamlap/detail/execute/placement.hpp"
+#include "streamlap/detail/plan/schedules.hpp"
+#include "streamlap/detail/staging/copy_routes.hpp"
 
 namespace streamlap {
 
-StepIssuer::StepIssuer(const Workload& workload, const Plan& plan, const Resources& resources,
-                       const HostArrays& arrays, const StreamStates* states)
-    : workload_(&workload),
-      plan_(&plan),
-      resources_(&resources),
-      arrays_(plan, resources, arrays),
-      states_(states) {
-  if (states == nullptr) own_states_.fit(workload, plan, resources);
+void StepIssuer::bind(const Plan& plan, const HostArrays& arrays, const Places& found,
+                      const ChunkLaunch& launch) {
+  plan_ = &plan;
+  launch_ = &launch;
+  found_ = found;
+  arrays_.clear();
+  auto given = arrays.begin();
+  auto partial = resources_->partials.begin();
+  for (const Array& array : plan.shape.arrays) {
+    if (array.role == Role::partial) {
+      arrays_.push_back(HostArray(*partial++).first(array.bytes * plan.chunks.size()));
+    } else {
+      arrays_.push_back(array.role == Role::packed ? given->first(0) : *given);
+      ++given;
+    }
+  }
 }
 
-void StepIssuer::issue(const Step& step) {
+bool StepIssuer::is_on_slots(std::size_t array) const {
+  return row_of(plan_->spec.schedule).maps && is_partitioned(plan_->shape.arrays[array].role);
+}
+
+bool StepIssuer::stages(std::size_t array) const {
+  return is_staged(*plan_, array) && (found_[array] == Place::pageable || is_on_slots(array));
+}
+
+StagedWork::Needs StepIssuer::staging_needs() const {
+  StagedWork::Needs needs{.pinned_memory = plan_->spec.pinned_memory,
+                          .piece_bytes = plan_->spec.piece_bytes};
+  for (std::size_t index = 0; index < arrays_.size(); ++index) {
+    if (!stages(index)) continue;
+    const Array& array = plan_->shape.arrays[index];
+    const std::size_t bytes =
+        array.bytes * (is_partitioned(array.role) ? plan_->covered().count : 1);
+    const bool on_slots = is_on_slots(index);
+    if (goes_up(array.role) && !on_slots) needs.uploads += bytes;
+    if (comes_down(array.role) || on_slots) needs.downloads += bytes;
+  }
+  return needs;
+}
+
+void StepIssuer::issue(const Step& step, StagedWork* staged) {
   switch (step.kind) {
     case StepKind::upload:
-    case StepKind::download: return step.mover == Mover::kernel ? move(step) : copy(step);
-    case StepKind::compute: return launch(step);
+    case StepKind::download: return transfer(step, staged);
+    case StepKind::compute: return launch(step, staged);
     case StepKind::collect: return collect(step);
-    case StepKind::host_copy:
-      for (const Transfer& transfer : step.transfers) copy_on_host(transfer, step.mover);
-      return;
     case StepKind::record: return resources_->events[step.event].record(stream_of(step));
     case StepKind::wait:
       if (step.lane.on_host) return resources_->events[step.event].synchronize();
-      return resources_->events[step.event].hold_back(stream_of(step));
+      return stream_wait(stream_of(step), resources_->events[step.event]);
     case StepKind::register_memory: return register_arrays(step);
     case StepKind::unregister_memory:
       for (auto& range : registered_)
@@ -44,96 +75,98 @@ void StepIssuer::issue(const Step& step) {
 
 std::byte* StepIssuer::address(const Range& range) const {
   if (range.space == Space::host) return arrays_[range.buffer].at(range.begin);
-  if (range.space == Space::device) return resources_->arena(range.buffer) + range.begin;
-  return resources_->staging[range.buffer].data() + range.begin;
+  return resources_->arenas[range.buffer].data() + range.begin;
 }
 
 cudaStream_t StepIssuer::stream_of(const Step& step) const {
   return resources_->streams[step.lane.index].get();
 }
 
-void StepIssuer::copy(const Step& step) const {
+void StepIssuer::transfer(const Step& step, StagedWork* staged) {
   const bool up = step.kind == StepKind::upload;
-  const bool batched = step.mover == Mover::batch && step.transfers.size() > 1 &&
+  cudaStream_t stream = stream_of(step);
+  const bool batches = step.mover == Mover::batch && step.transfers.size() > 1 &&
                        !plan_->spec.replay && resources_->can.batched_copies;
   CopyBatch batch;
+  Moves moves{.gbps = step.gbps, .upload = up};
+  staged_copies_.clear();
   for (const auto& [from, to] : step.transfers) {
     const Range& outer = up ? from : to;
-    const HostArray* array = outer.space == Space::host ? &arrays_[outer.buffer] : nullptr;
-    cudaMemcpyKind kind = up ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
-    if (array != nullptr && arrays_.on_device(outer.buffer)) kind = cudaMemcpyDeviceToDevice;
-    if (array != nullptr && array->pitch() != 0) {
-      const std::size_t row = array->row_bytes();
-      check(cudaMemcpy2DAsync(address(to), up ? row : array->pitch(), address(from),
-                              up ? array->pitch() : row, row, from.bytes / row, kind,
-                              stream_of(step)),
-            "cudaMemcpy2DAsync");
-    } else if (batched) {
+    const HostArray& array = arrays_[outer.buffer];
+    const bool is_known = found_[outer.buffer] != Place::pageable || !registered_.empty();
+    if (stages(outer.buffer)) {
+      staged_copies_.push_back({rows_of(array), outer.begin, outer.bytes, address(up ? to : from)});
+    } else if (array.pitch() != 0 || !is_known) {
+      const HostArray rows = array.part(outer.begin, outer.bytes);
+      const HostArray dense(std::span(address(up ? to : from), outer.bytes));
+      copy_array_async(up ? dense : rows, up ? rows : dense, stream);
+    } else if (step.mover == Mover::kernel) {
+      moves.parts[moves.count++] = {address(to), address(from), from.bytes};
+      if (moves.count == Moves::most)
+        move_by_kernel(std::exchange(moves, {.gbps = step.gbps, .upload = up}), stream);
+    } else if (batches && found_[outer.buffer] <= Place::pageable) {
       batch.add(address(to), address(from), from.bytes);
     } else {
-      copy_async(address(to), address(from), from.bytes, kind, stream_of(step));
+      copy_async(address(to), address(from), from.bytes, cudaMemcpyDefault, stream);
     }
   }
-  batch.issue(stream_of(step));
+  batch.issue(stream);
+  if (moves.count != 0) move_by_kernel(moves, stream);
+  if (staged_copies_.empty()) return;
+  staged->carry(up ? Direction::up : Direction::down, staged_copies_,
+                step.mover == Mover::kernel ? Carrier::kernel : Carrier::engines, stream);
 }
 
-void StepIssuer::move(const Step& step) const {
-  Moves moves{
-      .gbps = step.gbps, .one_of_many = plan_->pooled, .upload = step.kind == StepKind::upload};
-  for (const auto& [from, to] : step.transfers) {
-    if (moves.count == Moves::most) {
-      move_by_kernel(moves, stream_of(step));
-      moves.count = 0;
-    }
-    moves.parts[moves.count++] = {address(to), address(from), from.bytes};
-  }
-  move_by_kernel(moves, stream_of(step));
-}
-
-void StepIssuer::copy_on_host(const Transfer& transfer, Mover mover) const {
-  const auto& [from, to] = transfer;
-  const Range& outer = from.space == Space::host ? from : to;
-  const std::size_t row = arrays_[outer.buffer].row_bytes();
-  for (std::size_t done = 0, run = 0; done < from.bytes; done += run) {
-    run = std::min(from.bytes - done, row == 0 ? SIZE_MAX : row - ((outer.begin + done) % row));
-    std::byte* target = address({to.space, to.buffer, to.begin + done});
-    const std::byte* source = address({from.space, from.buffer, from.begin + done});
-    if (mover == Mover::cached_stores) {
-      cached_copy(target, source, run);
-    } else {
-      streaming_copy(target, source, run);
-    }
-  }
-}
-
-void StepIssuer::launch(const Step& step) const {
+void StepIssuer::launch(const Step& step, StagedWork* staged) {
   const Piece piece = plan_->chunks[step.chunk];
   const std::vector<Array>& declared = plan_->shape.arrays;
   const bool any_pitched = std::ranges::any_of(declared, &Array::pitched);
-  Chunk chunk{.offset = piece.offset,
-              .count = piece.count,
-              .total = plan_->shape.items,
-              .scratch = address(step.views.back()),
-              .state = (states_ != nullptr ? *states_ : own_states_).of(step.lane.index)};
-  chunk.arrays.reserve(declared.size());
-  for (const Array& array : declared) {
-    const std::size_t index = chunk.arrays.size();
+  chunk_.offset = piece.offset;
+  chunk_.count = piece.count;
+  chunk_.total = plan_->shape.items;
+  chunk_.scratch = address(step.views.back());
+  chunk_.state = resources_->states[step.lane.index].made.get();
+  chunk_.mapped = false;
+  chunk_.arrays.clear();
+  chunk_.pitches.clear();
+  parts_.clear();
+  const auto on_slot = [&](std::size_t array) {
+    return step.views[array].space == Space::host && is_staged(*plan_, array);
+  };
+  for (std::size_t index = 0; const Array& array : declared) {
     Range own = step.views[index];
-    own.begin += leading_halo_bytes(array, piece);
+    const std::size_t halo = leading_halo_bytes(array, piece);
+    if (on_slot(index)) {
+      parts_.push_back({.host = rows_of(arrays_[index]),
+                        .offset = own.begin,
+                        .bytes = own.bytes,
+                        .skew = aligned_size(halo) - halo,
+                        .fill = goes_up(array.role) ? fill_cached : nullptr,
+                        .drain = comes_down(array.role) ? drain_streaming : nullptr});
+    }
+    own.begin += halo;
     if (array.role == Role::packed) {
       fill_async(address(own), 0, sizeof(unsigned long long), stream_of(step));
       own.begin += packed_header_bytes;
     }
-    chunk.arrays.push_back(address(own));
-    const bool in_place = own.space == Space::host;
-    chunk.mapped |= own.space == Space::staging || (in_place && !arrays_.on_device(index));
+    chunk_.arrays.push_back(address(own));
+    const bool in_place = own.space == Space::host && !on_slot(index);
+    chunk_.mapped |= own.space == Space::host && found_[index] != Place::device;
     if (any_pitched)
-      chunk.pitches.push_back(std::max(array.bytes, in_place ? arrays_[index].pitch() : 0));
+      chunk_.pitches.push_back(std::max(array.bytes, in_place ? arrays_[index].pitch() : 0));
+    ++index;
   }
-  workload_->launch(chunk, stream_of(step));
-  if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) {
-    throw CudaError(status, fmt::format("the workload's launch of chunk {}", step.chunk));
-  }
+  const auto call = [&] {
+    for (std::size_t index = 0, part = 0; part < parts_.size(); ++index) {
+      if (on_slot(index))
+        chunk_.arrays[index] = parts_[part++].staged + leading_halo_bytes(declared[index], piece);
+    }
+    (*launch_)(chunk_, stream_of(step));
+    if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess)
+      throw CudaError(status, fmt::format("the workload's launch of chunk {}", step.chunk));
+  };
+  if (parts_.empty()) return call();
+  staged->launch_on_slot(parts_, stream_of(step), call);
 }
 
 void StepIssuer::collect(const Step& step) {
@@ -142,7 +175,7 @@ void StepIssuer::collect(const Step& step) {
   for (std::size_t index = 0; index < plan_->shape.arrays.size(); ++index) {
     const Array& array = plan_->shape.arrays[index];
     if (array.role != Role::packed) continue;
-    const std::byte* header = address(*view);
+    std::byte* header = address(*view);
     const std::size_t room = (view++->bytes - packed_header_bytes) / array.value_bytes;
     unsigned long long& count = *resources_->count.data();
     copy_async(&count, header, sizeof(count), cudaMemcpyDeviceToHost, stream.get());
@@ -152,11 +185,11 @@ void StepIssuer::collect(const Step& step) {
           fmt::format("chunk {} says that it produced {} values of '{}', and had room for {}",
                       step.chunk, count, array.name, room));
     }
-    if (count == 0) continue;
-    const std::size_t bytes = count * array.value_bytes;
-    copy_async(arrays_.append(index, bytes), header + packed_header_bytes, bytes, cudaMemcpyDefault,
-               stream.get());
-    stream.synchronize();
+    const std::size_t before = arrays_[index].bytes();
+    const StagedCopy values{rows_of(arrays_[index]), before, count * array.value_bytes,
+                            header + packed_header_bytes};
+    copy_and_wait(Direction::down, {&values, 1}, found_[index] == Place::pageable, stream.get());
+    arrays_[index] = arrays_[index].first(before + values.bytes);
   }
 }
 

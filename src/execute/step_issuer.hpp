@@ -1,44 +1,55 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
-#include "streamlap/detail/execute/bound_arrays.hpp"
+#include "streamlap/detail/execute/resources.hpp"
+#include "streamlap/detail/staging/staged_work.hpp"
 
 namespace streamlap {
 
-// Turns single steps of a plan into CUDA calls, on one set of the caller's arrays. Steps of
-// different lanes may be issued from different threads.
+// Turns single steps of a plan into CUDA calls.
 class StepIssuer {
  public:
-  // Without `states`, it has the workload make its own.
-  StepIssuer(const Workload& workload, const Plan& plan, const Resources& resources,
-             const HostArrays& arrays, const StreamStates* states = nullptr);
+  explicit StepIssuer(const Resources& resources) : resources_(&resources) {}
 
-  // On the current device, which has to be the step's own.
-  void issue(const Step& step);
+  // Begins a run. The arrays have to match the plan, which has to outlive the run, as the launch
+  // has. `found` says where they are.
+  void bind(const Plan& plan, const HostArrays& arrays, const Places& found,
+            const ChunkLaunch& launch);
+  // What the run needs of a device's staging rings.
+  [[nodiscard]] StagedWork::Needs staging_needs() const;
 
-  [[nodiscard]] BoundArrays& arrays() { return arrays_; }
-  // Every array of the shape, the partial ones included.
-  [[nodiscard]] const HostArrays& results() const { return arrays_.results(); }
+  // In the step's own context. `staged` is that device's, if the run needs one.
+  void issue(const Step& step, StagedWork* staged = nullptr);
+  // After a failure.
+  void unregister() { registered_.clear(); }
+
+  // Every array of the shape, the partial ones included. A packed one is as long as what has been
+  // produced.
+  [[nodiscard]] const HostArrays& results() const { return arrays_; }
 
  private:
   [[nodiscard]] std::byte* address(const Range& range) const;
   [[nodiscard]] cudaStream_t stream_of(const Step& step) const;
-  void copy(const Step& step) const;
-  void move(const Step& step) const;
-  void copy_on_host(const Transfer& transfer, Mover mover) const;
-  void launch(const Step& step) const;
+  [[nodiscard]] bool is_on_slots(std::size_t array) const;
+  [[nodiscard]] bool stages(std::size_t array) const;
+  void transfer(const Step& step, StagedWork* staged);
+  void launch(const Step& step, StagedWork* staged);
   void collect(const Step& step);
   void register_arrays(const Step& step);
 
-  const Workload* workload_;
-  const Plan* plan_;
   const Resources* resources_;
-  BoundArrays arrays_;
-  StreamStates own_states_;
-  const StreamStates* states_;
+  const Plan* plan_ = nullptr;
+  const ChunkLaunch* launch_ = nullptr;
+  HostArrays arrays_;
+  Places found_;
   std::vector<Owned<void*, cudaHostUnregister>> registered_;
+  // Kept from step to step, so that a small run allocates nothing.
+  Chunk chunk_;
+  std::vector<StagedCopy> staged_copies_;
+  std::vector<Part> parts_;
 };
 
 }  // namespace streamlap

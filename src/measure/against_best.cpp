@@ -1,29 +1,20 @@
 #include "streamlap/detail/measure/against_best.hpp"
 
 #include <algorithm>
-#include <set>
 #include <vector>
 
-#include "streamlap/detail/support/sampling.hpp"
+#include "streamlap/detail/support/contest.hpp"
 #include "streamlap/errors.hpp"
 
 namespace streamlap {
 namespace {
 
-constexpr std::size_t finalists_of_any_kind = 2;
 constexpr std::size_t most_rounds = 151;
-// Shares of the budget, for each rival.
-constexpr double screening_share = 0.01;
-constexpr double final_share = 0.25;
-// A run longer than this share is screened once.
+// Shares of the budget: for one trial, for a run so long that it needs no second look, and for all
+// of the contest.
+constexpr double trial_share = 0.01;
 constexpr double one_run_share = 0.1;
-// No noise hides a winner this far behind the leader.
-constexpr double hopeless = 0.85;
-
-struct Score {
-  const Rival* rival;
-  double ratio;
-};
+constexpr double contest_share = 7;
 
 // In each round the two run first and last, or second and third, which cancels a steady drift.
 double in_alternation(const TimedRun& own, const TimedRun& rival, Microseconds budget) {
@@ -44,32 +35,14 @@ double in_alternation(const TimedRun& own, const TimedRun& rival, Microseconds b
 }
 
 // A rival's first run also loads and captures, so it counts only where that cannot show.
-double screen(const TimedRun& own, Microseconds own_time, const TimedRun& rival,
-              Microseconds budget) {
+double trial(const TimedRun& own, Microseconds own_time, const TimedRun& rival,
+             Microseconds budget) {
   const Microseconds first = rival();
   if (own_time > one_run_share * budget) return own_time / first;
-  if (own_time < screening_share * budget)
-    return in_alternation(own, rival, screening_share * budget);
-  const Microseconds beside = own();
-  return beside / std::min(first, rival());
-}
-
-double meet(const TimedRun& own, const Rival& rival, Microseconds budget) {
-  const TimedRun theirs = rival.set_up();
-  theirs();
-  return in_alternation(own, theirs, budget);
-}
-
-std::vector<Score> finalists(std::vector<Score> scores) {
-  std::ranges::sort(scores, std::greater(), &Score::ratio);
-  std::vector<Score> chosen;
-  std::set<int> kinds;
-  for (const Score& score : scores) {
-    if (score.ratio < hopeless * scores.front().ratio) break;
-    if (kinds.insert(score.rival->kind).second || chosen.size() < finalists_of_any_kind)
-      chosen.push_back(score);
-  }
-  return chosen;
+  if (own_time < trial_share * budget) return in_alternation(own, rival, trial_share * budget);
+  const Microseconds before = own();
+  const Microseconds second = rival();
+  return std::min(before, own()) / std::min(first, second);
 }
 
 }  // namespace
@@ -77,21 +50,24 @@ std::vector<Score> finalists(std::vector<Score> scores) {
 std::optional<double> against_best(const TimedRun& own, std::span<const Rival> rivals,
                                    Microseconds budget) {
   const Microseconds own_time = std::min(own(), own());
-  std::vector<Score> scores;
-  for (const Rival& rival : rivals) {
+  const Microseconds trial_time = std::max(4 * own_time, trial_share * budget);
+  const auto most_trials =
+      std::max(rivals.size(), static_cast<std::size_t>(contest_share * budget / trial_time));
+  Contest contest(rivals.size());
+  for (std::size_t trials = 0; trials < most_trials; ++trials) {
+    const std::optional<std::size_t> next = contest.next();
+    if (!next) break;
     try {
-      scores.push_back({&rival, screen(own, own_time, rival.set_up(), budget)});
-    } catch (const Unsupported&) {  // NOLINT(*-empty-catch): it is no rival on this machine
+      contest.record(own_time / trial(own, own_time, rivals[*next](), budget));
+    } catch (const Unsupported&) {
+      contest.withdraw(*next);
     }
   }
-  if (scores.empty()) return std::nullopt;
-
-  scores = finalists(std::move(scores));
-  // Runs so long that a final has no room for one are steady enough to need none.
-  if (scores.size() > 1 && own_time <= final_share * budget) {
-    for (Score& score : scores) score.ratio = meet(own, *score.rival, final_share * budget);
-  }
-  return meet(own, *std::ranges::max(scores, {}, &Score::ratio).rival, budget);
+  const std::optional<std::size_t> winner = contest.leader();
+  if (!winner) return std::nullopt;
+  const TimedRun theirs = rivals[*winner]();
+  theirs();
+  return in_alternation(own, theirs, budget);
 }
 
 }  // namespace streamlap

@@ -11,17 +11,12 @@ namespace streamlap {
 // Runs once, and gives the time.
 using TimedRun = std::function<Microseconds()>;
 
-struct Rival {
-  // Only one rival is set up at a time. One that throws `Unsupported` is left out.
-  std::function<TimedRun()> set_up;
-  // The best of each kind reaches the final. Plans that cross the link by different means can
-  // change places from one moment to the next, and one short look would miss that.
-  int kind = 0;
-};
+// Sets a rival up. Only one is at a time, and one that throws `Unsupported` is left out.
+using Rival = std::function<TimedRun()>;
 
-// The time of `own` over that of the best rival; empty if none can run. Every rival is screened
-// beside `own`, the best few meet it in alternation, and the winner meets it afresh for about
-// `budget`, so that the luck which made it the winner is not in the result.
+// The time of `own` over that of the best rival; empty if none can run. The rivals hold a contest,
+// in which each is timed beside `own`. The winner meets it afresh for about `budget`, so that the
+// luck which made it the winner is not in the result.
 std::optional<double> against_best(const TimedRun& own, std::span<const Rival> rivals,
                                    Microseconds budget);
 

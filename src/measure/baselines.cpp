@@ -4,7 +4,6 @@
 
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
-#include "streamlap/detail/execute/step_issuer.hpp"
 #include "streamlap/detail/measure/pipeline_run.hpp"
 #include "streamlap/detail/timing/gate.hpp"
 
@@ -40,29 +39,26 @@ std::optional<Microseconds> concurrent_kernels_time(Problem& problem, std::size_
       {.schedule = Schedule::breadth, .streams = concurrent_streams, .chunks = concurrent_streams});
   if (plan.arena_bytes > std::min(device_memory, device_memory_or_most(0))) return std::nullopt;
   problem.restore(Memory::pinned);
-  const Resources resources(plan, {});
-  StepIssuer issuer(problem.workload(), plan, resources, problem.arrays(Memory::pinned));
+  StepwiseRun run(problem.workload(), plan, problem.arrays(Memory::pinned));
   const auto issue_all_but_copies = [&] {
     for (const Step& step : plan.steps) {
       const bool copies = step.kind == StepKind::upload || step.kind == StepKind::download;
-      if (!copies && !step.lane.on_host) issuer.issue(step);
+      if (!copies && !step.lane.on_host) run.issue(step);
     }
   };
-  for (const Step& step : plan.steps) {
-    if (step.kind == StepKind::upload) issuer.issue(step);
-  }
+  run.issue_all(StepKind::upload);
   synchronize_device();
-  return after_warm_up([&] { return time_between_events(resources, issue_all_but_copies); });
+  return after_warm_up([&] { return time_between_events(run.resources(), issue_all_but_copies); });
 }
 
 Microseconds serial_time(Problem& problem, Memory memory, std::size_t device_memory,
                          std::size_t pinned_memory) {
   const NvtxRange range("serial baseline");
   if (starts_pinned(memory)) memory = Memory::pinned;
-  PipelineRun serial(problem, memory,
-                     make_plan(problem.shape(), {.memory = memory,
-                                                 .device_memory = device_memory,
-                                                 .pinned_memory = pinned_memory}));
+  PlannedRun serial(problem, memory,
+                    make_plan(problem.shape(), {.memory = memory,
+                                                .device_memory = device_memory,
+                                                .pinned_memory = pinned_memory}));
   return after_warm_up([&] { return serial.time(); });
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "streamlap/detail/model/rules_of_thumb.hpp"
 #include "streamlap/detail/plan/schedules.hpp"
 #include "streamlap/units.hpp"
 
@@ -14,7 +13,7 @@ using Counts = std::vector<std::size_t>;
 using enum Schedule;
 using enum Memory;
 
-constexpr std::size_t staging_threads = 16;
+constexpr std::size_t staged_streams = 16;
 constexpr std::size_t staged_chunk_bytes = 2 * mebi;
 constexpr std::size_t usual_streams = 4;
 constexpr std::size_t least_table_chunks = 4;
@@ -22,14 +21,12 @@ constexpr std::size_t least_table_chunk_bytes = 4 * mebi;
 // From here on a row takes about half a second.
 constexpr std::size_t costly_traffic = 256 * mebi;
 
-// Their pieces or slots have to suit the cores and their caches, which no fixed count does.
+// Their chunks have to suit the staging ring, which no fixed count does.
 std::vector<Schedule> staged_by_rule(const Shape& shape) {
-  std::vector<Schedule> schedules;
-  for (const ScheduleRow& row : schedule_table()) {
-    const bool by_rule = row.maps || row.streams == StreamUse::by_thread;
-    if (by_rule && unsuitable(shape, {row.schedule, staged}).empty())
-      schedules.push_back(row.schedule);
-  }
+  std::vector schedules{zero_copy, pieces};
+  std::erase_if(schedules, [&](Schedule schedule) {
+    return !unsuitable(shape, {schedule, staged, engine_streams}).empty();
+  });
   return schedules;
 }
 
@@ -60,8 +57,7 @@ struct GridBuilder {
   // Too many chunks for a small problem would only show the cost of a call.
   void add_from_table() {
     const std::size_t most =
-        std::max(least_table_chunks,
-                 std::bit_floor((bytes_up(*shape) + bytes_down(*shape)) / least_table_chunk_bytes));
+        std::max(least_table_chunks, std::bit_floor(traffic_of(*shape) / least_table_chunk_bytes));
     for (const ScheduleRow& row : schedule_table()) {
       const std::size_t streams =
           row.streams == StreamUse::by_stage ? engine_streams : usual_streams;
@@ -70,7 +66,7 @@ struct GridBuilder {
     }
   }
 
-  void add_ordinary_memory(const Counts& streams, const Counts& chunks) {
+  void add_pageable_memory(const Counts& streams, const Counts& chunks) {
     add(serial, pageable, {1});
     add(depth, pageable, streams, chunks);
     add(breadth, pageable, streams, chunks);
@@ -78,8 +74,8 @@ struct GridBuilder {
   }
 
   void add_staged(const Counts& streams) {
-    const std::size_t chunks = (bytes_up(*shape) + bytes_down(*shape)) / staged_chunk_bytes;
-    add(depth, staged, streams, {std::clamp(chunks, staging_threads, most_chunks)});
+    const std::size_t chunks = traffic_of(*shape) / staged_chunk_bytes;
+    add(depth, staged, streams, {std::clamp(chunks, staged_streams, most_chunks)});
   }
 };
 
@@ -88,7 +84,7 @@ void add_as_asked(GridBuilder& grid, const Options& options) {
   grid.add(depth, pinned, streams, options.chunks);
   grid.add(breadth, pinned, streams, options.chunks);
   grid.add_engine_schedules(options.chunks.empty() ? streams : options.chunks);
-  grid.add_ordinary_memory(streams, options.chunks);
+  grid.add_pageable_memory(streams, options.chunks);
   grid.add(depth, staged, streams, options.chunks);
   for (const Schedule schedule : staged_by_rule(*grid.shape))
     grid.add(schedule, staged, streams, options.chunks);
@@ -104,8 +100,8 @@ void add_full(GridBuilder& grid) {
     }
   }
   grid.add_engine_schedules(chunks);
-  grid.add_ordinary_memory({2, 4, 16}, {});
-  grid.add_staged({4, 8, staging_threads});
+  grid.add_pageable_memory({2, 4, 16}, {});
+  grid.add_staged({4, 8, staged_streams});
 }
 
 // On a large problem they tie with `depth` and `engines`, or lose.
@@ -122,8 +118,7 @@ void add_every_schedule(GridBuilder& grid) {
     grid.add(schedule, pinned, {engine_streams}, {8});
   grid.add_from_table();
   grid.add(serial, pageable, {1});
-  if (bytes_up(*grid.shape) + bytes_down(*grid.shape) < costly_traffic)
-    add_small_problems_schedules(grid);
+  if (traffic_of(*grid.shape) < costly_traffic) add_small_problems_schedules(grid);
 }
 
 void add_rest_of_every_schedule(GridBuilder& grid) {
@@ -132,8 +127,8 @@ void add_rest_of_every_schedule(GridBuilder& grid) {
   grid.add(depth, pinned, {2, 4, 8}, {16, 64});
   grid.add(breadth, pinned, {2, 4, 8, 16, 32});
   grid.add_engine_schedules({4});
-  grid.add_ordinary_memory({4}, {});
-  grid.add_staged({staging_threads});
+  grid.add_pageable_memory({4}, {});
+  grid.add_staged({staged_streams});
 }
 
 }  // namespace
@@ -159,6 +154,7 @@ Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options
   if (!wide && coverage == Coverage::auto_alone) result.specs.clear();
   if (wide || coverage != Coverage::brief) result.tuned.push_back(pinned);
   if (wide) result.tuned.push_back(staged);
+  result.replayed = wide && shape.replayable && traffic_of(shape) < costly_traffic;
   if (wide && !as_asked) result.staged = staged_by_rule(shape);
   if (!wide) {
     grid.add(depth, pinned, {4}, {4, 32});
@@ -183,21 +179,8 @@ std::vector<PlanSpec> rival_specs(const Shape& shape, const Options& options) {
   return grid.specs;
 }
 
-PlanSpec usual_staged_spec(Schedule schedule, const Shape& shape, const PlanSpec& limits,
-                           std::size_t cores) {
-  PlanSpec spec = (row_of(schedule).maps ? mapped_slots_spec : pieces_spec)(shape, limits, cores);
-  spec.schedule = schedule;
-  return spec;
-}
-
 bool paces_downloads(const PlanSpec& spec) {
   return starts_pinned(spec.memory) && row_of(spec.schedule).downloads == Mover::kernel;
-}
-
-int means_of_crossing(const PlanSpec& spec) {
-  const ScheduleRow& row = row_of(spec.schedule);
-  if (row.maps) return -1;
-  return (row.uploads == Mover::kernel ? 1 : 0) + (row.downloads == Mover::kernel ? 2 : 0);
 }
 
 }  // namespace streamlap

@@ -3,43 +3,46 @@
 #include <algorithm>
 
 #include "streamlap/detail/cuda/nvtx.hpp"
-#include "streamlap/detail/execute/step_issuer.hpp"
+#include "streamlap/detail/measure/resident.hpp"
 #include "streamlap/detail/timing/occupancy.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap {
 namespace {
 
+// Filling a problem takes long, so a card that is too small is found out first.
+Problem& problem_that_fits(const std::shared_ptr<const ProblemSpec>& spec, Workbench& bench) {
+  require_device_memory(make_plan(spec->make()->shape(), {}).arena_bytes);
+  return bench.problem(spec);
+}
+
 class KernelMeasurement : public Measurement {
  public:
   KernelMeasurement(const std::shared_ptr<const ProblemSpec>& spec, Workbench& bench)
       : size_(spec->size),
         timer_(&bench.cold_timer()),
-        plan_(make_plan(spec->make()->shape(), {})),
-        resources_(plan_, {}),
-        problem_(&bench.problem(spec)),
-        issuer_(problem_->workload(), plan_, resources_, problem_->arrays(Memory::pinned)),
-        changes_its_input_(has_role(plan_.shape, Role::in_out) ||
-                           has_role(plan_.shape, Role::carried)) {
+        problem_(&problem_that_fits(spec, bench)),
+        run_(problem_->workload(), make_plan(shape(), {}), problem_->arrays(Memory::pinned)),
+        changes_its_input_(has_role(shape(), Role::in_out) || carries_state(shape())) {
     const NvtxRange range("warm-up");
-    if (plan_.shape.waits_on_host) gate_.leave_open();
+    if (shape().waits_on_host) gate_.leave_open();
     upload();
-    issue(StepKind::compute);
+    run_.issue_all(StepKind::compute);
     synchronize_stream(stream());
     if (bench.options().take_turns) return;
-    describe_longest_kernel(bench.trace(1, [&] { issue(StepKind::compute); }));
+    describe_longest_kernel(bench.trace(1, [&] { run_.issue_all(StepKind::compute); }));
   }
 
   void prepare(bool last) override {
     if (last) {
-      problem_->poison(Memory::pinned, resources_);
+      problem_->poison(Memory::pinned, run_.resources());
       upload();
     }
     // The copy is sampled throughout, but is not allowed to take much longer than the kernels do.
     if (floor_.empty() || owed_to_floor_ > Microseconds::zero()) {
       const NvtxRange range("floor");
       const Microseconds copy = timer_->time_reference_copy(stream());
-      floor_.add(copy * (static_cast<double>(traffic()) / ColdTimer::reference_traffic));
+      floor_.add(copy * (static_cast<double>(traffic_of(shape())) / ColdTimer::reference_traffic));
       owed_to_floor_ -= copy / 2;
     }
   }
@@ -51,7 +54,7 @@ class KernelMeasurement : public Measurement {
         stream(),
         [&] {
           const NvtxRange range("timed iteration");
-          issue(StepKind::compute);
+          run_.issue_all(StepKind::compute);
         },
         [&] {
           if (changes_its_input_) upload();
@@ -63,39 +66,31 @@ class KernelMeasurement : public Measurement {
 
   Figures conclude(Microseconds mean) override {
     const NvtxRange range("verification");
-    issue(StepKind::download);
+    run_.issue_all(StepKind::download);
     synchronize_stream(stream());
-    issuer_.arrays().begin_run();
-    issue(StepKind::collect);
-    problem_->workload().finish(issuer_.results());
-    problem_->verify(issuer_.results());
+    run_.rewind();
+    run_.issue_all(StepKind::collect);
+    problem_->workload().finish(run_.results());
+    problem_->verify(run_.results());
 
     Figures figures = fixed_;
     figures.verified = 1;
     figures.set_floor(floor_.take(), mean);
-    figures.bytes_per_second = per_second(traffic(), mean);
+    figures.bytes_per_second = per_second(traffic_of(shape()), mean);
     figures.items_per_second = per_second(size_, mean);
     if (gate_.stays_open())
-      figures.label = plan_.shape.waits_on_host ? "host waits: no gate" : "no gate";
+      figures.label = shape().waits_on_host ? "host waits: no gate" : "no gate";
     add_to_label(figures, problem_->workload().row_label());
     return figures;
   }
 
  private:
-  [[nodiscard]] cudaStream_t stream() const { return resources_.streams.front().get(); }
-  [[nodiscard]] std::size_t traffic() const {
-    return bytes_up(plan_.shape) + bytes_down(plan_.shape);
-  }
-
-  void issue(StepKind kind) {
-    for (const Step& step : plan_.steps) {
-      if (step.kind == kind) issuer_.issue(step);
-    }
-  }
+  [[nodiscard]] cudaStream_t stream() const { return run_.resources().streams.front().get(); }
+  [[nodiscard]] const Shape& shape() const { return problem_->shape(); }
 
   void upload() {
     problem_->restore(Memory::pinned);
-    issue(StepKind::upload);
+    run_.issue_all(StepKind::upload);
     synchronize_stream(stream());
   }
 
@@ -114,10 +109,8 @@ class KernelMeasurement : public Measurement {
 
   std::size_t size_;
   ColdTimer* timer_;
-  Plan plan_;
-  Resources resources_;
   Problem* problem_;
-  StepIssuer issuer_;
+  StepwiseRun run_;
   bool changes_its_input_;
   Gate gate_;
   Figures fixed_;

@@ -9,7 +9,6 @@
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/kernels.hpp"
 #include "streamlap/detail/measure/pipeline_run.hpp"
-#include "streamlap/tune.hpp"
 
 namespace streamlap {
 namespace {
@@ -18,29 +17,7 @@ constexpr Microseconds delay_a_pass = std::chrono::milliseconds(20);
 constexpr Microseconds longest_delay = std::chrono::milliseconds(2);
 constexpr Microseconds shortest_delay{50};
 
-// The workload with its launches in turn, whatever its shape allows.
-class OneLaunchAtATime : public Workload {
- public:
-  explicit OneLaunchAtATime(Workload& workload) : workload_(&workload) {}
-
-  [[nodiscard]] Shape shape() const override {
-    Shape shape = workload_->shape();
-    shape.concurrent_launches = false;
-    return shape;
-  }
-  void launch(const Chunk& chunk, cudaStream_t stream) const override {
-    workload_->launch(chunk, stream);
-  }
-  [[nodiscard]] std::shared_ptr<void> make_stream_state(const StreamInfo& info) const override {
-    return workload_->make_stream_state(info);
-  }
-  void finish(const HostArrays& results) override { workload_->finish(results); }
-
- private:
-  Workload* workload_;
-};
-
-void run_and_verify(PipelineRun run) {
+void run_and_verify(PlannedRun run) {
   // The first run loads kernels and captures graphs, which serialises it.
   run.time();
   run.poison();
@@ -74,22 +51,21 @@ std::shared_ptr<std::optional<PlanSpec>> spec_shared_with_children() {
 
 }  // namespace
 
-Plan PipelineCase::plan(Workbench& bench, TuneReport* report) const {
+Plan PipelineCase::plan(Workbench& bench) const {
   if (planner) {
     Plan made = planner(problem->make()->shape());
     require_device_memory(made.arena_bytes);
     return made;
   }
-  Problem& live = bench.problem(problem);
-  const Options& options = bench.options();
-  live.restore(memory);
-  return tune_in_place(live.workload(), live.arrays(memory), memory,
-                       {.profile = bench.profile(),
-                        .devices = options.devices,
-                        .device_memory = options.device_memory,
-                        .pinned_memory = options.pinned_memory,
-                        .tolerance = live.workload().tuning_tolerance(),
-                        .report = report});
+  return TunedRun(bench.problem(problem), memory, options(bench)).plan();
+}
+
+PipelineOptions PipelineCase::options(Workbench& bench) const {
+  return {.device_memory = bench.options().device_memory,
+          .pinned_memory = bench.options().pinned_memory,
+          .tolerance = bench.problem(problem).workload().tuning_tolerance(),
+          .replayable = replayable,
+          .devices = bench.options().devices};
 }
 
 void rerun_pipeline(const PipelineCase& pipeline, Workbench& bench, RacePass pass) {
@@ -98,15 +74,13 @@ void rerun_pipeline(const PipelineCase& pipeline, Workbench& bench, RacePass pas
   const std::vector<int>& devices = bench.options().devices;
   if (pass == RacePass::normal) return run_and_verify({problem, pipeline.memory, plan, {devices}});
   if (pass == RacePass::serialised) {
-    OneLaunchAtATime workload(problem.workload());
-    plan.shape.concurrent_launches = false;
     plan.spec.replay = false;
     // The variable is only documented to block launches, so copies are waited for here.
     const auto wait = [](const Step&, cudaStream_t) { synchronize_device(); };
-    return run_and_verify({problem, workload, pipeline.memory, plan, {devices, wait}});
+    return run_and_verify({problem, pipeline.memory, plan, {devices, wait}});
   }
   using enum StepKind;
-  for (const StepKind kind : {upload, compute, download, host_copy, collect}) {
+  for (const StepKind kind : {upload, compute, download, collect}) {
     if (std::ranges::count(plan.steps, kind, &Step::kind) != 0)
       run_and_verify({problem, pipeline.memory, plan, {devices, delay_before(kind, plan)}});
   }

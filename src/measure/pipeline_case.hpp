@@ -4,12 +4,12 @@
 #include <memory>
 
 #include "streamlap/detail/measure/workbench.hpp"
-#include "streamlap/executor.hpp"
+#include "streamlap/untyped_pipeline.hpp"
 #include "streamlap/verified_workload.hpp"
 
 namespace streamlap {
 
-// A problem and a way to run it. With no planner, the plan is tuned.
+// A problem and a way to run it. With no planner, it runs as a `Pipeline` would.
 struct PipelineCase {
   CaseId id;
   std::shared_ptr<const ProblemSpec> problem;
@@ -17,9 +17,11 @@ struct PipelineCase {
   Planner planner;
   // Gets the pass from which the busy times come.
   std::function<void(const Trace&)> keep_trace;
+  bool replayable = false;  // that pipeline's option
 
-  // `report` is filled in if the plan is tuned.
-  [[nodiscard]] Plan plan(Workbench& bench, TuneReport* report = nullptr) const;
+  [[nodiscard]] Plan plan(Workbench& bench) const;
+  // The defaults, but for the flags' devices and limits, and the workload's own tolerance.
+  [[nodiscard]] PipelineOptions options(Workbench& bench) const;
 };
 
 std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Workbench& bench);

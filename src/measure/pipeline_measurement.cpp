@@ -66,7 +66,7 @@ class PipelineMeasurement : public Measurement {
     const NvtxRange range("verification");
     run_->verify();
 
-    const Plan& plan = run_->plan();
+    const Plan plan = run_->plan();
     const Microseconds link_floor = link_floor_.take();
     Figures figures = survey_.figures;
     figures.verified = 1;
@@ -80,7 +80,7 @@ class PipelineMeasurement : public Measurement {
       least_link_time = std::min(link_floor, bound);
     }
     figures.set_serial(survey_.serial.value_or(mean), mean);
-    figures.bytes_per_second = per_second(bytes_up(plan.shape) + bytes_down(plan.shape), mean);
+    figures.bytes_per_second = per_second(traffic_of(plan.shape), mean);
     figures.items_per_second = per_second(size_, mean);
     if (const std::optional<Overlap>& traced = survey_.overlap) {
       figures.limit = limit_of(plan, *traced, {least_link_time, survey_.kernel_alone}, mean);
@@ -99,48 +99,49 @@ class PipelineMeasurement : public Measurement {
   RunningMean link_floor_;
 };
 
-Figures describe_plan(const Plan& plan, const PipelineCase& pipeline, const TuneReport& tuning) {
-  const auto number = [](std::size_t value) { return static_cast<double>(value); };
-  Figures figures{.streams = number(plan.spec.streams),
-                  .chunks = number(plan.spec.chunks),
-                  .bytes_h2d = number(bytes_up(plan.shape)),
-                  .bytes_d2h = number(bytes_down(plan.shape))};
+void describe_plan(Figures& figures, const Plan& plan, const PipelineCase& pipeline) {
+  figures.streams = static_cast<double>(plan.spec.streams);
+  figures.chunks = static_cast<double>(plan.spec.chunks);
+  figures.bytes_h2d = static_cast<double>(bytes_up(plan.shape));
+  figures.bytes_d2h = static_cast<double>(bytes_down(plan.shape));
   if (!pipeline.id.streams || plan.spec.download_gbps > 0) {
     add_to_label(figures, describe(plan.spec));
   } else if (const std::size_t limit = connection_limit(std::getenv); plan.spec.streams > limit) {
     add_to_label(figures, fmt::format("streams share {} connections", limit));
   }
   if (plan.shape.waits_on_host) add_to_label(figures, "host waits");
-  if (std::ranges::any_of(tuning.trials, &Trial::wrong))
-    figures.warnings.emplace_back("the tuner dropped plans whose output was not the serial plan's");
-  return figures;
 }
 
 // These take device memory of their own, so they come before the plan takes its.
-void add_baselines(Survey& survey, const Plan& plan, Problem& problem, Memory memory,
-                   Workbench& bench) {
+Survey baselines(const std::optional<Plan>& plan, Problem& problem, Memory memory,
+                 Workbench& bench) {
   const std::size_t device_memory = bench.device_memory_limit();
+  Survey survey;
   survey.least_kernel_time = survey.kernel_alone = kernel_alone_time(problem, device_memory);
   survey.figures.kernel_alone_us = survey.kernel_alone.count();
   // `versus` reads none of the rest, and a shorter set-up gives it more pairs of processes.
-  if (bench.options().take_turns) return;
-  if (plan.spec.schedule != Schedule::serial)
+  if (bench.options().take_turns) return survey;
+  if (!plan || plan->spec.schedule != Schedule::serial)
     survey.serial = serial_time(problem, memory, device_memory, bench.options().pinned_memory);
 
   const MachineProfile& profile = bench.current_profile();
+  const Microseconds link(std::max(transfer_us(bytes_up(problem.shape()), profile.h2d_gbps),
+                                   transfer_us(bytes_down(problem.shape()), profile.d2h_gbps)));
+  // With a margin, since PCIe may be faster now than it was in the calibration.
+  if (survey.kernel_alone < link / 2) return survey;
+  if (const auto concurrent = concurrent_kernels_time(problem, device_memory))
+    survey.least_kernel_time = std::min(survey.kernel_alone, *concurrent);
+  return survey;
+}
+
+void add_prediction(Survey& survey, const Plan& plan, const MachineProfile& profile) {
   if (const auto predicted = predict(plan, profile, survey.kernel_alone)) {
     survey.figures.predicted_us = predicted->count();
     survey.figures.closed_form_us = closed_form(plan, profile, survey.kernel_alone).count();
   }
-  const Microseconds link(std::max(transfer_us(bytes_up(plan.shape), profile.h2d_gbps),
-                                   transfer_us(bytes_down(plan.shape), profile.d2h_gbps)));
-  // With a margin, since the link may be faster now than it was in the calibration.
-  if (survey.kernel_alone < link / 2) return;
-  if (const auto concurrent = concurrent_kernels_time(problem, device_memory))
-    survey.least_kernel_time = std::min(survey.kernel_alone, *concurrent);
 }
 
-void add_event_time(Survey& survey, PipelineRun& run, std::size_t passes) {
+void add_event_time(Survey& survey, PlannedRun& run, std::size_t passes) {
   std::vector<Microseconds> times(passes);
   std::ranges::generate(times, [&] { return run.event_time(); });
   survey.figures.event_us = median(times).count();
@@ -166,18 +167,20 @@ void add_traced_pass(Survey& survey, PipelineRun& run, std::size_t passes,
   if (pipeline.keep_trace) pipeline.keep_trace(trace);
 }
 
-std::optional<double> against_the_grid(PipelineRun& own, Problem& problem, Workbench& bench) {
+std::optional<double> against_the_grid(PipelineRun& own, bool may_replay, Problem& problem,
+                                       Workbench& bench) {
   const NvtxRange range("against the best");
   const Options& options = bench.options();
+  Shape shape = problem.shape();
+  shape.replayable &= may_replay;
   std::vector<Rival> rivals;
-  for (PlanSpec spec : rival_specs(problem.shape(), options)) {
+  for (PlanSpec spec : rival_specs(shape, options)) {
     spec = bench.with_pace(bench.within_limits(spec), problem.shape());
-    const auto set_up = [spec, &problem, &options] {
-      const auto run = std::make_shared<PipelineRun>(
+    rivals.emplace_back([spec, &problem, &options] {
+      const auto run = std::make_shared<PlannedRun>(
           problem, spec.memory, make_plan(problem.shape(), spec), ExecutorOptions{options.devices});
       return [run] { return run->time(); };
-    };
-    rivals.push_back({set_up, means_of_crossing(spec)});
+    });
   }
   return against_best([&] { return own.time(); }, rivals,
                       rivals_budget * (options.full_sweep ? more_in_full_sweep : 1));
@@ -187,23 +190,37 @@ std::optional<double> against_the_grid(PipelineRun& own, Problem& problem, Workb
 
 std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Workbench& bench) {
   bench.release_cold_timer();
-  TuneReport tuning;
-  const Plan plan = pipeline.plan(bench, &tuning);
-  check_plan(plan);
+  std::optional<Plan> planned;
+  if (pipeline.planner) check_plan(planned.emplace(pipeline.plan(bench)));
   Problem& problem = bench.problem(pipeline.problem);
-  Survey survey{describe_plan(plan, pipeline, tuning)};
-  add_baselines(survey, plan, problem, pipeline.memory, bench);
+  Survey survey = baselines(planned, problem, pipeline.memory, bench);
 
   const NvtxRange range("warm-up");
-  auto run = std::make_unique<PipelineRun>(problem, pipeline.memory, plan,
-                                           ExecutorOptions{bench.options().devices});
-  const Microseconds length = run->time();
-  const std::size_t passes = length < long_run ? 3 : 1;
+  std::unique_ptr<TunedRun> tuned;
+  if (!planned) {
+    tuned = std::make_unique<TunedRun>(problem, pipeline.memory, pipeline.options(bench));
+    if (std::ranges::any_of(tuned->report().trials, &Trial::wrong))
+      survey.figures.warnings.emplace_back(
+          "its output depends on where chunks end, so it ran in one");
+    check_plan(planned.emplace(tuned->plan()));
+  }
+  const Plan& plan = *planned;
+  describe_plan(survey.figures, plan, pipeline);
   const bool takes_turns = bench.options().take_turns;
-  if (!takes_turns) add_event_time(survey, *run, passes);
+  // A pipeline's run ends on the host, so for its row, too, events go round an executor's.
+  auto executed = std::make_unique<PlannedRun>(problem, pipeline.memory, plan,
+                                               ExecutorOptions{bench.options().devices});
+  const Microseconds length = executed->time();
+  const std::size_t passes = length < long_run ? 3 : 1;
+  if (!takes_turns) {
+    add_prediction(survey, plan, bench.current_profile());
+    add_event_time(survey, *executed, passes);
+  }
+  std::unique_ptr<PipelineRun> run = std::move(executed);
+  if (tuned) run = std::move(tuned);
   add_traced_pass(survey, *run, passes, pipeline, bench);
   if (!pipeline.planner && starts_pinned(pipeline.memory) && !takes_turns)
-    survey.figures.against_best = against_the_grid(*run, problem, bench);
+    survey.figures.against_best = against_the_grid(*run, pipeline.replayable, problem, bench);
 
   auto floor = std::make_unique<LinkFloor>(problem.uploads(), problem.downloads(),
                                            bench.options().device_memory);

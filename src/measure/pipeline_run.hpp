@@ -1,64 +1,88 @@
 #pragma once
 
-#include <utility>
+#include <memory>
+#include <optional>
 
-#include "streamlap/detail/execute/resident.hpp"
+#include "streamlap/detail/measure/resident.hpp"
+#include "streamlap/detail/pipeline/runtime.hpp"
 #include "streamlap/detail/verify/problem.hpp"
 #include "streamlap/executor.hpp"
 
 namespace streamlap {
 
 // One pair of events round what `enqueue` issues, forked to every stream and joined from it.
-inline Microseconds time_between_events(const Resources& resources, const Enqueue& enqueue) {
-  const TimedEvent start;
-  const TimedEvent stop;
-  start.record(resources.streams.front().get());
-  resources.fork(start.get());
-  enqueue();
-  resources.join();
-  stop.record(resources.streams.front().get());
-  return elapsed(start, stop);
-}
+Microseconds time_between_events(const Resources& resources, const Enqueue& enqueue);
 
-// A plan on a problem's arrays.
+// A way to run a problem on its own arrays.
 class PipelineRun {
  public:
-  PipelineRun(Problem& problem, Memory memory, Plan plan, ExecutorOptions options = {})
-      : PipelineRun(problem, problem.workload(), memory, std::move(plan), std::move(options)) {}
-  // With a stand-in for the problem's workload.
-  PipelineRun(Problem& problem, Workload& workload, Memory memory, Plan plan,
-              ExecutorOptions options)
-      : problem_(&problem),
-        memory_(memory),
-        arrays_(problem.arrays(memory)),
-        executor_(workload, std::move(plan), std::move(options)) {}
+  PipelineRun(Problem& problem, Memory memory)
+      : problem_(&problem), memory_(memory), arrays_(problem.arrays(memory)) {}
+  virtual ~PipelineRun() = default;
 
-  [[nodiscard]] const Plan& plan() const { return executor_.plan(); }
+  [[nodiscard]] virtual Plan plan() const = 0;
 
   // A verified run is these four, in this order.
-  void poison() { problem_->poison(memory_, executor_.resources()); }
+  void poison() { problem_->poison(memory_, resources()); }
   void restore() { problem_->restore(memory_); }
-  void run() { executor_.run(arrays_); }
-  void verify() const { problem_->verify(executor_.results()); }
+  virtual void run() = 0;
+  void verify() const { problem_->verify(results()); }
 
-  // These restore the inputs first, outside the time.
+  // It restores the inputs first, outside the time.
   Microseconds time() {
     restore();
     return host_time([&] { run(); });
   }
-  Microseconds event_time() {
-    restore();
-    const Microseconds time =
-        time_between_events(executor_.resources(), [&] { executor_.issue(arrays_); });
-    executor_.wait();
-    return time;
-  }
+
+ protected:
+  [[nodiscard]] virtual const Resources& resources() const = 0;
+  [[nodiscard]] virtual const HostArrays& results() const = 0;
+  [[nodiscard]] const HostArrays& arrays() const { return arrays_; }
 
  private:
   Problem* problem_;
   Memory memory_;
   HostArrays arrays_;
+};
+
+// By an `Executor`.
+class PlannedRun final : public PipelineRun {
+ public:
+  PlannedRun(Problem& problem, Memory memory, Plan plan, ExecutorOptions options = {})
+      : PipelineRun(problem, memory),
+        executor_(problem.workload(), std::move(plan), std::move(options)) {}
+
+  [[nodiscard]] Plan plan() const override { return executor_.plan(); }
+  void run() override { executor_.run(arrays()); }
+  Microseconds event_time();
+
+ private:
+  [[nodiscard]] const Resources& resources() const override { return executor_.resources(); }
+  [[nodiscard]] const HostArrays& results() const override { return executor_.results(); }
+
   Executor executor_;
+};
+
+// As `Pipeline::run` makes it, with the output check and whatever tuning is left. Of the options,
+// the workload's shape gives the scratch and `mappable`.
+class TunedRun final : public PipelineRun {
+ public:
+  // Runs until tuning has ended, or for about a second.
+  TunedRun(Problem& problem, Memory memory, const PipelineOptions& options);
+
+  [[nodiscard]] Plan plan() const override;
+  void run() override;
+  [[nodiscard]] const TuneReport& report() { return runtime_.report(); }
+
+ private:
+  [[nodiscard]] const Resources& resources() const override {
+    return runtime_.latest_runner().resources();
+  }
+  [[nodiscard]] const HostArrays& results() const override { return results_; }
+
+  Workload* workload_;
+  Runtime runtime_;
+  HostArrays results_;
 };
 
 }  // namespace streamlap

@@ -8,7 +8,7 @@
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/machine/distortions.hpp"
 #include "streamlap/detail/measure/grid.hpp"
-#include "streamlap/detail/model/candidates.hpp"
+#include "streamlap/detail/model/pace.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/detail/timing/tracer.hpp"
 #include "streamlap/errors.hpp"

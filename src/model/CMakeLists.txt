@@ -1,2 +1,2 @@
-streamlap_folder(model advice.cpp candidates.cpp contest.cpp fit.cpp model.cpp profile.cpp
-  rules_of_thumb.cpp saved_choices.cpp simulation.cpp)
+streamlap_folder(model advice.cpp candidates.cpp fit.cpp model.cpp pace.cpp profile.cpp
+  simulation.cpp)

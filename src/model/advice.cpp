@@ -39,17 +39,15 @@ Advice advise(const Traffic& traffic, const MachineProfile& profile) {
     return {.predicted = time, .serial = time, .limit = limit_of(busy, time, false)};
   }
 
-  std::vector<Candidate> ranked = rank_pinned_plans(shape_of(traffic), {}, profile, traffic.kernel);
+  std::vector<Candidate> ranked = rank_pinned_plans(shape_of(traffic), profile, traffic.kernel);
   const auto is = [](Schedule schedule) {
     return
         [schedule](const Candidate& candidate) { return candidate.plan.spec.schedule == schedule; };
   };
   const Microseconds mapped = std::ranges::find_if(ranked, is(Schedule::zero_copy))->time;
   // The advice is for a program that makes its own copy calls.
-  std::erase_if(ranked, [](const Candidate& candidate) {
-    const ScheduleRow& row = row_of(candidate.plan.spec.schedule);
-    return row.maps || row.downloads == Mover::kernel;
-  });
+  std::erase_if(
+      ranked, [](const Candidate& candidate) { return row_of(candidate.plan.spec.schedule).maps; });
   const Candidate& serial = *std::ranges::find_if(ranked, is(Schedule::serial));
   const Candidate& fastest = simplest_of_the_best(ranked, equally_good);
   const Candidate& chosen = serial.time > worthwhile * fastest.time ? fastest : serial;

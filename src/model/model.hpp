@@ -9,7 +9,7 @@
 namespace streamlap {
 
 // Simulates the plan. `kernel` is the whole problem's kernel time on resident data. Empty for what
-// a profile does not describe: ordinary host memory, and several devices.
+// a profile does not describe: pageable host memory, and several devices.
 std::optional<Microseconds> predict(const Plan& plan, const MachineProfile& profile,
                                     Microseconds kernel);
 

@@ -8,7 +8,6 @@
 
 #include "streamlap/detail/plan/interval_map.hpp"
 #include "streamlap/detail/plan/step_rules.hpp"
-#include "streamlap/detail/plan/tasks.hpp"
 #include "streamlap/detail/plan/vector_clock.hpp"
 #include "streamlap/plan.hpp"
 
@@ -32,11 +31,6 @@ struct Cell {
   std::map<std::size_t, std::size_t> reader_on_lane;
 };
 
-struct Record {
-  VectorClock clock;
-  Lane lane;
-};
-
 class Checker {
  public:
   explicit Checker(const Plan& plan)
@@ -46,12 +40,14 @@ class Checker {
         computed_(plan.chunks.size()) {}
 
   void run() {
-    for_each_host_cell(goes_up, [](std::size_t array, std::size_t, Cell& cell) {
-      cell.content = Content{array, 0, 0};
+    for_each_host_cell(goes_up, [&](std::size_t array, std::size_t, Cell& cell) {
+      cell.content = Content{array, 0, is_carried(role_of(array)) ? plan_->covered().offset : 0};
     });
     for (current_ = 0; current_ < plan_->steps.size(); ++current_) take_step();
     for_each_host_cell(comes_down, [&](std::size_t array, std::size_t begin, const Cell& cell) {
-      if (cell.content == Content{array, 0, 1}) return;
+      const Piece covered = plan_->covered();
+      const std::size_t last = is_carried(role_of(array)) ? covered.offset + covered.count : 1;
+      if (cell.content == Content{array, 0, last}) return;
       throw PlanError(fmt::format("array '{}' does not end with its result from byte {}",
                                   plan_->shape.arrays[array].name, begin));
     });
@@ -62,7 +58,6 @@ class Checker {
       throw PlanError("a chunk's packed results are never collected");
     }
     if (registration_) throw PlanError("the caller's memory stays registered");
-    if (plan_->pooled) tasks_of(*plan_);
   }
 
  private:
@@ -72,38 +67,34 @@ class Checker {
   }
 
   [[noreturn]] void fail(std::string_view fault) const {
-    throw PlanError(fmt::format("step {} ({} on {} {}) {}", current_, describe(step()),
-                                step().lane.on_host ? "worker" : "stream", step().lane.index,
-                                fault));
+    throw PlanError(fmt::format(
+        "step {} ({} on {}) {}", current_, describe(step()),
+        step().lane.on_host ? "the host" : fmt::format("stream {}", step().lane.index), fault));
   }
 
-  [[nodiscard]] std::size_t host_size(std::size_t array) const {
-    return host_bytes(plan_->shape, plan_->shape.arrays[array], plan_->chunks.size());
-  }
+  [[nodiscard]] Role role_of(std::size_t array) const { return plan_->shape.arrays[array].role; }
 
+  // Over the bytes that the chunks use.
   void for_each_host_cell(bool (*wanted)(Role), auto&& visit) {
     for (std::size_t array = 0; array < plan_->shape.arrays.size(); ++array) {
-      if (!wanted(plan_->shape.arrays[array].role)) continue;
+      if (!wanted(role_of(array))) continue;
       memory_[{Space::host, array}].for_each(
-          0, host_size(array),
+          host_range(*plan_, 0, array).begin,
+          host_range(*plan_, plan_->chunks.size() - 1, array).end(),
           [&](std::size_t begin, std::size_t, Cell& cell) { visit(array, begin, cell); });
     }
   }
 
   void take_step() {
     if (const std::string fault = step_fault(*plan_, step()); !fault.empty()) fail(fault);
-    // Another task may get another slot.
-    if (current_ > 0 && step().task != plan_->steps[current_ - 1].task)
-      memory_.erase({Space::staging, 0});
-    const Lane lane = step().lane;
     VectorClock& clock = clocks_[lane_of(current_)];
-    advance(clock, clocks_[plan_->number_of(Lane::worker(plan_->issuer_of(lane)))]);
+    advance(clock, clocks_[plan_->number_of(Lane::host())]);
     clock[lane_of(current_)] = static_cast<std::uint32_t>(current_ + 1);
 
     switch (step().kind) {
       case StepKind::record:
         if (recorded_[step().event]) fail("records an event a second time");
-        recorded_[step().event] = Record{clock, lane};
+        recorded_[step().event] = clock;
         return;
       case StepKind::wait: return advance(clock, awaited());
       case StepKind::compute: return compute();
@@ -112,16 +103,14 @@ class Checker {
       case StepKind::unregister_memory: return change_registration();
       case StepKind::upload:
       case StepKind::download:
-      case StepKind::host_copy:
         for (const Transfer& transfer : step().transfers) copy(transfer);
     }
   }
 
   [[nodiscard]] const VectorClock& awaited() const {
-    const std::optional<Record>& record = recorded_[step().event];
+    const std::optional<VectorClock>& record = recorded_[step().event];
     if (!record) fail("waits for an event that has not been recorded");
-    if (record->lane.on_host && !step().lane.on_host) fail("waits on a stream for a worker");
-    return record->clock;
+    return *record;
   }
 
   void change_registration() {
@@ -162,8 +151,7 @@ class Checker {
   }
 
   void require_after(std::optional<std::size_t> earlier) const {
-    if (!earlier || plan_->pooled || clocks_[lane_of(current_)][lane_of(*earlier)] > *earlier)
-      return;
+    if (!earlier || clocks_[lane_of(current_)][lane_of(*earlier)] > *earlier) return;
     fail(fmt::format("races with step {} ({})", *earlier, describe(plan_->steps[*earlier])));
   }
 
@@ -187,7 +175,9 @@ class Checker {
       fail("overwrites an input");
     }
     access(range, true, [&](std::size_t, std::size_t, std::optional<Content>& held) {
-      if (range.space == Space::host && held && held->version > 0) fail("produces an output twice");
+      if (range.space == Space::host && held && held->version > 0 &&
+          (held == content || !is_carried(role_of(range.buffer))))
+        fail("produces an output twice");
       held = content;
     });
   }
@@ -218,7 +208,7 @@ class Checker {
     const Piece piece = plan_->chunks[step().chunk];
     const Range view = step().views[array];
     const Range wanted = host_range(*plan_, step().chunk, array);
-    const bool carried = declared.role == Role::carried;
+    const bool carried = is_carried(declared.role);
     Content content{array, wanted.begin - view.begin, carried ? piece.offset : 0};
     if (goes_up(declared.role)) require_content(view, content);
     content.version += carried ? piece.count : 1;
@@ -229,7 +219,7 @@ class Checker {
   const Plan* plan_;
   std::size_t current_ = 0;
   std::vector<VectorClock> clocks_;
-  std::vector<std::optional<Record>> recorded_;
+  std::vector<std::optional<VectorClock>> recorded_;
   std::vector<bool> computed_;
   std::size_t collected_ = 0;
   std::optional<std::size_t> latest_collection_;

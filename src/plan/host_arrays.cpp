@@ -104,12 +104,6 @@ bool overlap(const HostArray& first, const HostArray& second) {
   return false;
 }
 
-std::vector<Array> callers_arrays(const Shape& shape) {
-  std::vector<Array> arrays = shape.arrays;
-  std::erase_if(arrays, [](const Array& array) { return array.role == Role::partial; });
-  return arrays;
-}
-
 void require_match(const Shape& shape, const HostArrays& arrays) {
   const std::vector<Given> pairs = paired(shape, arrays);
   for (const auto& [array, given] : pairs) require_fit(shape, *array, *given);
@@ -123,7 +117,7 @@ void require_row_bytes(const Array& array, std::size_t row_bytes) {
 }
 
 bool works_in_place(const Shape& shape, const HostArrays& arrays) {
-  bool found = false;
+  bool found = has_role(shape, Role::in_out) || has_role(shape, Role::state);
   for_each_overlap(paired(shape, arrays), [&](const Given&, const Given&) { found = true; });
   return found;
 }

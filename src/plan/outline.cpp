@@ -8,9 +8,7 @@
 #include <fmt/format.h>
 
 #include "streamlap/detail/plan/layout.hpp"
-#include "streamlap/detail/plan/pieces.hpp"
 #include "streamlap/detail/plan/schedules.hpp"
-#include "streamlap/detail/plan/tasks.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/units.hpp"
 
@@ -19,8 +17,6 @@ namespace {
 
 // One slot on each engine, and one to spare so that no engine waits for a slot.
 constexpr std::size_t engine_ring_slots = 4;
-// For a pool's scratch: enough that one slow task seldom holds up the next tenant of its slot.
-constexpr std::size_t device_slots_a_worker = 4;
 constexpr double slowest_pace_gbps = 0.01;
 
 void validate(const PlanSpec& spec) {
@@ -36,27 +32,11 @@ void validate(const PlanSpec& spec) {
   if (spec.memory > Memory::staged || spec.taper > Taper::peaked) {
     throw std::invalid_argument("the spec has a memory or a taper that does not exist");
   }
-  if (spec.piece_bytes == 0) throw std::invalid_argument("a piece needs at least one byte");
   if (!std::isfinite(spec.download_gbps) || spec.download_gbps < 0 ||
       (spec.download_gbps > 0 && spec.download_gbps < slowest_pace_gbps)) {
     throw std::invalid_argument(fmt::format("a pace is 0 or at least {} GB/s, not {}",
                                             slowest_pace_gbps, spec.download_gbps));
   }
-}
-
-Places settled_places(const Shape& shape, Places places) {
-  if (places.empty()) return places;
-  if (places.size() != shape.arrays.size()) {
-    throw std::invalid_argument(
-        fmt::format("there are {} places for {} arrays", places.size(), shape.arrays.size()));
-  }
-  for (std::size_t index = 0; const Array& array : shape.arrays) {
-    Place& place = places[index++];
-    if (array.role == Role::partial) place = Place::usual;
-    // Only copy calls and the host's own copies know of rows.
-    if (array.pitched && place == Place::pinned) place = Place::usual;
-  }
-  return places;
 }
 
 // Only the end at which the busier direction stands idle needs small chunks.
@@ -65,43 +45,24 @@ Taper taper_for(const Shape& shape) {
   return bytes_down(shape) >= 2 * bytes_up(shape) ? Taper::rising : Taper::peaked;
 }
 
-std::size_t aligning_grain(const Shape& shape) {
-  std::size_t grain = 1;
-  for (const Array& array : shape.arrays) {
-    if (!is_partitioned(array.role)) continue;
-    grain = std::max(grain, array_alignment / std::gcd(array_alignment, array.bytes));
-  }
-  return grain;
-}
-
 void settle_lanes(Plan& plan) {
   PlanSpec& spec = plan.spec;
   const StreamUse use = row_of(spec.schedule).streams;
-  if (use == StreamUse::by_thread) return settle_pieces(plan);
-  const std::size_t chunks_a_device = (spec.chunks + spec.devices - 1) / spec.devices;
+  const std::size_t chunks_per_device = (spec.chunks + spec.devices - 1) / spec.devices;
   spec.streams = use == StreamUse::by_stage ? std::clamp(spec.streams, engine_streams,
-                                                         engine_streams - 1 + chunks_a_device)
-                                            : std::min(spec.streams, chunks_a_device);
-  if (spec.memory == Memory::staged) {
-    // Outside a pool a slot stays with one thread, so threads never wait for each other.
-    if (spec.slots == 0)
-      spec.slots = (plan.pooled ? device_slots_a_worker : slots_a_worker) * spec.streams;
-    spec.streams = std::min(spec.streams, spec.slots);
-    spec.slots -= spec.slots % spec.streams;
-    plan.workers = std::min(spec.streams * spec.devices, spec.chunks);
-  } else if (spec.slots == 0) {
-    spec.slots = chunks_a_device;
-  }
+                                                         engine_streams - 1 + chunks_per_device)
+                                            : std::min(spec.streams, chunks_per_device);
+  if (spec.slots == 0) spec.slots = chunks_per_device;
 }
 
 Plan divide(Plan plan) {
   PlanSpec& spec = plan.spec;
-  plan.chunks = partition(plan.shape.items, spec.chunks, spec.taper, aligning_grain(plan.shape));
+  plan.chunks =
+      partition(plan.covered().count, spec.chunks, spec.taper, aligning_grain(plan.shape));
+  for (Piece& chunk : plan.chunks) chunk.offset += plan.covered().offset;
   spec.chunks = plan.chunks.size();
   spec.devices = std::min(spec.devices, spec.chunks);
   settle_lanes(plan);
-  plan.collectors = has_role(plan.shape, Role::packed) && !plan.pooled ? 1 : 0;
-  plan.workers += plan.collectors;
   return plan;
 }
 
@@ -115,19 +76,17 @@ std::string excess(const Plan& plan) {
   if (plan.spec.device_memory != 0 && layout.arena_bytes() > plan.spec.device_memory) {
     return words(layout.arena_bytes(), "device", plan.spec.device_memory);
   }
-  const std::size_t pinned = layout.staging_bytes() * plan.spec.devices;
-  return pinned > plan.spec.pinned_memory ? words(pinned, "pinned", plan.spec.pinned_memory) : "";
+  const std::size_t staged = layout.staged_launch_bytes();
+  const std::size_t ring = ring_bytes_within(plan.spec.pinned_memory);
+  return staged > ring ? words(staged, "pinned", ring) : "";
 }
 
 Plan divide_within_limits(Plan undivided) {
   PlanSpec& spec = undivided.spec;
   const StreamUse use = row_of(spec.schedule).streams;
-  const std::size_t finest = std::min(undivided.shape.items, most_chunks);
+  const std::size_t finest = std::min(undivided.covered().count, most_chunks);
   spec.taper = Taper::even;
-  if (spec.slots == 0 && use == StreamUse::by_stage) spec.slots = engine_ring_slots;
-  if (spec.slots == 0 && (use == StreamUse::one || spec.memory != Memory::staged)) {
-    spec.slots = spec.streams;
-  }
+  if (spec.slots == 0) spec.slots = use == StreamUse::by_stage ? engine_ring_slots : spec.streams;
   while (true) {
     Plan plan = divide(undivided);
     const std::string needed = excess(plan);
@@ -143,26 +102,43 @@ Plan divide_within_limits(Plan undivided) {
 }
 
 bool needs_one_device(const Plan& plan) {
-  return has_role(plan.shape, Role::carried) || has_role(plan.shape, Role::packed) ||
-         std::ranges::find(plan.places, Place::device) != plan.places.end() || plan.pooled;
+  return carries_state(plan.shape) || has_role(plan.shape, Role::packed) ||
+         std::ranges::any_of(plan.places, [](Place place) { return place >= Place::device; });
 }
 
 }  // namespace
 
-Plan outline_plan(const Shape& shape, const PlanSpec& spec, const Places& places) {
+std::size_t aligning_grain(const Shape& shape) {
+  std::size_t grain = 1;
+  for (const Array& array : shape.arrays) {
+    if (!is_partitioned(array.role)) continue;
+    grain = std::max(grain, array_alignment / std::gcd(array_alignment, array.bytes));
+  }
+  return grain;
+}
+
+Plan outline_plan(const Shape& shape, const PlanSpec& spec, const Places& places, Piece window) {
   validate(shape);
   validate(spec);
+  if (!places.empty() && places.size() != shape.arrays.size()) {
+    throw std::invalid_argument(
+        fmt::format("there are {} places for {} arrays", places.size(), shape.arrays.size()));
+  }
+  if (window.offset > shape.items || window.count > shape.items - window.offset)
+    throw std::invalid_argument("the window reaches past the last item");
   if (const std::string_view reason = unsuitable(shape, spec); !reason.empty()) {
     throw Unsupported(std::string(reason));
   }
   const ScheduleRow& row = row_of(spec.schedule);
-  Plan undivided{.shape = shape, .spec = spec, .places = settled_places(shape, places)};
+  Plan undivided{.shape = shape, .spec = spec, .places = places, .window = window};
   PlanSpec& settled = undivided.spec;
   if (row.streams == StreamUse::one) settled.streams = settled.chunks = settled.devices = 1;
   if (row.replays) settled.replay = true;
   if (row.tapers && spec.taper == Taper::even) settled.taper = taper_for(shape);
   if (row.downloads != Mover::kernel) settled.download_gbps = 0;
-  undivided.pooled = spec.memory == Memory::staged && row.build_pooled != nullptr;
+  for (std::size_t array = 0; settled.replay && array < shape.arrays.size(); ++array) {
+    if (is_staged(undivided, array)) throw Unsupported("a graph needs pinned memory");
+  }
   if (needs_one_device(undivided)) settled.devices = 1;
 
   Plan plan = divide(undivided);

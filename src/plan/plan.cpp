@@ -28,14 +28,15 @@ std::size_t scratch_bytes(const Shape& shape, Piece piece) {
   return shape.scratch_per_chunk + (piece.count * shape.scratch_per_item);
 }
 
-bool is_staged(const Plan& plan, std::size_t array) {
-  const Array& declared = plan.shape.arrays.at(array);
-  if (plan.spec.memory != Memory::staged || plan.place_of(array) != Place::usual) return false;
-  return declared.role != Role::partial && declared.role != Role::packed;
+Place Plan::place_of(std::size_t array) const {
+  if (shape.arrays.at(array).role == Role::partial) return Place::pinned;
+  if (!places.empty() && places.at(array) != Place::usual) return places[array];
+  return starts_pinned(spec.memory) ? Place::pinned : Place::pageable;
 }
 
-bool occupies_host(const Plan& plan) {
-  return !starts_pinned(plan.spec.memory) || plan.shape.waits_on_host || plan.workers > 1;
+bool is_staged(const Plan& plan, std::size_t array) {
+  return plan.place_of(array) == Place::pageable && plan.shape.arrays[array].role != Role::packed &&
+         (plan.spec.memory == Memory::staged || starts_pinned(plan.spec.memory));
 }
 
 std::vector<std::size_t> tail_streams(const Plan& plan) {
@@ -55,7 +56,7 @@ std::vector<std::size_t> tail_streams(const Plan& plan) {
 }
 
 std::string describe(const Step& step) {
-  constexpr std::array names{"upload",     "compute", "download", "host copy", "register",
+  constexpr std::array names{"upload",     "compute", "download", "register",
                              "unregister", "record",  "wait",     "collect"};
   const bool on_event = step.kind == StepKind::record || step.kind == StepKind::wait;
   return fmt::format("{} {}", names.at(static_cast<std::size_t>(step.kind)),

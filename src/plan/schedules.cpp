@@ -7,7 +7,6 @@
 
 #include "streamlap/detail/plan/builder.hpp"
 #include "streamlap/detail/plan/outline.hpp"
-#include "streamlap/detail/plan/pieces.hpp"
 
 namespace streamlap {
 namespace {
@@ -16,19 +15,12 @@ std::size_t stream_in_turn(const PlanSpec& spec, std::size_t chunk) {
   return chunk % (spec.streams * spec.devices);
 }
 
-// A staging thread fills and issues its next slot before it waits to empty its oldest.
 void depth(PlanBuilder& builder, const PlanSpec& spec) {
-  const std::size_t lag =
-      spec.memory == Memory::staged ? (spec.slots - spec.streams) * spec.devices : 0;
-  for (std::size_t chunk = 0; chunk < spec.chunks + lag; ++chunk) {
-    if (chunk < spec.chunks) {
-      const std::size_t lane = stream_in_turn(spec, chunk);
-      builder.stage_in(chunk, lane);
-      builder.upload(chunk, lane);
-      builder.compute(chunk, lane);
-      builder.download(chunk, lane);
-    }
-    if (chunk >= lag) builder.stage_out(chunk - lag, stream_in_turn(spec, chunk - lag));
+  for (std::size_t chunk = 0; chunk < spec.chunks; ++chunk) {
+    const std::size_t stream = stream_in_turn(spec, chunk);
+    builder.upload(chunk, stream);
+    builder.compute(chunk, stream);
+    builder.download(chunk, stream);
   }
 }
 
@@ -58,79 +50,75 @@ void engines(PlanBuilder& builder, const PlanSpec& spec) {
 
 std::vector<ScheduleRow> make_table() {
   using enum Memory;
-  const std::vector copied{pinned, pageable, mapped, registered};
   const std::vector any{pinned, pageable, mapped, registered, staged};
   const std::vector in_pinned{pinned, mapped};
+  const std::vector addressable{pinned, mapped, staged};
   const std::vector<std::size_t> few{2, 3, 4, 6, 8, 12, 16, 24};
   const std::vector<std::size_t> many{2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128};
-  const std::vector<std::size_t> doubling{4, 8, 16, 32, 64, 128};
   return {
       {.schedule = Schedule::serial,
        .name = "serial",
        .build = depth,
        .memories = any,
        .streams = StreamUse::one,
-       .tuned_chunks = {1}},
+       .advised_chunks = {1}},
       {.schedule = Schedule::depth,
        .name = "depth",
        .build = depth,
        .memories = any,
-       .tuned_chunks = many},
-      {.schedule = Schedule::breadth, .name = "breadth", .build = breadth, .memories = copied},
+       .advised_chunks = many},
+      {.schedule = Schedule::breadth, .name = "breadth", .build = breadth, .memories = any},
       {.schedule = Schedule::engines,
        .name = "engines",
        .build = engines,
-       .memories = copied,
+       .memories = any,
        .streams = StreamUse::by_stage,
        .uploads = Mover::batch,
        .downloads = Mover::batch,
-       .tuned_chunks = many},
+       .advised_chunks = many},
       {.schedule = Schedule::taper,
        .name = "taper",
        .build = engines,
-       .memories = copied,
+       .memories = any,
        .streams = StreamUse::by_stage,
        .uploads = Mover::batch,
        .downloads = Mover::batch,
        .tapers = true,
-       .tuned_chunks = few},
+       .advised_chunks = few},
       {.schedule = Schedule::graph,
        .name = "graph",
        .build = engines,
        .memories = in_pinned,
        .streams = StreamUse::by_stage,
        .replays = true,
-       .tuned_chunks = many},
+       .advised_chunks = many},
       {.schedule = Schedule::zero_copy,
        .name = "zero_copy",
        .build = depth,
-       .build_pooled = compute_on_slots,
        .memories = {mapped, staged},
        .maps = true,
-       .tuned_chunks = {1}},
+       .advised_chunks = {1}},
       {.schedule = Schedule::paced,
        .name = "paced",
        .build = engines,
-       .memories = in_pinned,
+       .memories = addressable,
        .streams = StreamUse::by_stage,
        .uploads = Mover::batch,
        .downloads = Mover::kernel,
-       .tuned_chunks = doubling,
        .suite_chunks = {32}},
       {.schedule = Schedule::movers,
        .name = "movers",
        .build = engines,
-       .memories = in_pinned,
+       .memories = addressable,
        .streams = StreamUse::by_stage,
        .uploads = Mover::kernel,
        .downloads = Mover::kernel,
-       .tuned_chunks = doubling,
        .suite_chunks = {32}},
       {.schedule = Schedule::pieces,
        .name = "pieces",
-       .build_pooled = stage_in_pieces,
+       .build = engines,
        .memories = {staged},
-       .streams = StreamUse::by_thread,
+       .streams = StreamUse::by_stage,
        .uploads = Mover::kernel,
        .downloads = Mover::kernel},
   };
@@ -150,13 +138,10 @@ const ScheduleRow& row_of(Schedule schedule) {
   throw std::invalid_argument(fmt::format("there is no schedule {}", static_cast<int>(schedule)));
 }
 
-Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places) {
-  const Plan outline = outline_plan(shape, spec, places);
+Plan make_plan(const Shape& shape, const PlanSpec& spec, const Places& places, Piece window) {
+  const Plan outline = outline_plan(shape, spec, places, window);
   PlanBuilder builder(outline);
-  if (spec.memory == Memory::registered) builder.register_arrays();
-  const ScheduleRow& row = row_of(spec.schedule);
-  (outline.pooled ? row.build_pooled : row.build)(builder, outline.spec);
-  if (spec.memory == Memory::registered) builder.unregister_arrays();
+  row_of(spec.schedule).build(builder, outline.spec);
   return builder.finish();
 }
 

@@ -17,7 +17,6 @@ enum class StreamUse : std::uint8_t {
   one,       // and one chunk, unless memory forces more
   by_chunk,  // chunks take them in turn
   by_stage,  // upload, download, and the rest for kernels
-  by_thread  // each staging thread has one
 };
 
 // All that the rest of the project knows of a schedule.
@@ -25,8 +24,6 @@ struct ScheduleRow {
   Schedule schedule;
   std::string_view name;
   void (*build)(PlanBuilder&, const PlanSpec&) = nullptr;
-  // If it has one, this builds the staged plans, as tasks for a pool of threads.
-  void (*build_pooled)(PlanBuilder&, const PlanSpec&) = nullptr;
   std::vector<Memory> memories;
   StreamUse streams = StreamUse::by_chunk;
   Mover uploads = Mover::usual;
@@ -34,9 +31,9 @@ struct ScheduleRow {
   bool tapers = false;
   bool replays = false;
   bool maps = false;  // kernels work on host memory
-  // The chunk counts that the tuner considers on pinned memory, and those that the default suite
+  // The chunk counts that the adviser considers, and those that the default suite
   // measures beside its textbook rows.
-  std::vector<std::size_t> tuned_chunks;
+  std::vector<std::size_t> advised_chunks;
   std::vector<std::size_t> suite_chunks;
 };
 

@@ -21,7 +21,7 @@ std::size_t total_bytes(const Shape& shape, bool (*travels)(Role)) {
   return total;
 }
 
-std::size_t most_entries(const Shape& shape, const Array& array) {
+std::size_t max_entries(const Shape& shape, const Array& array) {
   if (stays_resident(array.role)) return 1;
   return array.role == Role::partial ? std::min(shape.items, most_chunks) : shape.items;
 }
@@ -32,6 +32,10 @@ bool has_role(const Shape& shape, Role role) {
   return std::ranges::find(shape.arrays, role, &Array::role) != shape.arrays.end();
 }
 
+bool carries_state(const Shape& shape) {
+  return std::ranges::any_of(shape.arrays, is_carried, &Array::role);
+}
+
 std::size_t host_bytes(const Shape& shape, const Array& array, std::size_t chunks) {
   if (stays_resident(array.role)) return array.bytes;
   return array.bytes * (array.role == Role::partial ? chunks : shape.items);
@@ -39,6 +43,14 @@ std::size_t host_bytes(const Shape& shape, const Array& array, std::size_t chunk
 
 std::size_t bytes_up(const Shape& shape) { return total_bytes(shape, goes_up); }
 std::size_t bytes_down(const Shape& shape) { return total_bytes(shape, comes_down); }
+
+std::size_t bytes_per_item(const Shape& shape) {
+  std::size_t bytes = shape.scratch_per_item;
+  for (const Array& array : shape.arrays) {
+    if (is_partitioned(array.role) || array.role == Role::packed) bytes += array.bytes;
+  }
+  return std::max<std::size_t>(bytes, 1);
+}
 
 void validate(const Shape& shape) {
   if (shape.items == 0) throw std::invalid_argument("a workload needs at least one item");
@@ -54,7 +66,7 @@ void validate(const Shape& shape) {
     if (array.value_bytes == 0 || array.bytes % array.value_bytes != 0) {
       refuse("has items that are not a whole number of values");
     }
-    if (array.bytes > largest_array_bytes / most_entries(shape, array)) {
+    if (array.bytes > largest_array_bytes / max_entries(shape, array)) {
       refuse("is larger than 64 PiB");
     }
   }

@@ -17,9 +17,9 @@ std::string counted(std::size_t count, std::string_view noun) {
 std::string_view wrong_memory(const ScheduleRow& row, Memory memory) {
   if (std::ranges::find(row.memories, memory) != row.memories.end()) return {};
   if (row.maps) return "this schedule needs mapped or staged memory";
-  if (row.streams == StreamUse::by_thread) return "this schedule needs staged memory";
-  return memory == Memory::staged ? "this schedule does not stage"
-                                  : "this schedule needs pinned memory";
+  if (row.memories.front() == Memory::staged) return "this schedule needs staged memory";
+  return row.replays ? "this schedule needs pinned memory"
+                     : "this schedule needs pinned or staged memory";
 }
 
 }  // namespace
@@ -35,7 +35,6 @@ std::string describe(const PlanSpec& spec) {
   constexpr std::array chunk_nouns{"chunk", "falling chunk", "rising chunk", "peaked chunk"};
   const ScheduleRow& row = row_of(spec.schedule);
   std::string text(row.name);
-  if (row.streams == StreamUse::by_thread) text += " of " + format_bytes(spec.piece_bytes);
   if (!starts_pinned(spec.memory)) text += fmt::format(" ({})", name_of(spec.memory));
   if (spec.replay && !row.replays) text += " as a graph";
   text += fmt::format(", {}, {}", counted(spec.streams, "stream"),
@@ -52,10 +51,6 @@ std::string_view unsuitable(const Shape& shape, const PlanSpec& spec) {
     if (!starts_pinned(spec.memory)) return "a graph needs pinned memory";
   }
   if (row.maps && !shape.mappable) return "this workload does not take mapped memory";
-  if (row.downloads == Mover::kernel && starts_pinned(spec.memory) &&
-      std::ranges::any_of(shape.arrays, &Array::pitched)) {
-    return "kernels do not move pitched arrays";
-  }
   return wrong_memory(row, spec.memory);
 }
 

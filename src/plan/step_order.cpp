@@ -11,11 +11,6 @@
 namespace streamlap {
 namespace {
 
-// A stream can wait only for a CUDA event. For anything else, the thread that issues it waits.
-Lane waiter_for(const Plan& plan, Lane lane, Lane source) {
-  return source.on_host ? Lane::worker(plan.issuer_of(lane)) : lane;
-}
-
 std::size_t streams_needed_by(Lane lane) { return lane.on_host ? 0 : lane.index + 1; }
 
 }  // namespace
@@ -40,20 +35,18 @@ void StepOrder::write_to(Plan& plan) const {
   for (std::size_t index = 0; index < pending_.size(); ++index) {
     const Step& step = pending_[index].step;
     VectorClock& clock = of_lane[plan.number_of(step.lane)];
-    const VectorClock& issuer = of_lane[plan.number_of(Lane::worker(plan.issuer_of(step.lane)))];
+    const VectorClock& issuer = of_lane[plan.number_of(Lane::host())];
     advance(clock, issuer);
     for (const StepIndex earlier : pending_[index].after) {
       const std::size_t producer = earlier.value_or(0);
       const Lane source = pending_[producer].step.lane;
       if (clock[plan.number_of(source)] <= producer) {
-        const Lane waiter = waiter_for(plan, step.lane, source);
         StepIndex& event = event_after[producer];
         if (!event) event = plan.events++;
         waits.emplace_back(
             index,
-            Step{.kind = StepKind::wait, .lane = waiter, .chunk = step.chunk, .event = *event});
-        advance(of_lane[plan.number_of(waiter)], of_step[producer]);
-        advance(clock, issuer);
+            Step{.kind = StepKind::wait, .lane = step.lane, .chunk = step.chunk, .event = *event});
+        advance(clock, of_step[producer]);
       }
       if (--followers[producer] == 0) of_step[producer] = VectorClock();
     }

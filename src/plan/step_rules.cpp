@@ -5,8 +5,6 @@
 
 #include <fmt/format.h>
 
-#include "streamlap/detail/plan/tasks.hpp"
-
 namespace streamlap {
 namespace {
 
@@ -17,14 +15,13 @@ bool overlap(const Range& first, const Range& second) {
 
 std::size_t size_of_buffer(const Plan& plan, const Range& range) {
   if (range.space == Space::device) return plan.arena_bytes;
-  if (range.space == Space::staging) return plan.pooled ? slot_bytes(plan) : plan.staging_bytes;
   return host_bytes(plan.shape, plan.shape.arrays[range.buffer], plan.chunks.size());
 }
 
 std::string range_fault(const Plan& plan, const Step& step, const Range& range) {
   const std::size_t buffers =
       range.space == Space::host ? plan.shape.arrays.size() : plan.spec.devices;
-  if (range.space > Space::staging || range.buffer >= buffers) return "has no such buffer";
+  if (range.space > Space::device || range.buffer >= buffers) return "has no such buffer";
   const std::size_t size = size_of_buffer(plan, range);
   if (range.begin > size || range.bytes > size - range.begin) return "reaches past its buffer";
   const std::size_t device = step.lane.on_host ? 0 : plan.device_of(step.lane);
@@ -34,46 +31,23 @@ std::string range_fault(const Plan& plan, const Step& step, const Range& range) 
   return {};
 }
 
-bool kernels_can_address(const Plan& plan, const Range& range) {
-  return range.space != Space::host || plan.place_of(range.buffer) != Place::usual ||
-         plan.shape.arrays[range.buffer].role == Role::partial;
-}
-
-std::string host_copy_fault(const Plan& plan, const Transfer& transfer) {
-  const bool inbound = transfer.from.space == Space::host;
-  const Range& outer = inbound ? transfer.from : transfer.to;
-  const Range& inner = inbound ? transfer.to : transfer.from;
-  if (outer.space != Space::host || inner.space != Space::staging) {
-    return "does not copy between an array and the staging memory";
-  }
-  return plan.place_of(outer.buffer) == Place::device ? "copies device memory on the host" : "";
-}
-
 std::string crossing_fault(const Plan& plan, const Step& step, const Transfer& transfer) {
   const bool up = step.kind == StepKind::upload;
   const Range& outer = up ? transfer.from : transfer.to;
   if ((up ? transfer.to : transfer.from).space != Space::device || outer.space == Space::device) {
     return "copies in the wrong direction";
   }
-  if (step.mover != Mover::kernel || outer.space != Space::host) return {};
-  if (plan.shape.arrays[outer.buffer].pitched && plan.place_of(outer.buffer) != Place::mirrored) {
-    return "has a kernel move a pitched array";
-  }
-  return starts_pinned(plan.spec.memory) || kernels_can_address(plan, outer)
-             ? ""
-             : "has a kernel move memory that is not pinned";
+  const bool addressable =
+      plan.place_of(outer.buffer) != Place::pageable || is_staged(plan, outer.buffer);
+  return step.mover != Mover::kernel || addressable ? ""
+                                                    : "has a kernel move memory that is not pinned";
 }
 
 std::string copy_fault(const Plan& plan, const Step& step) {
-  const bool on_host = step.kind == StepKind::host_copy;
-  if (step.mover != Mover::usual && (step.mover == Mover::cached_stores) != on_host) {
-    return "has a mover of the wrong kind";
-  }
   for (const Transfer& transfer : step.transfers) {
     if (transfer.from.bytes != transfer.to.bytes)
       return "copies between ranges of different lengths";
-    std::string fault =
-        on_host ? host_copy_fault(plan, transfer) : crossing_fault(plan, step, transfer);
+    std::string fault = crossing_fault(plan, step, transfer);
     if (!fault.empty()) return fault;
     const auto collides = [&](const Transfer& other) {
       return overlap(transfer.to, other.from) ||
@@ -93,11 +67,12 @@ std::string view_fault(const Plan& plan, const Step& step, std::size_t array) {
     return fmt::format("has the wrong length of '{}'", declared.name);
   }
   if (view.space == Space::device) return {};
-  if (packed || (view.space == Space::host && view != wanted)) {
+  if (packed || view != wanted) {
     return fmt::format("does not find its part of '{}'", declared.name);
   }
-  if (view.space == Space::host && plan.place_of(array) == Place::device) return {};
-  if (plan.spec.memory != Memory::mapped && !kernels_can_address(plan, view)) {
+  if (plan.place_of(array) == Place::device) return {};
+  if (plan.place_of(array) == Place::copied ||
+      (plan.spec.memory != Memory::mapped && plan.spec.memory != Memory::staged)) {
     return "computes on host memory that is not mapped";
   }
   return plan.shape.mappable ? "" : "computes on host memory, which the workload does not take";
@@ -121,39 +96,34 @@ std::string compute_fault(const Plan& plan, const Step& step) {
 }
 
 std::string registration_fault(const Plan& plan, const Step& step) {
-  const auto is_whole_ordinary_array = [&](const Range& range) {
-    return !kernels_can_address(plan, range) && range.bytes == size_of_buffer(plan, range);
+  const auto is_whole_pageable_array = [&](const Range& range) {
+    return range.space == Space::host && plan.place_of(range.buffer) == Place::pageable &&
+           range.bytes == size_of_buffer(plan, range);
   };
   return plan.spec.memory == Memory::registered &&
-                 std::ranges::all_of(step.views, is_whole_ordinary_array)
+                 std::ranges::all_of(step.views, is_whole_pageable_array)
              ? ""
-             : "registers something other than the caller's ordinary arrays";
+             : "registers something other than the caller's pageable arrays";
 }
 
-bool copies(StepKind kind) {
-  return kind == StepKind::upload || kind == StepKind::download || kind == StepKind::host_copy;
-}
+bool copies(StepKind kind) { return kind == StepKind::upload || kind == StepKind::download; }
 
 std::string lane_fault(const Plan& plan, const Step& step) {
   const Lane lane = step.lane;
-  if (lane.index >= (lane.on_host ? plan.workers : plan.streams)) return "has no such lane";
+  if (lane.index >= (lane.on_host ? 1 : plan.streams)) return "has no such lane";
   if (lane.on_host && plan.spec.replay) return "is on the host, where a graph cannot replay it";
-  if (step.kind == StepKind::record || step.kind == StepKind::wait) {
-    return plan.pooled ? "uses an event in a pooled plan" : "";
-  }
-  if (plan.pooled && lane.on_host && lane != any_worker) return "names a worker of a pool";
+  if (step.kind == StepKind::wait) return {};
   const bool for_streams = step.kind == StepKind::upload || step.kind == StepKind::compute ||
-                           step.kind == StepKind::download;
+                           step.kind == StepKind::download || step.kind == StepKind::record;
   return for_streams == lane.on_host ? "is on the wrong kind of lane" : "";
 }
 
 // A field that the executor would ignore means that the step is not what its author meant.
 std::string stray_field_fault(const Plan& plan, const Step& step) {
   const bool on_event = step.kind == StepKind::record || step.kind == StepKind::wait;
-  if (step.kind > StepKind::collect || step.mover > Mover::cached_stores) return "is of no kind";
+  if (step.kind > StepKind::collect || step.mover > Mover::kernel) return "is of no kind";
   if (step.chunk >= plan.chunks.size()) return "has no such chunk";
   if (on_event ? step.event >= plan.events : step.event != 0) return "has no such event";
-  if (step.task != 0 && !plan.pooled) return "has a task, in a plan that is not pooled";
   if (!copies(step.kind) && (!step.transfers.empty() || step.mover != Mover::usual)) {
     return "has transfers or a mover, and is no copy";
   }
@@ -169,23 +139,20 @@ std::string stray_field_fault(const Plan& plan, const Step& step) {
 
 std::string outline_fault(const Plan& plan) try {
   validate(plan.shape);
-  if (plan.workers <= plan.collectors || plan.spec.devices == 0) {
-    return "the plan has no worker to issue it, or no device";
-  }
-  if (plan.pooled && (plan.streams != any_stream.index + plan.workers || plan.spec.devices != 1)) {
-    return "a pool needs one device, and a stream for the caller's launches and for each worker";
-  }
+  if (plan.spec.devices == 0) return "the plan has no device";
   if (!plan.places.empty() && plan.places.size() != plan.shape.arrays.size()) {
     return "the places do not match the arrays";
   }
-  std::size_t next = 0;
+  std::size_t next = plan.covered().offset;
   for (const Piece piece : plan.chunks) {
-    if (piece.offset != next || piece.count == 0 || piece.count > plan.shape.items - next) {
+    if (piece.offset != next || piece.count == 0 ||
+        piece.count > plan.shape.items - std::min(next, plan.shape.items)) {
       return "the chunks are not consecutive";
     }
     next += piece.count;
   }
-  return next == plan.shape.items ? "" : "the chunks do not cover the items";
+  return next == plan.covered().offset + plan.covered().count ? ""
+                                                              : "the chunks do not cover the items";
 } catch (const std::invalid_argument& error) {
   return error.what();
 }

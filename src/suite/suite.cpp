@@ -10,6 +10,7 @@
 #include "streamlap/detail/measure/pipeline_case.hpp"
 #include "streamlap/detail/results/output_file.hpp"
 #include "streamlap/detail/timing/timeline.hpp"
+#include "streamlap/detail/tune/candidates.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap {
@@ -58,18 +59,23 @@ CaseId id_of(const ProblemSpec& problem, const PlanSpec& spec) {
   return id;
 }
 
-class CheckedWorkload : public VerifiedWorkload {
+PlanSpec usual_staged_spec(Schedule schedule, const Shape& shape, const PlanSpec& limits) {
+  const Places places(shape.arrays.size(), Place::pageable);
+  const std::vector<PlanSpec> specs = candidate_specs({.shape = &shape,
+                                                       .places = &places,
+                                                       .items = shape.items,
+                                                       .limits = limits,
+                                                       .may_map = true});
+  const auto found = std::ranges::find(specs, schedule, &PlanSpec::schedule);
+  if (found == specs.end()) throw Unsupported("the workload has nothing to stage");
+  return with_limits(*found, limits);
+}
+
+class CheckedWorkload : public DefinedWorkload {
  public:
   CheckedWorkload(FunctionWorkload work, WorkloadCheck check)
-      : work_(std::move(work)), check_(std::move(check)) {}
+      : DefinedWorkload(std::move(work)), check_(std::move(check)) {}
 
-  [[nodiscard]] Shape shape() const override { return work_.shape(); }
-  void launch(const Chunk& chunk, cudaStream_t stream) const override {
-    work_.launch(chunk, stream);
-  }
-  [[nodiscard]] std::shared_ptr<void> make_stream_state(const StreamInfo& info) const override {
-    return work_.make_stream_state(info);
-  }
   void fill(const HostArrays& inputs) const override { check_.fill(inputs); }
   void verify(const HostArrays& inputs, const HostArrays& results) const override {
     check_.verify(inputs, results);
@@ -79,7 +85,6 @@ class CheckedWorkload : public VerifiedWorkload {
   }
 
  private:
-  FunctionWorkload work_;
   WorkloadCheck check_;
 };
 
@@ -130,11 +135,15 @@ void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
   for (const Schedule schedule : grid.staged) {
     add_pipeline(shared, std::string(name_of(schedule)), Memory::staged,
                  [schedule, limits = bench_->within_limits({})](const Shape& shape) {
-                   return make_plan(shape,
-                                    usual_staged_spec(schedule, shape, limits, usable_cores()));
+                   return make_plan(shape, usual_staged_spec(schedule, shape, limits));
                  });
   }
   for (const Memory memory : grid.tuned) add_tuned_pipeline(shared, memory);
+  if (grid.replayed) {
+    add_pipeline_case({.id = id_of("pipeline", problem, "auto_replayable", "pinned"),
+                       .problem = shared,
+                       .replayable = true});
+  }
 }
 
 void Suite::add_pipeline(const SharedProblem& problem, PlanSpec spec, bool on_request) {
@@ -162,7 +171,7 @@ void Suite::add_pipeline_case(PipelineCase pipeline) {
       write_whole_file(folder / timeline_file_name(name), chrome_trace(trace, name));
     };
   }
-  const bool is_long = !pipeline.planner && bytes_up(shape_) + bytes_down(shape_) >= long_traffic;
+  const bool is_long = !pipeline.planner && traffic_of(shape_) >= long_traffic;
   add(Case{.id = pipeline.id,
            .set_up = [pipeline, bench = bench_] { return measure_pipeline(pipeline, *bench); },
            .default_seconds = is_long ? std::optional(seconds_for_long_traffic) : std::nullopt,

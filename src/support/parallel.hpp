@@ -16,11 +16,4 @@ void in_parallel(std::size_t count, const std::function<void(std::size_t, std::s
 void parallel_copy(std::span<std::byte> to, std::span<const std::byte> from);
 void parallel_fill(std::span<std::byte> bytes, std::byte value);
 
-// A copy whose destination should stay in the cache, where the GPU will read it.
-void cached_copy(std::byte* to, const std::byte* from, std::size_t bytes);
-
-// A copy whose destination the CPU will not read soon. It goes past the caches, which saves reading
-// each line before it is overwritten.
-void streaming_copy(std::byte* to, const std::byte* from, std::size_t bytes);
-
 }  // namespace streamlap

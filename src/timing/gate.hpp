@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "streamlap/cuda.hpp"
-#include "streamlap/detail/execute/resident.hpp"
+#include "streamlap/detail/measure/resident.hpp"
 #include "streamlap/detail/timing/kernels.hpp"
 
 namespace streamlap {

@@ -39,7 +39,7 @@ std::optional<double> share(std::uint64_t part, std::uint64_t whole) {
 
 Trace with_movers_as_copies(Trace trace) {
   const auto is = [](const Activity& activity, const std::string& kernel) {
-    return activity.name.ends_with("::" + kernel + "(streamlap::Moves)");
+    return activity.name.find("::" + kernel + "(streamlap::") != std::string::npos;
   };
   for (Activity& activity : trace) {
     const bool up = is(activity, "upload_kernel");
@@ -76,8 +76,8 @@ std::string_view limit_of(const Plan& plan, const Overlap& traced, const Floors&
     Microseconds& longer = bytes_up(plan.shape) >= bytes_down(plan.shape) ? busy.h2d : busy.d2h;
     longer += std::exchange(busy.kernel, floors.kernel);
   }
-  if (!from_pinned && plan.workers > 1) {
-    // Among many threads' small pieces one is nearly always under way, also on a link half idle.
+  if (plan.spec.memory == Memory::staged) {
+    // A kernel that carries slots also waits for the host, with PCIe idle.
     busy.h2d = std::min(busy.h2d, floors.link);
     busy.d2h = std::min(busy.d2h, floors.link);
   }

@@ -1,3 +1,2 @@
-streamlap_folder(tune calibrate.cpp differences.cpp frame_lane.cpp link_rates.cpp outputs.cpp placement.cpp
-  sample_pipelines.cpp specs_to_try.cpp trial_runs.cpp tune.cpp tuner.cpp
-  untyped_pipeline.cpp)
+streamlap_folder(tune candidates.cpp differences.cpp output_check.cpp sample_runs.cpp
+  saved_choices.cpp tuner.cpp)

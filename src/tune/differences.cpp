@@ -1,11 +1,13 @@
 #include "streamlap/detail/tune/differences.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <mutex>
+#include <vector>
 
 #include "streamlap/detail/support/parallel.hpp"
 
@@ -55,7 +57,45 @@ bool agree(const std::byte* expected, const std::byte* actual, Number number, To
   return std::abs(found - wanted) <= tolerance.absolute + (tolerance.relative * std::abs(wanted));
 }
 
+// float32 has room for TF32, which PyTorch's convolutions use by default. Under autocast, it holds
+// values that were computed in 16 bits.
+double rounding_of(std::span<const std::byte> values, Number number) {
+  if (number == Number::float32) {
+    std::uint32_t bits = 0;
+    for (std::size_t at = 0; at + sizeof(bits) <= values.size(); at += sizeof(bits))
+      bits |= load<std::uint32_t>(&values[at]);
+    if (std::countr_zero(bits) >= 13)
+      number = std::countr_zero(bits) >= 16 ? Number::bfloat16 : Number::float16;
+  }
+  constexpr std::array<double, 5> shares{0, 4e-2, 0.25, 1e-2, 1e-6};
+  return shares.at(static_cast<std::size_t>(number));
+}
+
+// The 90th percentile, since the largest may be a marker for missing data.
+double typical_size(std::span<const std::byte> values, Number number) {
+  constexpr std::size_t enough = 4096;
+  const std::size_t count = values.size() / size_of(number);
+  std::vector<double> sizes;
+  for (std::size_t index = 0; index < count; index += (count / enough) | 1U) {
+    const double size = std::abs(value_at(&values[index * size_of(number)], number));
+    if (std::isfinite(size) && size > 0) sizes.push_back(size);
+  }
+  if (sizes.empty()) return 0;
+  const auto rank = sizes.begin() + (std::ssize(sizes) * 9 / 10);
+  std::ranges::nth_element(sizes, rank);
+  return *rank;
+}
+
 }  // namespace
+
+Tolerance tolerance_for(std::span<const std::byte> values, Number number, Leeway leeway,
+                        std::optional<double> share) {
+  if (number == Number::exact) return {};
+  const double noise = leeway.noise_share * (number == Number::float64 ? leeway.noise_share : 1);
+  const double relative =
+      share.value_or(noise + (leeway.rounding_share * rounding_of(values, number)));
+  return {relative * typical_size(values, number), relative};
+}
 
 std::optional<std::size_t> first_difference(std::span<const std::byte> expected,
                                             std::span<const std::byte> actual, Number number,

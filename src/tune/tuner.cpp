@@ -1,299 +1,110 @@
 #include "streamlap/detail/tune/tuner.hpp"
 
 #include <algorithm>
-#include <tuple>
+#include <numeric>
+#include <utility>
 
-#include <fmt/format.h>
-
-#include "streamlap/detail/cuda/nvtx.hpp"
-#include "streamlap/detail/model/contest.hpp"
-#include "streamlap/detail/model/saved_choices.hpp"
-#include "streamlap/detail/plan/outline.hpp"
-#include "streamlap/detail/plan/schedules.hpp"
-#include "streamlap/detail/tune/specs_to_try.hpp"
-#include "streamlap/detail/tune/trial_runs.hpp"
-#include "streamlap/errors.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 
 namespace streamlap {
 namespace {
 
-constexpr double noise = 0.003;
+using namespace std::chrono_literals;
 
-// Plans that ask the same of a workload are right or wrong together.
-auto demands_of(const Plan& plan) {
-  const ScheduleRow& row = row_of(plan.spec.schedule);
-  return std::tuple(plan.chunks.size() > 1, row.maps, plan.spec.replay,
-                    plan.workers > 1 && row.streams != StreamUse::by_thread);
-}
-
-// After a fault in a kernel, every call fails, and no other plan can be tried.
-bool context_is_lost() {
-  const bool lost = cudaStreamSynchronize(cudaStreamPerThread) != cudaSuccess;
-  forget_old_error();
-  return lost;
-}
-
-class Tuner {
- public:
-  Tuner(const Workload& workload, const HostArrays& arrays, const TuneRequest& request,
-        const TuneOptions& options)
-      : workload_(&workload),
-        arrays_(&arrays),
-        request_(&request),
-        options_(&options),
-        shape_(workload.shape()),
-        limits_{.devices = std::max<std::size_t>(1, options.devices.size()),
-                .device_memory = options.device_memory,
-                .pinned_memory = options.pinned_memory},
-        start_(std::chrono::steady_clock::now()) {}
-
-  Choice choose() {
-    const std::optional<Choice> saved = options_->saved_choices.empty()
-                                            ? std::nullopt
-                                            : load_choice(options_->saved_choices, key());
-    const std::vector<PlanSpec> specs = saved ? std::vector<PlanSpec>{} : candidates();
-    runs_ = std::make_unique<TrialRuns>(*workload_, shape_, *arrays_, *options_,
-                                        request_->frames_in_flight);
-    try {
-      const Choice choice = choose_among(saved, specs);
-      runs_->restore();
-      if (options_->report != nullptr) *options_->report = report(choice);
-      return choice;
-    } catch (...) {
-      if (!context_is_lost()) runs_->restore();
-      throw;
-    }
-  }
-
- private:
-  struct Entry {
-    Trial trial;
-    TrialRuns::SharedPlan plan;
-    bool checked = false;
-
-    [[nodiscard]] bool eligible() const { return trial.dropped.empty(); }
-  };
-
-  Choice choose_among(const std::optional<Choice>& saved, std::vector<PlanSpec> specs) {
-    PlanSpec serial = limits_;
-    serial.memory = starts_pinned(request_->placement.memory) ? Memory::pinned : Memory::pageable;
-    reference_ =
-        std::make_shared<const Plan>(make_plan(shape_, serial, request_->placement.places));
-    runs_->run_reference(reference_);
-
-    if (saved) {
-      Choice limited = *saved;
-      limited.spec.devices = limits_.devices;
-      limited.spec.device_memory = limits_.device_memory;
-      limited.spec.pinned_memory = limits_.pinned_memory;
-      Entry& entry = enter(spec_for_length(limited, shape_, request_->threads));
-      check(entry);
-      loaded_ = entry.eligible();
-      if (loaded_) return limited;
-      runs_->restore();
-      specs = candidates();
-    }
-    for (const PlanSpec& spec : specs) enter(spec);
-    hold_trials();
-    const Entry* winner = checked_winner();
-    Choice choice{winner != nullptr ? winner->trial.spec : serial, shape_.items};
-    choice.divisible = divisible();
-    warn_of_wrong_plans();
-    if (!options_->saved_choices.empty() && !any_wrong()) save(choice);
-    return choice;
-  }
-
-  [[nodiscard]] std::string key() const {
-    Shape longest = shape_;
-    longest.items = request_->longest;
-    const Placement& placement = request_->placement;
-    return fmt::format(
-        "{} x {}; {}; {} memory, mappable {:d}, registering {:d}; {} threads, {} in flight",
-        limits_.devices, device_properties().name, describe(longest, placement.places),
-        name_of(placement.memory), placement.mappable, options_->may_register, request_->threads,
-        request_->frames_in_flight);
-  }
-
-  void save(const Choice& choice) const try {
-    save_choice(options_->saved_choices, key(), choice);
-  } catch (const UsageError& error) {
-    warn(error.what());
-  }
-
-  [[nodiscard]] std::vector<PlanSpec> candidates() const {
-    return specs_to_try(*workload_, *arrays_, *request_, *options_, limits_);
-  }
-
-  Entry& enter(const PlanSpec& spec) {
-    Entry entry{.trial = {.spec = spec}};
-    try {
-      if (spec.memory == Memory::mapped && !request_->placement.mappable) {
-        throw Unsupported("the arrays overlap or are misaligned, so the kernel needs copies");
-      }
-      entry.plan =
-          std::make_shared<const Plan>(make_plan(shape_, spec, request_->placement.places));
-    } catch (const std::exception& error) {
-      entry.trial.dropped = error.what();
-      return entries_.emplace_back(std::move(entry));
-    }
-    // Small problems and memory limits turn different specs into one plan.
-    const auto twin = std::ranges::find_if(entries_, [&](const Entry& other) {
-      return other.plan && other.plan->spec == entry.plan->spec;
-    });
-    return twin != entries_.end() ? *twin : entries_.emplace_back(std::move(entry));
-  }
-
-  static void attempt(Entry& entry, const std::function<void()>& action) try {
-    if (entry.eligible()) action();
-  } catch (const std::exception& error) {
-    if (context_is_lost()) {
-      throw CudaError(cudaStreamSynchronize(cudaStreamPerThread),
-                      "trying " + describe(entry.plan->spec));
-    }
-    entry.trial.dropped = error.what();
-  }
-
-  void check(Entry& entry) {
-    attempt(entry, [&] {
-      check_plan(*entry.plan);
-      if (options_->compares_outputs) entry.trial.dropped = runs_->difference(entry.plan);
-      entry.trial.wrong = !entry.eligible();
-      entry.checked = true;
-    });
-    if (!entry.trial.wrong) return;
-    // Where chunks matter to the result, a plan that passed may have done so by luck.
-    for (Entry& other : entries_) {
-      if (!other.eligible()) continue;
-      const bool both_chunked = entry.plan->chunks.size() > 1 && other.plan->chunks.size() > 1;
-      if (both_chunked || demands_of(*other.plan) == demands_of(*entry.plan)) {
-        other.trial.dropped = "a plan of its kind gave a wrong output";
-      }
-    }
-  }
-
-  [[nodiscard]] bool kind_is_checked(const Entry& entry) const {
-    return std::ranges::any_of(entries_, [&](const Entry& other) {
-      return other.checked && demands_of(*other.plan) == demands_of(*entry.plan);
-    });
-  }
-
-  void hold_trials() {
-    const auto timer = [&](std::size_t index) {
-      Entry& entry = entries_[index];
-      if (entry.eligible() && !kind_is_checked(entry)) check(entry);
-      std::optional<Microseconds> time;
-      attempt(entry, [&] { time = runs_->time(entry.plan); });
-      return time;
-    };
-    const auto out_of_time = [&] {
-      return std::chrono::steady_clock::now() - start_ > options_->time_budget;
-    };
-    for (std::size_t index = 0;
-         const auto& time : hold_contest(entries_.size(), timer, out_of_time)) {
-      Entry& entry = entries_[index++];
-      entry.trial.time = time;
-      if (!time && entry.eligible())
-        entry.trial.dropped = "the time budget ran out before its trial";
-    }
-  }
-
-  const Entry* checked_winner() {
-    while (true) {
-      Microseconds fastest = Microseconds::max();
-      for (const Entry& entry : entries_) {
-        if (entry.eligible()) fastest = std::min(fastest, entry.trial.time.value_or(fastest));
-      }
-      if (fastest == Microseconds::max()) return nullptr;
-      Entry& winner = *std::ranges::min_element(entries_, {}, [&](const Entry& entry) {
-        const bool close = entry.eligible() && entry.trial.time <= (1 + noise) * fastest;
-        return std::tuple(!close, close ? entry.plan->steps.size() : 0, entry.trial.spec.replay,
-                          entry.trial.time);
-      });
-      if (!winner.checked) check(winner);
-      if (winner.eligible()) return &winner;
-    }
-  }
-
-  [[nodiscard]] bool any_wrong() const {
-    return std::ranges::any_of(entries_, [](const Entry& entry) { return entry.trial.wrong; });
-  }
-
-  // Longer runs will need chunks, even if none won here.
-  bool divisible() {
-    const auto passed = [](const Entry& entry) {
-      return entry.checked && !entry.trial.wrong && entry.plan->chunks.size() > 1;
-    };
-    const auto failed = [](const Entry& entry) {
-      return entry.trial.wrong && entry.plan->chunks.size() > 1;
-    };
-    if (std::ranges::none_of(entries_, passed) && std::ranges::none_of(entries_, failed) &&
-        shape_.items > 1) {
-      PlanSpec halves = reference_->spec;
-      halves.schedule = Schedule::depth;
-      halves.chunks = std::max<std::size_t>(2, halves.chunks);
-      check(enter(halves));
-    }
-    return std::ranges::any_of(entries_, passed) && std::ranges::none_of(entries_, failed);
-  }
-
-  void warn_of_wrong_plans() {
-    const auto wrong =
-        std::ranges::find_if(entries_, [](const Entry& entry) { return entry.trial.wrong; });
-    if (wrong == entries_.end()) return;
-    const bool repeatable = runs_->difference(reference_).empty();
-    warn(fmt::format(
-        "with the plan '{}', {}. {} Plans of that kind are not used.", describe(wrong->plan->spec),
-        wrong->trial.dropped,
-        repeatable ? "The launch depends on where chunks end or on the kind of memory; if only its "
-                     "rounding does, give a tolerance."
-                   : "Two serial runs differ too; if only their rounding does, give a tolerance."));
-  }
-
-  [[nodiscard]] TuneReport report(const Choice& choice) const {
-    const PlanSpec chosen = spec_for_length(choice, shape_, request_->threads);
-    TuneReport made{outline_plan(shape_, chosen, request_->placement.places).spec, loaded_};
-    for (const Entry& entry : entries_) {
-      Trial& trial = made.trials.emplace_back(entry.trial);
-      if (entry.plan) trial.spec = entry.plan->spec;
-    }
-    return made;
-  }
-
-  const Workload* workload_;
-  const HostArrays* arrays_;
-  const TuneRequest* request_;
-  const TuneOptions* options_;
-  Shape shape_;
-  PlanSpec limits_;
-  std::chrono::steady_clock::time_point start_;
-  std::unique_ptr<TrialRuns> runs_;
-  TrialRuns::SharedPlan reference_;
-  std::vector<Entry> entries_;
-  bool loaded_ = false;
-};
-
-void validate(const Shape& shape, const std::optional<Tolerance>& tolerance) {
-  if (!tolerance) return;
-  if (!(tolerance->absolute >= 0 && tolerance->relative >= 0)) {  // NOLINT(*-boolean-expr): NaN
-    throw std::invalid_argument("a tolerance is negative or not a number");
-  }
-  const auto is_floating_output = [](const Array& array) {
-    return is_written(array.role) && array.number != Number::exact;
-  };
-  if (std::ranges::none_of(shape.arrays, is_floating_output)) {
-    throw std::invalid_argument(
-        "there is a tolerance, and no output declares a floating-point Number");
-  }
-}
+constexpr Microseconds trial_length = 1500us;
+constexpr std::size_t max_samples = 31;
+// A plan's first run pins memory and loads kernels, which only a run this long hides.
+constexpr Microseconds hides_first_use = 50ms;
+constexpr double far_slower = 2;
+constexpr std::size_t lasting_runs = 8;
+constexpr Microseconds lasting_time = 10ms;
+// If the caller sets the frames' pace, all plans take as long, and the first should stay.
+constexpr double first_frames_bonus = 0.99;
 
 }  // namespace
 
-Choice choose_plan(const Workload& workload, const HostArrays& arrays, const TuneRequest& request,
-                   const TuneOptions& options) {
-  const NvtxRange range("tuning");
-  validate(workload.shape(), options.tolerance);
-  forget_old_error();
-  return Tuner(workload, arrays, request, options).choose();
+Tuner::Tuner(const std::vector<PlanSpec>& specs, Microseconds budget, std::size_t frames_in_flight,
+             bool hurried)
+    : has_run_(specs.size()),
+      contest_(specs.size()),
+      budget_(budget),
+      frames_in_flight_(frames_in_flight),
+      hurried_(hurried) {
+  for (const PlanSpec& spec : specs) trials_.push_back({.spec = spec});
+}
+
+std::size_t Tuner::next() {
+  const bool can_afford = hurried_ || lost_ <= std::min(all_runs_ / 4, budget_ + (all_runs_ / 50));
+  if (!on_trial_ && can_afford && !settled()) {
+    on_trial_ = contest_.next();
+    trial_runs_ = 0;
+    trial_time_ = {};
+    samples_.clear();
+  }
+  return on_trial_.value_or(leader());
+}
+
+// A trial's first runs meet what the plan before has left in the caches and in flight.
+bool Tuner::counts(Microseconds time) const {
+  if (!has_run()) return false;
+  if (frames_in_flight_ > 1) return trial_runs_ > frames_in_flight_;
+  return trial_runs_ != 0 ||
+         time > (has_run_[on_trial_.value()] ? 3 * trial_length : hides_first_use);
+}
+
+void Tuner::record(std::size_t candidate, Microseconds time, double size) {
+  if (candidate == on_trial_) {
+    if (counts(time)) {
+      samples_.push_back(time / size);
+      trial_time_ += time;
+    }
+    ++trial_runs_;
+    if (const auto best = contest_.time_of(leader()); best && leader() != candidate)
+      lost_ += time - std::min(time, *best * size);
+  }
+  has_run_[candidate] = true;
+  if (!on_trial_ && has_winner()) watch_winner(time, size);
+  all_runs_ += time;
+  if (candidate != on_trial_ || samples_.empty()) return;
+
+  if (frames_in_flight_ == 1) {
+    if (trial_time_ < trial_length && samples_.size() < max_samples) return;
+    contest_.record(median(samples_));
+  } else {
+    // Frames end in bunches, so only the mean over whole rounds of them says much.
+    if (trial_time_ < trial_length || samples_.size() % (2 * frames_in_flight_) != 0) return;
+    const Microseconds sum = std::reduce(samples_.begin(), samples_.end());
+    contest_.record(sum / samples_.size() * (candidate == 0 ? first_frames_bonus : 1));
+  }
+  on_trial_.reset();
+}
+
+void Tuner::watch_winner(Microseconds time, double size) {
+  const std::optional<Microseconds> usual = contest_.time_of(leader());
+  const bool is_slow = usual && time > far_slower * size * *usual;
+  slow_runs_ = is_slow ? slow_runs_ + 1 : 0;
+  slow_time_ = is_slow ? slow_time_ + time : Microseconds{};
+  if (slow_runs_ < lasting_runs || slow_time_ < lasting_time) return;
+  contest_ = Contest(trials_.size());
+  for (std::size_t candidate = 0; candidate < trials_.size(); ++candidate) {
+    if (!trials_[candidate].dropped.empty()) contest_.withdraw(candidate);
+  }
+}
+
+bool Tuner::drop(std::size_t candidate, std::string reason) {
+  Contest without = contest_;
+  without.withdraw(candidate);
+  if (!without.leader()) return false;
+  contest_ = std::move(without);
+  trials_[candidate].dropped = std::move(reason);
+  on_trial_.reset();
+  return true;
+}
+
+std::vector<Trial> Tuner::trials() const {
+  std::vector<Trial> trials = trials_;
+  for (std::size_t index = 0; Trial& trial : trials) trial.time = contest_.time_of(index++);
+  return trials;
 }
 
 }  // namespace streamlap

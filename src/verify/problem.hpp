@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,7 +15,7 @@ namespace streamlap {
 // NaN as a float or a double.
 inline constexpr std::byte poison_byte{0xFF};
 
-// A workload with its inputs filled in, in pinned memory and, once asked for, in ordinary memory.
+// A workload with its inputs filled in, in pinned memory and, once asked for, in pageable memory.
 class Problem {
  public:
   static std::size_t bytes_for(const Shape& shape);
@@ -41,16 +39,7 @@ class Problem {
   void restore(Memory memory);
   // Overwrites whatever could let an earlier run's results pass for the next one's.
   void poison(Memory memory, const Resources& resources);
-  void verify(const HostArrays& results) const;
-
-  // Room for a caller's own measurements to keep what a problem's cases share. Ours keep nothing.
-  struct Shared {
-    std::optional<Microseconds> kernel_alone;
-    std::map<Memory, Microseconds> serial;
-    std::optional<Plan> best_plan;
-    double best_efficiency = 0;
-  };
-  Shared& shared() { return shared_; }
+  void verify(const HostArrays& entries) const;
 
  private:
   std::span<std::byte> array_in(Memory memory, std::size_t index);
@@ -59,12 +48,11 @@ class Problem {
   Shape shape_;
   std::span<std::byte> pinned_;
   VerifiedDigests* verified_;
-  std::unique_ptr<std::byte[]> ordinary_;
+  std::unique_ptr<std::byte[]> pageable_;
   std::vector<std::size_t> starts_;
   std::size_t downloads_start_ = 0;
   std::vector<std::vector<std::byte>> originals_;
   HostArrays inputs_;
-  Shared shared_;
 };
 
 }  // namespace streamlap

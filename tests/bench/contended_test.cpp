@@ -10,7 +10,6 @@
 #include "bench/contended/children.hpp"
 #include "bench/contended/conditions.hpp"
 #include "streamlap/detail/support/cores.hpp"
-#include "streamlap/detail/support/waiting.hpp"
 #include "streamlap/errors.hpp"
 #include "streamlap/verify.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
@@ -25,6 +24,14 @@ struct ChildRole : ::testing::Environment {
   }
 };
 const auto* const child_role = ::testing::AddGlobalTestEnvironment(new ChildRole);
+
+bool poll_for(std::chrono::seconds limit, const std::function<bool()>& ready) {
+  for (const auto end = std::chrono::steady_clock::now() + limit; !ready();) {
+    if (std::chrono::steady_clock::now() > end) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
 
 // Of any thread, and also those that have ended but were not waited for.
 std::vector<pid_t> own_children() {

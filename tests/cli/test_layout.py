@@ -3,8 +3,7 @@
 import re
 
 FOLDERS = (
-    *("support", "plan", "model", "cuda", "execute"),
-    "tune",
+    *("support", "plan", "model", "cuda", "staging", "execute", "calibration", "tune", "pipeline"),
     *("verify", "machine", "timing", "bounds", "measure", "results", "runner", "suite"),
 )
 WITHOUT_CUDA = ("support", "plan", "model", "results", "runner")
@@ -14,8 +13,9 @@ PUBLIC = {
     "plan": ("shape", "spec", "plan"),
     "model": ("profile",),
     "cuda": ("cuda",),
-    "execute": ("executor", "workload", "copy"),
-    "tune": ("tune", "arrays", "untyped_pipeline", "pipeline", "streamlap"),
+    "execute": ("executor", "workload"),
+    "calibration": ("tune",),
+    "pipeline": ("arrays", "copy", "frame", "untyped_pipeline", "pipeline", "streamlap"),
     "verify": ("verify", "verified_workload"),
     "measure": ("case", "options"),
     "suite": ("suite", "benchmark"),

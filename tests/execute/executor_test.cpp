@@ -31,7 +31,7 @@ TEST_F(GpuExecutor, AGraphFollowsTheArraysItIsGiven) {
   EXPECT_NO_THROW(second.problem.verify(executor.results()));
 }
 
-TEST_F(GpuExecutor, RefusesToMapOrdinaryMemoryOrToRunAnotherShape) {
+TEST_F(GpuExecutor, RefusesToMapPageableMemoryOrToRunAnotherShape) {
   Data data;
   Executor executor(data.problem.workload(),
                     make_plan(data.problem.shape(), {Schedule::zero_copy, Memory::mapped}));
@@ -88,7 +88,7 @@ TEST_F(GpuExecutor, RunsRandomPlansWithPitchedAndPackedArraysInAnyPlace) {
       const bool on_device = spec.devices == 1 && random.between(0, 3) == 0;
       places.push_back(on_device ? Place::device : Place::usual);
       if (on_device) return Placed(Where::device, values);
-      return Placed(starts_pinned(spec.memory) ? Where::pinned : Where::ordinary, values);
+      return Placed(starts_pinned(spec.memory) ? Where::pinned : Where::pageable, values);
     };
     const Values rows = noise(items * pitch);
     Values wanted = noise(items);

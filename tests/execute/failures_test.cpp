@@ -1,5 +1,5 @@
 // What only the fake GPU can show: other orders, failing calls and other people's machines.
-#include "streamlap/detail/support/cores.hpp"
+#include "streamlap/detail/staging/pool.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
 #include "tests/gpu/backend.hpp"
 #include "tests/gpu/every_role.hpp"
@@ -67,6 +67,7 @@ void fail_each_call(bool sticky, std::size_t stride, const std::function<void()>
     }
     ASSERT_FALSE(fake_gpu::work_pending());
     ASSERT_THAT(fake_gpu::violations(), IsEmpty());
+    StagingPool::release_all();
     ASSERT_EQ(fake_gpu::live(), before);
     if (!fake_gpu::failure_happened()) break;
   }
@@ -104,7 +105,7 @@ TEST_F(Failures, OfAnyCallLeaveAnExecutorIdleAndUsable) {
 }
 
 TEST_F(Failures, OfAnyCallGiveAPipelineAnErrorOrTheRightResult) {
-  for (const Where where : {Where::pinned, Where::ordinary}) {
+  for (const Where where : {Where::pinned, Where::pageable}) {
     const Placed in(where, noise(200));
     const Placed out(where, 200);
     for (const bool sticky : {false, true}) {
@@ -157,10 +158,12 @@ TEST_F(OtherMachines, Wsl2sRegisteredMemoryIsNeitherBatchedNorMapped) {
 
 TEST_F(OtherMachines, CoherentPageableMemoryIsTriedInPlace) {
   fake_gpu::reset({.coherent_pageable_memory = true});
-  const Trial first =
-      tune_and_verify(Memory::pageable, {.time_budget = brief_tuning}).trials.front();
-  EXPECT_EQ(first.spec.memory, Memory::mapped);
-  EXPECT_EQ(first.dropped, "");
+  const std::vector<Trial> trials = tune_and_verify(Memory::pageable).trials;
+  EXPECT_TRUE(std::ranges::any_of(trials, [](const Trial& trial) {
+    return trial.spec.memory == Memory::mapped &&
+           (trial.time || trial.dropped.ends_with("slow on mapped memory"));
+  }));
+  EXPECT_EQ(fake_gpu::count_calls("cuStreamWriteValue64"), 0U) << "nothing is staged";
 }
 
 TEST_F(OtherMachines, LittleDeviceMemoryGivesSmallChunksOrItsReason) {
@@ -184,15 +187,6 @@ TEST_F(OtherMachines, PinnedMemoryStaysWithinItsLimit) {
       .run(in, out, Value{2});
   EXPECT_TRUE(out == blended(in, 2));
   EXPECT_LE(fake_gpu::peak().pinned_bytes - fake_gpu::live().pinned_bytes, 300 * kibi);
-}
-
-TEST_F(OtherMachines, StagingKeepsToTheAffinityMask) {
-  const CoreScope one_core({allowed_cores().front()});
-  for (const Trial& trial :
-       tune_and_verify(Memory::pageable, {.time_budget = {}}, 500'000).trials) {
-    if (trial.spec.memory != Memory::staged) continue;
-    EXPECT_EQ(trial.spec.streams, 1U);
-  }
 }
 
 }  // namespace

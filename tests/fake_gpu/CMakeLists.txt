@@ -1,5 +1,5 @@
 add_library(streamlap_fake_gpu STATIC
-  copies.cpp devices.cpp graphs.cpp memory.cpp runtime.cpp streams.cpp work_queue.cpp)
+  copies.cpp devices.cpp driver.cpp graphs.cpp memory.cpp runtime.cpp streams.cpp work_queue.cpp)
 target_include_directories(streamlap_fake_gpu PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(streamlap_fake_gpu SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${libcudacxx_headers})
@@ -14,7 +14,7 @@ function(streamlap_on_fake name stand_in)
   streamlap_use_precompiled(streamlap_${name}_on_fake)
 endfunction()
 
-streamlap_on_fake(core kernels.cpp cuda execute tune)
+streamlap_on_fake(core kernels.cpp cuda staging execute calibration tune pipeline)
 target_link_libraries(streamlap_core_on_fake PUBLIC streamlap_plan streamlap_fake_gpu)
 
 streamlap_on_fake(harness timing_kernels.cpp verify machine timing bounds measure results runner suite)

@@ -31,13 +31,15 @@ bool is_in(MemoryKind kind, const void* pointer) {
   return found != nullptr && found->second.kind == kind;
 }
 
-// A range lies wholly inside one allocation or registration, or outside all.
+// The driver goes by the first byte: a range has to end in the allocation or registration that it
+// begins in.
 cudaError_t check_range(Bytes bytes) {
   const AllocationAt* first = find_allocation(bytes.begin);
   const AllocationAt* last =
       find_allocation(static_cast<const std::byte*>(bytes.begin) + bytes.size - 1);
   if (bytes.begin == nullptr) return cudaErrorInvalidValue;
-  if (first == nullptr || first->second.kind == MemoryKind::registered)
+  if (first == nullptr) return cudaSuccess;
+  if (first->second.kind == MemoryKind::registered)
     return first == last ? cudaSuccess : cudaErrorInvalidValue;
   if (first->second.freed)
     return runtime().violation("a copy or fill of freed memory", cudaErrorInvalidValue);

@@ -82,7 +82,7 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return ask(__func__, device, [&] { current_device() = device; });
+  return ask(__func__, device, [&] { current_context() = current_device() = device; });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {

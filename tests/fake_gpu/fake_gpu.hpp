@@ -68,6 +68,10 @@ void lose_context(cudaError_t error = cudaErrorIllegalAddress);
 // Where a kernel's body finds a device pointer's bytes. They differ only under WSL2.
 void* host_address(const void* device_pointer);
 
+// Makes a context of the program's own current, with a default stream of its own, as `cuCtxCreate`
+// does. `cudaSetDevice` goes back to the primary one.
+void enter_new_context();
+
 // The GPU's clock, as a kernel reads it.
 std::chrono::nanoseconds clock();
 

@@ -26,7 +26,7 @@ std::string order_of_two_streams(std::uint64_t seed, bool with_event) {
   fake_gpu::launch(first.get(), [&] { order += 'a'; });
   fake_gpu::launch(first.get(), [&] { order += 'b'; });
   event.record(first.get());
-  if (with_event) event.hold_back(second.get());
+  if (with_event) stream_wait(second.get(), event);
   fake_gpu::launch(second.get(), [&] { order += 'c'; });
   EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
   return order;
@@ -113,7 +113,7 @@ TEST(FakeGpu, ACaptureFailsIfItAllocatesOrIsNotJoined) {
   EXPECT_EQ(capture(origin, [] { EXPECT_THROW(DeviceBuffer<int>(1), CudaError); }), nullptr);
   const auto fork_only = [&] {
     event.record(origin.get());
-    event.hold_back(fork.get());
+    stream_wait(fork.get(), event);
     fake_gpu::launch(fork.get(), [] {});
   };
   EXPECT_EQ(capture(origin, fork_only), nullptr);

@@ -1,6 +1,7 @@
 // Stands in for the .cu files of streamlap::core.
 #include "streamlap/detail/cuda/kernels.hpp"
 
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -8,6 +9,7 @@
 #include <stdexcept>
 
 #include "streamlap/cuda.hpp"
+#include "streamlap/detail/staging/carrier_kernel.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
 
 namespace streamlap {
@@ -44,6 +46,28 @@ void move_by_kernel(const Moves& moves, cudaStream_t stream) {
       },
       touched);
   check_launch("move_by_kernel");
+}
+
+// A launch for each slot, so that other work runs while one waits.
+void carry_by_kernel(const CarriedSlots& slots, cudaStream_t stream) {
+  for (unsigned slot = 0; slot < slots.count; ++slot) {
+    SlotSignals& signals = slots.signals[(slots.first + slot) % slots.capacity];
+    const SlotOrder order = signals.order;
+    fake_gpu::launch_when(
+        stream,
+        [order] {
+          return std::atomic_ref(*const_cast<std::uint64_t*>(order.ready)) >= order.ready_value;
+        },
+        [order, &signals] {
+          const auto skew =
+              std::bit_cast<std::uintptr_t>(order.to) - std::bit_cast<std::uintptr_t>(order.from);
+          if (skew % sizeof(uint4) != 0) throw std::runtime_error("misaligned address");
+          std::memcpy(order.to, order.from, order.bytes);
+          std::atomic_ref(signals.done) = order.done_value;
+        },
+        {{order.to, order.bytes}, {order.from, order.bytes}});
+    check_launch("carry_by_kernel");
+  }
 }
 
 }  // namespace streamlap

@@ -3,8 +3,6 @@
 #include <cstring>
 #include <fstream>
 
-#include <cuda.h>
-
 #include "tests/fake_gpu/runtime.hpp"
 
 namespace fake_gpu {
@@ -24,11 +22,6 @@ bool has_alias(const Allocation& allocation) {
   return allocation.kind == MemoryKind::registered && runtime().machine.wsl2;
 }
 
-const AllocationAt* find_live(const void* pointer) {
-  const AllocationAt* found = find_allocation(pointer);
-  return found != nullptr && !found->second.freed ? found : nullptr;
-}
-
 std::size_t free_device_bytes() {
   std::size_t used = 0;
   for (const auto& [begin, held] : runtime().allocations) {
@@ -39,7 +32,7 @@ std::size_t free_device_bytes() {
 }
 
 std::size_t Usage::* counter_of(MemoryKind kind) {
-  return kind == MemoryKind::device ? &Usage::device_bytes : &Usage::pinned_bytes;
+  return kind == MemoryKind::pinned ? &Usage::pinned_bytes : &Usage::device_bytes;
 }
 
 void keep(const void* begin, Allocation allocation) {
@@ -75,7 +68,8 @@ cudaError_t release(std::string_view name, void* pointer, MemoryKind kind) {
     synchronize_device(call.lock());
     AllocationAt* found = find_allocation(pointer);
     if (found == nullptr || found->first != pointer || found->second.freed ||
-        found->second.kind != kind) {
+        counter_of(found->second.kind) != counter_of(kind) ||
+        found->second.kind == MemoryKind::registered) {
       return runtime().violation(std::string(name) + " of what is not allocated",
                                  cudaErrorInvalidValue);
     }
@@ -97,20 +91,6 @@ bool is_writable(const void* pointer, std::size_t size) {
   return true;
 }
 
-CUresult pointer_attribute(void* value, CUpointer_attribute attribute, CUdeviceptr pointer) {
-  const Lock lock(runtime().mutex);
-  const AllocationAt* found = find_live(address(pointer));
-  if (found == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  auto& result = *static_cast<unsigned long long*>(value);
-  switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID: result = found->second.id; break;
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: result = number(found->first); break;
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: result = found->second.size; break;
-    default: return CUDA_ERROR_NOT_SUPPORTED;
-  }
-  return CUDA_SUCCESS;
-}
-
 }  // namespace
 
 void* host_address(const void* device_pointer) {
@@ -123,6 +103,15 @@ AllocationAt* find_allocation(const void* pointer) {
   if (found == runtime().allocations.begin()) return nullptr;
   --found;
   return byte < found->first + found->second.size ? &*found : nullptr;
+}
+
+const AllocationAt* find_live(const void* pointer) {
+  const AllocationAt* found = find_allocation(pointer);
+  return found != nullptr && !found->second.freed ? found : nullptr;
+}
+
+void* device_address(const void* pointer, const Allocation& allocation) {
+  return address(number(pointer) | (has_alias(allocation) ? alias_bit : 0));
 }
 
 bool is_addressable(Bytes bytes) {
@@ -163,6 +152,10 @@ using namespace fake_gpu;  // NOLINT(*-using-namespace): the runtime's functions
 
 cudaError_t cudaMalloc(void** pointer, std::size_t size) {
   return Call(__func__)([&] { return allocate(pointer, size, MemoryKind::device); });
+}
+
+cudaError_t cudaMallocManaged(void** pointer, std::size_t size, unsigned /*flags*/) {
+  return Call(__func__)([&] { return allocate(pointer, size, MemoryKind::managed); });
 }
 
 cudaError_t cudaMallocAsync(void** pointer, std::size_t size, cudaStream_t /*stream*/) {
@@ -229,11 +222,10 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
     const AllocationAt* found = find_live(pointer);
     if (found == nullptr) return cudaSuccess;
     const bool on_device = found->second.kind == MemoryKind::device;
-    *attributes = {
-        .type = on_device ? cudaMemoryTypeDevice : cudaMemoryTypeHost,
-        .device = found->second.device,
-        .devicePointer = has_alias(found->second) ? address(number(host) | alias_bit) : host,
-        .hostPointer = on_device ? nullptr : host};
+    *attributes = {.type = on_device ? cudaMemoryTypeDevice : cudaMemoryTypeHost,
+                   .device = found->second.device,
+                   .devicePointer = device_address(host, found->second),
+                   .hostPointer = on_device ? nullptr : host};
     return cudaSuccess;
   });
 }
@@ -242,19 +234,7 @@ cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /
   return Call(__func__)([&] {
     const AllocationAt* found = find_live(on_host);
     if (found == nullptr || found->second.kind == MemoryKind::device) return cudaErrorInvalidValue;
-    *on_device = has_alias(found->second) ? address(number(on_host) | alias_bit) : on_host;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function,
-                                             unsigned /*version*/, unsigned long long /*flags*/,
-                                             cudaDriverEntryPointQueryResult* result) {
-  return Call(__func__)([&] {
-    const bool known = std::string_view(symbol) == "cuPointerGetAttribute";
-    *function = known ? reinterpret_cast<void*>(&pointer_attribute) : nullptr;
-    if (result != nullptr)
-      *result = known ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
+    *on_device = device_address(on_host, found->second);
     return cudaSuccess;
   });
 }

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "streamlap/detail/staging/pool.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
 #include "tests/gpu/backend.hpp"
 #include "tests/gpu/test_kernels.hpp"
@@ -57,6 +58,7 @@ void enqueue_too_large_a_block(cudaStream_t stream) { fake_gpu::fail_launch(stre
 void begin_test() {
   const auto seed = static_cast<std::uint64_t>(
       GTEST_FLAG_GET(shuffle) ? ::testing::UnitTest::GetInstance()->random_seed() : 0);
+  StagingPool::release_all();
   fake_gpu::reset({.order = static_cast<fake_gpu::Order>((seed + 1) % 3), .seed = seed});
   usage_before() = fake_gpu::live();
 }
@@ -65,11 +67,13 @@ std::string faults_of_test() {
   std::ostringstream faults;
   for (const std::string& violation : fake_gpu::violations()) faults << violation << '\n';
   if (fake_gpu::work_pending()) faults << "work is still pending\n";
+  StagingPool::release_all();
   if (fake_gpu::live() != usage_before()) faults << "leaked: " << fake_gpu::live() << '\n';
   return faults.str();
 }
 
 std::size_t resources_held() {
+  StagingPool::release_all();
   const auto [streams, events, graphs, registrations, device_bytes, pinned_bytes] =
       fake_gpu::live();
   return streams + events + graphs + registrations + device_bytes + pinned_bytes;

@@ -34,6 +34,11 @@ int& current_device() {
   return device;
 }
 
+int& current_context() {
+  thread_local int context = -1;
+  return context;
+}
+
 void Runtime::lose_context(cudaError_t error) {
   if (sticky_error == cudaSuccess) sticky_error = error;
   queue.drop_work();
@@ -47,6 +52,10 @@ cudaError_t Runtime::violation(std::string text, cudaError_t error) {
 Call::Call(std::string_view name) : lock_(runtime().mutex) {
   Runtime& gpu = runtime();
   gpu.calls.push_back(name);
+  // A host that keeps asking may be watching pinned memory, which any stream can write.
+  gpu.queries_in_a_row = name.ends_with("Query") ? gpu.queries_in_a_row + 1 : 0;
+  for (std::size_t step = 6; step < std::min<std::size_t>(gpu.queries_in_a_row, 40); ++step)
+    gpu.queue.advance(lock_);
   if (!gpu.failure || (!gpu.failure->call.empty() && gpu.failure->call != name)) return;
   if (--gpu.failure->nth > 0) return;
   injected_ = gpu.failure->error;
@@ -61,6 +70,7 @@ cudaError_t Call::operator()(const std::function<cudaError_t()>& body) const {
 }
 
 cudaError_t Call::even_if_failing(const std::function<cudaError_t()>& body) const {
+  if (current_context() < 0) current_context() = current_device();
   const cudaError_t own = body();
   if (runtime().sticky_error != cudaSuccess) return remember(runtime().sticky_error);
   return remember(injected_ != cudaSuccess ? injected_ : own);
@@ -84,6 +94,7 @@ void reset(const Machine& machine) {
   gpu.violations.clear();
   gpu.peak = gpu.live;
   current_device() = 0;
+  current_context() = -1;
 }
 
 void lose_context(cudaError_t error) {

@@ -37,15 +37,16 @@ struct Position {
 
 struct StreamState : Position {
   int device = 0;
+  int context = 0;
   bool blocking = true;
 };
 
 struct EventState : Position {
-  int device = 0;
+  int context = 0;
   bool timed = true;
 };
 
-enum class MemoryKind : std::uint8_t { device, pinned, registered };
+enum class MemoryKind : std::uint8_t { device, pinned, registered, managed };
 
 struct Allocation {
   std::size_t size = 0;
@@ -63,6 +64,7 @@ struct Runtime {
   cudaError_t sticky_error = cudaSuccess;
   std::optional<Failure> failure;
   bool failure_happened = false;
+  std::size_t queries_in_a_row = 0;
   std::vector<std::string_view> calls;
   std::vector<std::string> violations;
   Usage live;
@@ -70,8 +72,8 @@ struct Runtime {
 
   std::uintptr_t next_id = 16;  // of handles and buffers, above the special streams
   std::map<cudaStream_t, StreamState> streams;
-  std::map<int, StreamState> null_streams;
-  OperationPtr destroyed_streams_end;  // their work goes on
+  std::map<int, StreamState> null_streams;  // by context
+  OperationPtr destroyed_streams_end;       // their work goes on
   std::map<cudaEvent_t, EventState> events;
   std::map<const void*, GraphNodes> graphs;
   std::map<const std::byte*, Allocation> allocations;
@@ -91,6 +93,10 @@ struct Runtime {
 
 Runtime& runtime();
 int& current_device();
+// A primary context has its device's number, and others have that modulo `max_devices`. It is -1
+// until the thread's first call.
+int& current_context();
+inline constexpr int max_devices = 16;
 
 // One call of the runtime: it holds the lock, is logged, and may be made to fail.
 class Call {
@@ -124,6 +130,8 @@ cudaError_t invalidate(Capture& capture, cudaError_t error);
 // memory.cpp
 using AllocationAt = std::pair<const std::byte* const, Allocation>;
 AllocationAt* find_allocation(const void* pointer);
+const AllocationAt* find_live(const void* pointer);
+void* device_address(const void* pointer, const Allocation& allocation);
 bool is_addressable(Bytes bytes);
 // For `Work::valid`: whether the buffers that now hold `used` are still there.
 std::function<bool()> still_allocated(const std::vector<Bytes>& used);

@@ -59,8 +59,9 @@ void invalidate_capture_of(cudaStream_t handle) {
 
 StreamState* find_stream(cudaStream_t handle) {
   if (is_null_stream(handle)) {
-    StreamState& stream = runtime().null_streams[current_device()];
+    StreamState& stream = runtime().null_streams[current_context()];
     stream.device = current_device();
+    stream.context = current_context();
     return &stream;
   }
   const auto found = runtime().streams.find(handle);
@@ -79,12 +80,12 @@ cudaError_t enqueue(cudaStream_t handle, Work work) {
   std::vector after{stream->last};
   if (is_null_stream(handle)) {
     for (auto& [other_handle, other] : runtime().streams) {
-      if (!other.blocking || other.device != stream->device) continue;
+      if (!other.blocking || other.context != stream->context) continue;
       if (other.capture) return invalidate(*other.capture, cudaErrorStreamCaptureImplicit);
       after.push_back(other.last);
     }
   } else if (stream->blocking) {
-    after.push_back(runtime().null_streams[stream->device].last);
+    after.push_back(runtime().null_streams[stream->context].last);
   }
   stream->last = runtime().queue.submit(std::move(work), after);
   return cudaSuccess;
@@ -113,7 +114,7 @@ void launch_when(cudaStream_t stream, std::function<bool()> ready, std::function
   Call call("cudaLaunchKernel");
   const cudaError_t error = call([&] {
     const StreamState* state = find_stream(stream);
-    if (state != nullptr && state->device != current_device())
+    if (state != nullptr && state->context != current_context())
       return cudaErrorInvalidResourceHandle;
     if (runtime().machine.old_second_card && current_device() == 1)
       return cudaErrorNoKernelImageForDevice;
@@ -149,7 +150,8 @@ using namespace fake_gpu;  // NOLINT(*-using-namespace): the runtime's functions
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
   return Call("cudaStreamCreate")([&] {
     *stream = runtime().new_handle<cudaStream_t>();
-    runtime().streams[*stream] = {{}, current_device(), (flags & cudaStreamNonBlocking) == 0};
+    runtime().streams[*stream] = {
+        {}, current_device(), current_context(), (flags & cudaStreamNonBlocking) == 0};
     runtime().add(&Usage::streams);
     return cudaSuccess;
   });
@@ -188,7 +190,15 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
     const StreamState* state = find_stream(stream);
     if (state == nullptr) return stale("stream");
     if (state->capture) return invalidate(*state->capture, cudaErrorStreamCaptureUnsupported);
-    return runtime().queue.query(call.lock(), state->last) ? cudaSuccess : cudaErrorNotReady;
+    std::vector ends{state->last};
+    for (const auto& [handle, other] : runtime().streams) {
+      if (is_null_stream(stream) && other.blocking && other.context == state->context)
+        ends.push_back(other.last);
+    }
+    const auto has_ended = [&](const OperationPtr& end) {
+      return runtime().queue.query(call.lock(), end);
+    };
+    return std::ranges::all_of(ends, has_ended) ? cudaSuccess : cudaErrorNotReady;
   });
 }
 
@@ -210,7 +220,7 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return Call("cudaEventCreate")([&] {
     *event = runtime().new_handle<cudaEvent_t>();
-    runtime().events[*event] = {{}, current_device(), (flags & cudaEventDisableTiming) == 0};
+    runtime().events[*event] = {{}, current_context(), (flags & cudaEventDisableTiming) == 0};
     runtime().add(&Usage::events);
     return cudaSuccess;
   });
@@ -231,7 +241,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     EventState* recorded = find_event(event);
     const StreamState* recording = find_stream(stream);
     if (recorded == nullptr || recording == nullptr) return stale("event or stream");
-    if (recorded->device != recording->device) return cudaErrorInvalidResourceHandle;
+    if (recorded->context != recording->context) return cudaErrorInvalidResourceHandle;
     if (const cudaError_t error = enqueue(stream, {})) return error;
     static_cast<Position&>(*recorded) = *recording;
     return cudaSuccess;

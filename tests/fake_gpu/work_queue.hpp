@@ -44,6 +44,8 @@ class WorkQueue {
   void wait(Lock& lock, OperationPtr awaited);
   // Makes progress towards `awaited`, without waiting. True if it is done.
   bool query(Lock& lock, OperationPtr awaited);
+  // Runs any operation that can run.
+  void advance(Lock& lock) { run_one(lock, false); }
   void wait_for_all(Lock& lock);
   // Until `restart`, operations end without running.
   void drop_work() { dropping_ = true; }

@@ -28,7 +28,7 @@ class EveryRole : public VerifiedWorkload {
   std::uint32_t sum_ = 0;
 };
 
-// A workload with its arrays, in pinned and in ordinary memory.
+// A workload with its arrays, in pinned and in pageable memory.
 struct Data {
   explicit Data(std::unique_ptr<VerifiedWorkload> workload)
       : pinned(Problem::bytes_for(workload->shape())), problem(std::move(workload), pinned) {}

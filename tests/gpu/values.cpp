@@ -44,6 +44,10 @@ Placed::Placed(Where where, const Values& values) {
     memory_ = allocate<PinnedBuffer<Value>>(values.size());
   } else if (where == Where::device) {
     memory_ = allocate<DeviceBuffer<Value>>(values.size());
+  } else if (where == Where::managed) {
+    void* managed = nullptr;
+    check(cudaMallocManaged(&managed, bytes, cudaMemAttachGlobal), "cudaMallocManaged");
+    memory_.reset(managed, cudaFree);
   } else {
     memory_.reset(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
                   [bytes](void* mapping) { munmap(mapping, bytes); });

@@ -18,8 +18,8 @@ Values noise(std::size_t count, unsigned seed = 1);
 // What `Blend` gives for whole arrays of one column.
 Values blended(const Values& in, Value gain, std::size_t reach = 0, const Values& table = {});
 
-enum class Where : std::uint8_t { pinned, ordinary, device, read_only };
-inline constexpr std::array writable_places{Where::pinned, Where::ordinary, Where::device};
+enum class Where : std::uint8_t { pinned, pageable, device, read_only, managed };
+inline constexpr std::array writable_places{Where::pinned, Where::pageable, Where::device};
 
 // A copy of some values in any kind of memory.
 class Placed {

@@ -26,8 +26,8 @@ class WaveringLink {
       return time;
     };
   }
-  Rival rival(Microseconds length, int kind = 0) {
-    return {[=, this] { return run_of(length); }, kind};
+  Rival rival(Microseconds length) {
+    return [=, this] { return run_of(length); };
   }
 
  private:
@@ -37,7 +37,7 @@ class WaveringLink {
 };
 
 // In how many of 100 processes the reading is within 2% of the truth.
-int good_readings(Microseconds own, double best_share, int best_kind) {
+int good_readings(Microseconds own, double best_share) {
   int good = 0;
   for (unsigned seed = 0; seed < 100; ++seed) {
     WaveringLink link(seed);
@@ -45,7 +45,7 @@ int good_readings(Microseconds own, double best_share, int best_kind) {
     rivals.reserve(15);
     for (int slower = 0; slower < 14; ++slower)
       rivals.push_back(link.rival(own * (1.01 + (0.02 * slower))));
-    rivals.insert(rivals.begin() + (seed % 14), link.rival(own * best_share, best_kind));
+    rivals.insert(rivals.begin() + (seed % 14), link.rival(own * best_share));
     const double reading = against_best(link.run_of(own), rivals, budget).value_or(0);
     if (std::abs((reading * best_share) - 1) < 0.02) ++good;
   }
@@ -54,21 +54,20 @@ int good_readings(Microseconds own, double best_share, int best_kind) {
 
 TEST(AgainstBest, FindsTheOneRivalThatWinsByNinePercent) {
   for (const double own_us : {60, 800, 13'000}) {
-    EXPECT_GE(good_readings(Microseconds(own_us), 1 / 1.09, 1), 95) << own_us;
-    EXPECT_GE(good_readings(Microseconds(own_us), 1 / 1.09, 0), 90) << own_us;
+    EXPECT_GE(good_readings(Microseconds(own_us), 1 / 1.09), 95) << own_us;
   }
 }
 
 TEST(AgainstBest, DoesNotTakeARivalsLuckForALoss) {
   for (const double own_us : {60, 800, 13'000})
-    EXPECT_GE(good_readings(Microseconds(own_us), 1, 1), 90) << own_us;
+    EXPECT_GE(good_readings(Microseconds(own_us), 1), 90) << own_us;
 }
 
 TEST(AgainstBest, LeavesOutRivalsThatCannotRun) {
   const TimedRun own = [] { return Microseconds(100); };
-  std::vector<Rival> rivals{{[]() -> TimedRun { throw Unsupported("too large"); }}};
+  std::vector<Rival> rivals{[]() -> TimedRun { throw Unsupported("too large"); }};
   EXPECT_EQ(against_best(own, rivals, budget), std::nullopt);
-  rivals.push_back({[] { return [] { return Microseconds(80); }; }});
+  rivals.emplace_back([] { return [] { return Microseconds(80); }; });
   EXPECT_EQ(against_best(own, rivals, budget), 1.25);
 }
 

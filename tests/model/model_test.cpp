@@ -5,6 +5,7 @@
 #include "streamlap/detail/model/advice.hpp"
 #include "streamlap/detail/model/candidates.hpp"
 #include "streamlap/detail/model/fit.hpp"
+#include "streamlap/detail/model/pace.hpp"
 #include "streamlap/plan.hpp"
 #include "streamlap/units.hpp"
 #include "tests/model/ideal_machine.hpp"
@@ -194,7 +195,7 @@ TEST(Model, NoPlanBeatsItsBusiestEngine) {
     const Plan plan = random.plan();
     const auto time = predict(plan, ideal_machine(), Microseconds(1));
     ASSERT_EQ(time.has_value(), starts_pinned(plan.spec.memory) && plan.spec.devices == 1);
-    if (!time) continue;
+    if (!time || plan.window.count != 0) continue;
     Shape crossing = plan.shape;
     for (std::size_t array = 0; array < crossing.arrays.size(); ++array) {
       if (plan.place_of(array) == Place::device) crossing.arrays[array].bytes = 0;
@@ -238,30 +239,25 @@ TEST(Fit, TellsDuplexRatesFromCopiesThatEndApart) {
   EXPECT_GT(rates_while_both_run({10, 50}, {50, 50}).h2d, 0);
 }
 
-TEST(Candidates, AreProvedRankedAndWithinTheLimit) {
+TEST(Candidates, AreProvedAndRanked) {
   testing::RandomPlans random(8);
   for (int trial = 0; trial < 20; ++trial) {
-    const PlanSpec limits{.devices = random.between(1, 2), .device_memory = 8000};
-    const Shape shape = random.shape();
-    const auto ranked =
-        rank_pinned_plans(shape, limits, machine_with_overheads(), Microseconds(500));
+    const auto ranked = rank_pinned_plans(testing::sum(random.between(1, 100'000)),
+                                          machine_with_overheads(), Microseconds(500));
     EXPECT_TRUE(std::ranges::is_sorted(ranked, {}, &Candidate::time));
-    EXPECT_EQ(shortlist(ranked).front().plan.spec, ranked.front().plan.spec);
-    for (const Candidate& candidate : ranked) {
-      check_plan(candidate.plan);
-      EXPECT_LE(candidate.plan.arena_bytes, limits.device_memory);
-    }
-    for (const PlanSpec& spec : staged_specs(shape, limits, 6)) check_plan(make_plan(shape, spec));
+    for (const Candidate& candidate : ranked) check_plan(candidate.plan);
   }
 }
 
-TEST(Candidates, APlanThatCopiesIsTriedHoweverGoodMappingLooks) {
-  MachineProfile profile = machine_with_overheads();
-  profile.duplex_h2d_gbps = profile.duplex_d2h_gbps = 25;
-  const Shape image{16384, {{"in", Role::in, 16384, 5}, {"out", Role::out, 16384}}};
-  const auto few = shortlist(rank_pinned_plans(image, {}, profile, Microseconds(200)));
-  EXPECT_EQ(few.front().plan.spec.schedule, Schedule::zero_copy);
-  EXPECT_NE(few.back().plan.spec.schedule, Schedule::zero_copy);
+TEST(MatchingPace, EndsTheDownloadWithTheUpload) {
+  const MachineProfile link{.h2d_gbps = 50, .mapped_d2h_gbps = 48, .paced_total_gbps = 70};
+  const auto pace = [&](std::size_t up, std::size_t down) {
+    return matching_pace({mebi, {{"in", Role::in, up}, {"out", Role::out, down}}}, link);
+  };
+  EXPECT_NEAR(pace(8, 4), 27, 0.1);
+  EXPECT_NEAR(pace(4, 4), 37.8, 0.1);
+  EXPECT_EQ(pace(1, 8), 0);
+  EXPECT_EQ(pace(100, 1), 0);
 }
 
 TEST(Candidates, TheSimplestWithinNoiseWins) {

@@ -29,7 +29,7 @@ std::uintptr_t new_stream() {
 void order(std::uintptr_t first, std::uintptr_t second) {
   const Event event;
   event.record(pointer_from<cudaStream_t>(first));
-  event.hold_back(pointer_from<cudaStream_t>(second));
+  stream_wait(pointer_from<cudaStream_t>(second), event);
 }
 
 // The kernel is a Python function, so it cannot run while whoever waits for it holds the GIL.

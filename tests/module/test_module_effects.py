@@ -181,7 +181,6 @@ def test_a_function_that_leaves_another_stream_current_is_refused(fake):
         fake.pipeline(moving)(noise())
 
 
-@pytest.mark.xfail(strict=True, reason="the check does not yet run again")
 def test_a_warm_up_on_zeros_proves_nothing(on):
     pipeline = on.pipeline(lambda a: a.cumsum(0))
 

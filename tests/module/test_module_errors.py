@@ -56,8 +56,28 @@ def test_rounding_that_depends_on_the_length_passes_within_the_tolerance(on, cap
     a = noise()
     assert abs(on.pipeline(rounding)(a) - a).max() < 1e-3
     assert capfd.readouterr().err == ""
-    with pytest.raises(on.sl.NotRowWiseError, match="where 1e-06 is allowed"):
+    with pytest.raises(on.sl.NotRowWiseError, match="when the rows are divided"):
         on.pipeline(rounding, tolerance=1e-6)(a)
+
+
+def test_a_function_that_changes_unseen_is_noticed_in_later_calls(on):
+    shares = [0.0]
+    a, pipeline = noise(), on.pipeline(lambda a: a + a.cumsum(0) * shares[0])
+    for _ in range(4):
+        pipeline(a)
+    shares[0] = 1.0
+    with pytest.raises(on.sl.NotRowWiseError):
+        [pipeline(a) for _ in range(4)]
+
+
+def test_a_function_may_warm_up(on):
+    calls = []
+
+    def compiled_later(a):
+        calls.append(a.shape)
+        return a * (1.0001 if len(calls) < 4 else 1)
+
+    assert_array_equal(on.pipeline(compiled_later)(noise()), noise())
 
 
 def test_a_random_function_runs_unchecked(on):
@@ -79,7 +99,7 @@ class PlantedError(Exception):
     pass
 
 
-@pytest.mark.parametrize("moment", ["check", "tuning", "run"])
+@pytest.mark.parametrize("moment", ["shapes", "check", "run"])
 @pytest.mark.parametrize("interrupts", [False, True])
 def test_an_exception_comes_out_as_itself_and_the_pipeline_goes_on(on, moment, interrupts):
     planted, countdown = PlantedError(), 0
@@ -97,12 +117,12 @@ def test_an_exception_comes_out_as_itself_and_the_pipeline_goes_on(on, moment, i
     a, pipeline = noise(), on.pipeline(failing)
     if moment == "run":
         pipeline(a)
-    countdown = 12 if moment == "tuning" else 2
+    countdown = {"shapes": 1, "check": 3, "run": 4}[moment]
     with pytest.raises(KeyboardInterrupt if interrupts else PlantedError) as raised:
         pipeline(a)
     assert interrupts or raised.value is planted
     frame = next(entry for entry in raised.traceback if entry.name == "failing")
-    assert ("a" in frame.locals) == (moment == "check")
+    assert ("a" in frame.locals) == (moment == "shapes")
     assert_array_equal(pipeline(a + 1), (a + 1) * 2)
 
 
@@ -196,7 +216,7 @@ def test_the_child_of_a_fork_is_told_and_can_drop_the_pipeline(on):
         try:
             with pytest.raises(RuntimeError, match="'spawn'"):
                 pipelines[0](a)
-            pipelines[0]._plans.clear()
+            pipelines[0]._natives.clear()
             status = 0
         finally:
             os._exit(status)

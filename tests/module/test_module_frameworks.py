@@ -129,7 +129,7 @@ def profile(warms_up):
         pipeline(a)
     assert any("elementwise" in event.key for event in profiler.key_averages())
 
-a, pipeline = np.ones(1 << 20, np.float32), sl.pipeline(lambda a: a * 2, like=torch)
+a, pipeline = np.arange(1 << 20, dtype="f4"), sl.pipeline(lambda a: a * 2, like=torch)
 assert has_overlap()
 for warms_up in (False, True):
     profile(warms_up)

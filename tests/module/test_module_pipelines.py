@@ -24,7 +24,7 @@ def test_a_sum_goes_in_chunks_from_the_calling_thread(on):
     calls.clear()
     assert_array_equal(pipeline(b, b, out=out), b + b)
     assert len(calls) > 2
-    assert sum(rows for _, rows in calls) == ROWS
+    assert ROWS <= sum(rows for _, rows in calls) < 1.5 * ROWS  # a check may have been due
 
 
 def test_results_are_new_arrays_of_the_types_returned_at_any_length(on):
@@ -163,16 +163,14 @@ def test_chunks_shrink_until_the_function_fits(fake):
         pipeline(a, wide=wide)
 
 
-def test_old_plans_give_their_streams_back(fake):
+def test_all_shapes_share_a_few_streams_which_go_with_the_pipeline(fake):
     from stand_in import _fake
 
     gc.collect()  # earlier tests leave pipelines in their tracebacks
     pipeline, before, held = fake.pipeline(double), _fake.live_streams(), []
-    in_pieces = []  # tuning goes by the clock, and such a plan has a second stream
     for width in range(1, 8):
-        pipeline(noise(1, width))
-        in_pieces.append(pipeline.report.startswith("chose pieces"))
-        held.append(_fake.live_streams() - sum(in_pieces[-4:]))
-    assert held[-1] == held[3] > held[0]
+        pipeline(noise(3001, width))
+        held.append(_fake.live_streams() - before)
+    assert 0 < max(held) <= 5
     del pipeline
     assert _fake.live_streams() == before

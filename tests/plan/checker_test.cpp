@@ -47,16 +47,10 @@ TEST(Checker, FindsASlotReusedEarly) {
   expect_fault(plan, "(upload 2 on stream 0) races");
 }
 
-TEST(Checker, FindsAHostCopyThatDoesNotWaitForItsDownload) {
-  Plan plan = stencil_plan({Schedule::depth, Memory::staged, 2, 4});
-  plan.steps.erase(find_step(plan, StepKind::wait, 0));
-  expect_fault(plan, "(host copy 0 on worker 0) races");
-}
-
 TEST(Checker, FindsMemoryUnregisteredUnderACopy) {
   Plan plan = stencil_plan({Schedule::depth, Memory::registered, 2, 4});
   std::erase_if(plan.steps, [](const Step& step) { return step.kind == StepKind::wait; });
-  expect_fault(plan, "(unregister 0 on worker 0) races");
+  expect_fault(plan, "(unregister 0 on the host) races");
 }
 
 TEST(Checker, FindsADroppedDownload) {
@@ -96,15 +90,12 @@ TEST(Checker, FindsARangePastItsBuffer) {
 
 TEST(Checker, FindsAStepOnTheWrongKindOfLaneOrInTheWrongDirection) {
   Plan staged = stencil_plan({Schedule::depth, Memory::staged, 2, 4});
-  find_step(staged, StepKind::host_copy, 0)->lane.on_host = false;
+  find_step(staged, StepKind::upload, 0)->lane = Lane::host();
   expect_fault(staged, "wrong kind of lane");
 
   Plan serial = stencil_plan({});
   serial.steps.back().kind = StepKind::upload;
   expect_fault(serial, "wrong direction");
-  serial.steps.front().kind = StepKind::host_copy;
-  serial.steps.front().lane.on_host = true;
-  expect_fault(serial, "between an array and the staging memory");
 }
 
 TEST(Checker, FindsTooLittleScratch) {
@@ -120,22 +111,10 @@ TEST(Checker, FindsARangeWhoseEndWrapsRound) {
   expect_fault(plan, "past its buffer");
 }
 
-TEST(Checker, FindsAKernelThatMovesOrdinaryMemory) {
+TEST(Checker, FindsAKernelThatMovesPageableMemory) {
   Plan plan = stencil_plan({.memory = Memory::pageable});
   plan.steps.front().mover = Mover::kernel;
   expect_fault(plan, "not pinned");
-}
-
-TEST(Checker, FindsATaskThatCountsOnAnothersSlot) {
-  Plan plan = stencil_plan({Schedule::pieces, Memory::staged, 2, 4});
-  find_step(plan, StepKind::host_copy, 1)->task = 1000;
-  expect_fault(plan, "copies bytes that nothing has produced");
-}
-
-TEST(Checker, FindsATaskThatWouldCopyWhileItsKernelRuns) {
-  Plan plan = stencil_plan({Schedule::zero_copy, Memory::staged, 2, 4});
-  for (Step& step : plan.steps) step.task = 0;
-  expect_fault(plan, "task 0 is not copies in, work");
 }
 
 TEST(Checker, FindsMemoryLeftRegistered) {
@@ -162,7 +141,7 @@ std::vector<Damage> damages() {
   };
   std::vector<Damage> all{
       {"kind", always([](Step& step, Random& random) {
-         step.kind = static_cast<StepKind>(random.between(0, 8));
+         step.kind = static_cast<StepKind>(random.between(0, 7));
        })},
       {"lane.on_host", always([](Step& step, Random&) { step.lane.on_host = !step.lane.on_host; })},
       {"lane.index",
@@ -174,10 +153,6 @@ std::vector<Damage> damages() {
       {"mover", always([](Step& step, Random& random) {
          step.mover = static_cast<Mover>(random.between(1, 2));
        })},
-      {"task",
-       [](Step& step, Random& random) {
-         return step.task != 0 && (step.task = nudged(step.task, random), true);
-       }},
       {"gbps", always([](Step& step, Random&) { step.gbps = -1; })},
       {"transfers",
        [](Step& step, Random&) {
@@ -207,7 +182,7 @@ std::vector<Damage> damages() {
                        Range* range = find(step, random);
                        if (range == nullptr) return false;
                        if (number == nullptr)
-                         range->space = static_cast<Space>(random.between(0, 2));
+                         range->space = static_cast<Space>(random.between(0, 1));
                        if (number != nullptr) range->*number = nudged(range->*number, random);
                        return true;
                      }});

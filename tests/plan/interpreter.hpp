@@ -8,12 +8,11 @@
 #include <span>
 #include <vector>
 
-#include "streamlap/detail/plan/tasks.hpp"
 #include "streamlap/plan.hpp"
 
 namespace streamlap::testing {
 
-// Runs a plan on numbers, in a random order that its lanes and events, or its tasks, allow. It
+// Runs a plan on numbers, in a random order that its lanes and events allow. It
 // shares no logic with the checker, so each can vouch for the other.
 class Interpreter {
  public:
@@ -33,10 +32,6 @@ class Interpreter {
     }
     memory_.emplace(collected, Values{});
     std::mt19937 random(seed);
-    if (plan.pooled) {
-      take_tasks(random);
-      return;
-    }
     // Each lane gets a speed, so that some run far ahead of others.
     std::vector<double> speeds(plan.lanes());
     std::ranges::generate(speeds, [&] { return std::exp2(static_cast<double>(random() % 12)); });
@@ -91,7 +86,7 @@ class Interpreter {
   // Whether a machine could take the step at all.
   [[nodiscard]] bool possible(const Step& step) const {
     const auto exists = [&](const Range& range) {
-      std::size_t size = range.space == Space::device ? plan_->arena_bytes : plan_->staging_bytes;
+      std::size_t size = plan_->arena_bytes;
       if (range.space == Space::host) {
         if (range.buffer >= plan_->shape.arrays.size()) return false;
         size = host_bytes(plan_->shape, plan_->shape.arrays[range.buffer], plan_->chunks.size());
@@ -114,7 +109,7 @@ class Interpreter {
          step.views.back().bytes < scratch_bytes(plan_->shape, plan_->chunks[step.chunk]))) {
       return false;
     }
-    return step.lane.index < (step.lane.on_host ? plan_->workers : plan_->streams) &&
+    return step.lane.index < (step.lane.on_host ? 1 : plan_->streams) &&
            (on_event ? step.event < plan_->events : enqueued != step.lane.on_host) &&
            (step.mover != Mover::kernel || enqueued) && step.gbps >= 0 &&
            std::ranges::all_of(step.transfers, can_copy) && std::ranges::all_of(step.views, exists);
@@ -122,27 +117,6 @@ class Interpreter {
 
   static std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
     return ((a + 1) * 0x9E3779B97F4A7C15U) ^ (b * 31) ^ (a >> 17U);
-  }
-
-  // Late tasks go first where they may, and each finds a slot full of rubbish.
-  void take_tasks(std::mt19937& random) try {
-    const std::vector<Task> tasks = tasks_of(*plan_);
-    std::vector<bool> taken(tasks.size());
-    for (std::size_t left = tasks.size(); left > 0; --left) {
-      std::size_t next = tasks.size();
-      for (std::size_t index = 0; index < tasks.size(); ++index) {
-        const auto is_taken = [&](std::size_t task) -> bool { return taken[task]; };
-        const bool ready = !taken[index] && std::ranges::all_of(tasks[index].after, is_taken);
-        if (ready && (next == tasks.size() || random() % 3 == 0)) next = index;
-      }
-      std::ranges::fill(at({Space::staging, 0, 0, slot_bytes(*plan_)}), random());
-      for (const auto steps : {tasks[next].fill, tasks[next].work, tasks[next].empty}) {
-        for (const Step& step : steps) take(static_cast<std::size_t>(&step - plan_->steps.data()));
-      }
-      taken[next] = true;
-    }
-  } catch (const PlanError&) {
-    impossible_ = true;
   }
 
   [[nodiscard]] std::vector<std::size_t> ready_steps() const {
@@ -155,7 +129,7 @@ class Interpreter {
         if (step.kind == StepKind::record) recorded[step.event] = true;
         continue;
       }
-      const bool issued = !held[plan_->number_of(Lane::worker(plan_->issuer_of(step.lane)))];
+      const bool issued = !held[plan_->number_of(Lane::host())];
       if (issued && !held[plan_->number_of(step.lane)] &&
           (step.kind != StepKind::wait || recorded[step.event])) {
         ready.push_back(index);
@@ -167,8 +141,7 @@ class Interpreter {
 
   std::span<std::uint64_t> at(const Range& range) {
     Values& values = memory_[{range.space, range.buffer}];
-    if (range.space != Space::host)
-      values.resize(std::max(plan_->arena_bytes, plan_->staging_bytes));
+    if (range.space != Space::host) values.resize(plan_->arena_bytes);
     return std::span(values).subspan(range.begin, range.bytes);
   }
 

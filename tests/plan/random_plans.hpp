@@ -27,8 +27,8 @@ class RandomPlans {
                 .scratch_per_item = between(0, 2),
                 .scratch_per_chunk = between(0, 1) * 100};
     for (const Role role : {Role::in, Role::in, Role::out, Role::in_out, Role::shared,
-                            Role::partial, Role::carried, Role::packed}) {
-      if (between(0, role == Role::carried || role == Role::packed ? 4 : 1) != 0) continue;
+                            Role::partial, Role::carried, Role::packed, Role::state}) {
+      if (between(0, role >= Role::carried ? 6 : 1) != 0) continue;
       shape.arrays.push_back({std::to_string(shape.arrays.size()), role, between(1, 9),
                               role == Role::in ? between(0, 1) * between(1, 7) : 0,
                               is_partitioned(role) && between(0, 7) == 0});
@@ -56,14 +56,19 @@ class RandomPlans {
 
   Places places(const Shape& shape) {
     Places places(between(0, 2) == 0 ? shape.arrays.size() : 0);
-    std::ranges::generate(places, [&] { return static_cast<Place>(between(0, 3)); });
+    std::ranges::generate(places, [&] { return static_cast<Place>(between(0, 4)); });
     return places;
   }
 
   Plan plan() {
     const Shape drawn = shape();
     const PlanSpec chosen = spec(drawn);
-    return make_plan(drawn, chosen, places(drawn));
+    Places placed = places(drawn);
+    if (row_of(chosen.schedule).replays)
+      std::ranges::replace(placed, Place::pageable, Place::usual);
+    Piece window{between(0, drawn.items - 1)};
+    window.count = between(1, drawn.items - window.offset);
+    return make_plan(drawn, chosen, placed, between(0, 3) == 0 ? window : Piece{});
   }
 
  private:

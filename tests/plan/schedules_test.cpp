@@ -125,49 +125,27 @@ TEST(Schedules, WhatDoesNotSuitIsRefusedWithTheReason) {
               ThrowsMessage<std::invalid_argument>(HasSubstr("scratch")));
 }
 
-TEST(Schedules, StagingStaysWithinItsLimitAtAnySize) {
-  for (const Schedule schedule :
-       {Schedule::serial, Schedule::depth, Schedule::zero_copy, Schedule::pieces}) {
-    const Plan plan = make_plan(sum(256 * mebi), {.schedule = schedule,
-                                                  .memory = Memory::staged,
-                                                  .streams = 16,
-                                                  .chunks = 4,
-                                                  .piece_bytes = 64 * mebi});
-    EXPECT_LE(plan.staging_bytes, default_pinned_memory) << describe(plan.spec);
-    EXPECT_GT(plan.staging_bytes, default_pinned_memory / 2) << describe(plan.spec);
-    EXPECT_NO_THROW(check_plan(plan));
+TEST(Schedules, StagingChangesNoStep) {
+  for (const Schedule schedule : {Schedule::depth, Schedule::engines, Schedule::taper}) {
+    EXPECT_EQ(step_names(make_plan(sum(mebi), {schedule, Memory::staged, 3, 8})),
+              step_names(make_plan(sum(mebi), {schedule, Memory::pinned, 3, 8})));
   }
 }
 
-TEST(Schedules, PiecesLeaveEveryLaunchToTheCallingThread) {
-  const Plan plan = make_plan(sum(16 * mebi), {Schedule::pieces, Memory::staged, 16, 24});
-  const std::vector<Task> tasks = tasks_of(plan);
-  for (const Task& task : tasks)
-    EXPECT_EQ(task.is_callers(), task.work.front().kind == StepKind::compute);
-  EXPECT_GE(std::ranges::count(plan.steps, StepKind::upload, &Step::kind), 256);
+TEST(Schedules, AChunkThatIsLaunchedOnSlotsFitsTheRing) {
+  const Plan plan = make_plan(sum(256 * mebi), {Schedule::zero_copy, Memory::staged});
+  EXPECT_LE(plan.chunks.front().count * bytes_per_item(plan.shape),
+            ring_bytes_within(default_pinned_memory));
+  EXPECT_NO_THROW(check_plan(plan));
 }
 
-TEST(Schedules, OnlyALongRunKeepsItsSlotsInTheCache) {
-  for (const Schedule schedule : {Schedule::pieces, Schedule::zero_copy}) {
-    const auto caches = [&](std::size_t items, std::size_t threads) {
-      Shape shape = sum(items);
-      shape.concurrent_launches = true;
-      const Plan plan = make_plan(shape, {schedule, Memory::staged, threads, 16});
-      return std::ranges::count(plan.steps, Mover::cached_stores, &Step::mover) != 0;
-    };
-    EXPECT_FALSE(caches(mebi, 16));
-    EXPECT_TRUE(caches(mebi, 2));
-    EXPECT_TRUE(caches(4 * mebi, 16));
-  }
-}
-
-TEST(Schedules, ChunksOnSlotsWaitForNothingButSharedArrays) {
-  Shape shape = sum(mebi);
-  shape.arrays.push_back({"table", Role::shared, 64});
-  const Plan plan = make_plan(shape, {Schedule::zero_copy, Memory::staged, 4, 40});
-  const std::vector<Task> tasks = tasks_of(plan);
-  ASSERT_EQ(tasks.size(), 41U);
-  for (const Task& task : std::span(tasks).subspan(1)) EXPECT_THAT(task.after, ElementsAre(0));
+TEST(Schedules, AWindowsPlanIsNoLargerForALongerRun) {
+  const PlanSpec spec{Schedule::engines, Memory::staged, 3, 8};
+  const Plan far = make_plan(sum(64 * gibi), spec, {}, {32 * gibi, mebi});
+  const Plan whole = make_plan(sum(mebi), spec);
+  EXPECT_EQ(far.steps.size(), whole.steps.size());
+  EXPECT_EQ(far.arena_bytes, whole.arena_bytes);
+  EXPECT_EQ(far.chunks.front().offset, 32 * gibi);
 }
 
 TEST(Schedules, ArraysOnTheDeviceAreNotCopied) {

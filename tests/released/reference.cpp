@@ -71,7 +71,6 @@ void arrays(cudaStream_t mine, const std::vector<float>& in, PinnedBuffer<float>
                       .compares_outputs = true,
                       .mappable = true,
                       .replayable = false,
-                      .concurrent_launches = false,
                       .window_bytes = 1 << 30});
   rows = Rows{rows.first, rows.count, rows.width, rows.pitch};
   Counts counts = pipeline.run(in, out, both, in, out, rows, rows, rows, 2.0F);
@@ -107,7 +106,7 @@ struct Own : VerifiedWorkload {
     for (Role role :
          {Role::out, Role::in_out, Role::shared, Role::carried, Role::partial, Role::packed})
       shape.arrays.push_back({.name = "array", .role = role, .bytes = 4, .halo = 0});
-    shape.waits_on_host = shape.replayable = shape.concurrent_launches = false;
+    shape.waits_on_host = shape.replayable = false;
     return shape;
   }
   void launch(const Chunk& chunk, cudaStream_t) const override {

@@ -50,7 +50,7 @@ TEST_F(GpuReleasedChoices, EveryScheduleMemoryAndTaperLoads) {
   });
   for (std::size_t length = released_items; const PlanSpec& spec : stored) {
     SCOPED_TRACE(describe(spec));
-    const Where where = starts_pinned(spec.memory) ? Where::pinned : Where::ordinary;
+    const Where where = starts_pinned(spec.memory) ? Where::pinned : Where::pageable;
     const Values values = noise(++length);
     const Placed in(where, values);
     const Placed out(where, length);
@@ -112,7 +112,7 @@ TEST_F(GpuReleasedChoices, AWorkloadWithEveryRoleFindsItsChoice) {
                               fill_async(chunk.array<Value>(4), 0, bytes, stream);
                             });
   const PinnedBuffer<Value> memory(6 * items);
-  std::ranges::fill(memory, Value{});
+  std::ranges::copy(noise(memory.size()), memory.begin());
   HostArrays arrays;
   for (Value* first = memory.begin(); first != memory.end(); first += items)
     arrays.emplace_back(std::span(first, items));

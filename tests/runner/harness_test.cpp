@@ -52,8 +52,7 @@ TEST(Grid, OffersEveryScheduleAndMemoryAndAllAreProved) {
     std::set<Schedule> schedules;
     std::set<Memory> memories;
     Grid grid = pipeline_grid(shape, Coverage::every_schedule, options);
-    for (const Schedule schedule : grid.staged)
-      grid.specs.push_back(usual_staged_spec(schedule, shape, {}, 16));
+    for (const Schedule schedule : grid.staged) grid.specs.push_back({schedule, Memory::staged});
     for (const PlanSpec& spec : grid.specs) {
       check_plan(make_plan(shape, spec));
       schedules.insert(spec.schedule);

@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "streamlap/detail/measure/workbench.hpp"
+#include "streamlap/detail/staging/pool.hpp"
 #include "streamlap/pipeline.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
 
@@ -35,8 +36,7 @@ struct AddIndex : VerifiedWorkload {
             .arrays = {{"in", Role::in, sizeof(int)},
                        {"out", Role::out, sizeof(int)},
                        {"total", Role::in_out, sizeof(int)}},
-            .replayable = true,
-            .concurrent_launches = true};
+            .replayable = true};
   }
 
   void launch(const Chunk& chunk, cudaStream_t stream) const override {
@@ -85,6 +85,7 @@ class SuiteOnFake : public ::testing::Test {
   Suite& open_empty(const fake_gpu::Machine& machine, Options options = {}) {
     suite_.reset();
     bench_.reset();
+    StagingPool::release_all();
     fake_gpu::reset(machine);
     *faulty_ = false;
     options.trace = false;
@@ -167,10 +168,12 @@ TEST_F(SuiteOnFake, EveryDefaultCaseIsVerifiedInEachOrder) {
 TEST_F(SuiteOnFake, AnEarlierRunsResultsCannotPassForTheLast) {
   open({}, Fault::stops_writing);
   for (const char* name : {"serial/pinned", "depth/pinned", "graph/pinned", "zero_copy/mapped",
-                           "serial/pageable", "engines/registered", "depth/staged", "auto/staged",
-                           "paced/pinned", "movers/pinned", "pieces/staged", "zero_copy/staged"}) {
+                           "serial/pageable", "engines/registered", "depth/staged", "paced/pinned",
+                           "movers/pinned", "pieces/staged", "zero_copy/staged"}) {
     EXPECT_THROW(measure(named(name)), WrongResult) << name;
   }
+  EXPECT_THAT([&] { measure(named("auto/staged")); },
+              ::testing::ThrowsMessage<std::exception>(HasSubstr("'out'")));
 }
 
 TEST_F(SuiteOnFake, AWrongOffsetIsNamedByItsIndex) {
@@ -187,6 +190,14 @@ TEST_F(SuiteOnFake, ACaseOnItsOwnHasAllItsFigures) {
                             &Figures::kernel_alone_us, &Figures::link_floor_us, &Figures::event_us})
     EXPECT_GT(figures.*member, 0);
   EXPECT_THAT(figures.label, ::testing::EndsWith("; the workload's word"));
+}
+
+TEST_F(SuiteOnFake, OnlyARowThatIsNamedSoMayChooseAGraph) {
+  open({}, Fault::none, true);
+  measure(named("auto/pinned"));
+  EXPECT_EQ(fake_gpu::count_calls("cudaGraphLaunch"), 0U);
+  measure(named("auto_replayable/pinned"));
+  EXPECT_GT(fake_gpu::count_calls("cudaGraphLaunch"), 0U);
 }
 
 TEST_F(SuiteOnFake, ACaseThatTakesTurnsIsVerifiedAndMeetsNoRivals) {

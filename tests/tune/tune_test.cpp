@@ -121,7 +121,7 @@ TEST_F(GpuTuning, DropsACandidateThatCannotRunAndSaysWhy) {
     scale(at, in, out, gain);
   };
   FunctionWorkload workload = scaler(tuned_items, refuses_mapped).workload(tuned_items, Value{2});
-  const Placed in(Where::pinned, tuned_items);
+  const Placed in(Where::pinned, noise(tuned_items));
   const Placed out(Where::pinned, tuned_items);
   TuneReport report;
   EXPECT_NE(tune(workload, {in.span(), out.span()}, reporting_to(report)).spec.schedule,
@@ -134,16 +134,15 @@ TEST_F(GpuTuning, KeepsALaunchThatDependsOnItsChunksInOneAndWarns) {
     scale(at, in, out, at.offset == 0 ? 1 : 2);
   };
   FunctionWorkload workload = scaler(tuned_items, by_chunk).workload(tuned_items, Value{});
-  for (const Where where : {Where::pinned, Where::ordinary}) {
+  ::testing::internal::CaptureStderr();
+  for (const Where where : {Where::pinned, Where::pageable}) {
     const Placed in(where, noise(tuned_items));
     const Placed out(where, tuned_items);
     TuneReport report;
-    ::testing::internal::CaptureStderr();
     EXPECT_EQ(tune(workload, {in.span(), out.span()}, reporting_to(report)).chunks.size(), 1U);
-    EXPECT_THAT(::testing::internal::GetCapturedStderr(),
-                HasSubstr("'out' differs from the serial run's at item"));
     EXPECT_THAT(report.trials, Contains(Field(&Trial::wrong, true)));
   }
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("'out' differs at item"));
 }
 
 TEST_F(GpuTuning, AllowsRoundingWithinAToleranceOnly) {
@@ -152,7 +151,8 @@ TEST_F(GpuTuning, AllowsRoundingWithinAToleranceOnly) {
                               enqueue(Shift{in, out, at.offset == 0 ? 1 : 1.0001F}, at.stream);
                             });
   FunctionWorkload workload = definition.workload(tuned_items);
-  const std::vector<float> in(tuned_items);
+  std::vector<float> in(tuned_items);
+  for (std::size_t item = 0; item < tuned_items; item += 3) in[item] = 0.5F;
   std::vector<float> out(tuned_items);
   for (const double tolerance : {1e-3, 1e-5}) {
     TuneReport report;
@@ -172,21 +172,20 @@ TEST_F(GpuTuning, DividesALaunchThatNeverRepeatsOnlyIfToldNotToCompare) {
            {.device_memory = 100'000, .time_budget = brief_tuning, .compares_outputs = compares})
         .run(in, out, Value{});
   };
-  EXPECT_THAT([&] { run(true); }, ThrowsMessage<std::runtime_error>(HasSubstr("no right output")));
+  EXPECT_THAT([&] { run(true); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("two runs of the same items")));
   run(false);
   EXPECT_EQ(out.back(), gain * in.back());
 }
 
 TEST_F(GpuTuning, StopsTrialsWhenItsBudgetIsSpent) {
   FunctionWorkload workload = scaler(tuned_items).workload(tuned_items, Value{2});
-  const Placed in(Where::pinned, tuned_items);
+  const Placed in(Where::pinned, noise(tuned_items));
   const Placed out(Where::pinned, tuned_items);
   TuneReport report;
   tune(workload, {in.span(), out.span()}, {.time_budget = {}, .report = &report});
-  EXPECT_EQ(std::ranges::count_if(report.trials,
-                                  [](const Trial& trial) { return trial.time.has_value(); }),
-            1);
-  EXPECT_THAT(describe(report), HasSubstr("the time budget ran out"));
+  EXPECT_THAT(report.trials, Each(Field(&Trial::time, std::nullopt)));
+  EXPECT_EQ(report.chosen.schedule, report.trials.front().spec.schedule);
 }
 
 TEST_F(GpuTuning, LoadsASavedChoiceForTheSameShapeOnly) {

@@ -49,7 +49,7 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
     usual = (
         few_iterations.where(rows["link_bound"])
         .fillna(0)
-        .clip(lower=_TUNED_NOISE * _is(rows, "schedule", "auto"))
+        .clip(lower=_TUNED_NOISE * _is(rows, "schedule", "auto|auto_replayable"))
         .mask(launch_bound, _LAUNCH_NOISE)
         .mask(on_host | on_cpu, _HOST_NOISE)
         .clip(lower=steady)

@@ -96,9 +96,9 @@ def title_of(cases: pd.DataFrame, variant: str | None = None) -> str:
 
 
 def schedule_in_words(case: Any) -> str:
-    if case["schedule"] == "auto":
+    if (schedule := case["schedule"]) in ("auto", "auto_replayable"):
         chosen = case["label"].split("; ")[0]
-        return f"auto ({chosen})" if chosen else "auto"
+        return f"{schedule} ({chosen})" if chosen else str(schedule)
     counts = [
         text.plural(int(case[column]), column[:-1])
         for column in ("streams", "chunks")

@@ -1,0 +1,1 @@
+streamlap_folder(calibration calibrate.cpp link_rates.cpp sample_pipelines.cpp)

@@ -1,0 +1,128 @@
+#include "streamlap/detail/staging/copy_routes.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "streamlap/detail/cuda/device.hpp"
+
+namespace streamlap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The driver sends less than this inside its command stream.
+constexpr std::size_t least_staged = 48 * kibi;
+// Long enough for threads to wake, which the first half of a stint leaves them time for.
+constexpr Microseconds stint_length = 1ms;
+constexpr double most_patience = 128;
+// A kernel takes multiprocessors from other work, so it has to be clearly faster.
+constexpr double kernel_handicap = 1.05;
+// From here on a stint is one copy, and the engines do as well as a kernel.
+constexpr std::size_t large_copy = 96 * mebi;
+// No driver stages faster, so it gets no stint while another route does.
+constexpr double drivers_best_us_per_byte = 1 / 25e3;
+
+std::size_t index_of(Route route) { return static_cast<std::size_t>(route); }
+
+void copy_by(Route route, Direction direction, std::span<const StagedCopy> copies,
+             std::size_t bytes, cudaStream_t stream) {
+  if (route == Route::driver) {
+    for (const StagedCopy& copy : copies) copy_plainly(direction, copy, stream);
+    return synchronize_stream(stream);
+  }
+  const bool up = direction == Direction::up;
+  StagedWork work({.uploads = up ? bytes : 0, .downloads = up ? 0 : bytes},
+                  [stream] { is_idle(stream); });
+  try {
+    work.carry(direction, copies, route == Route::kernel ? Carrier::kernel : Carrier::engines,
+               stream);
+    work.close();
+    work.wait();
+  } catch (...) {
+    work.close();
+    cudaStreamSynchronize(stream);
+    work.abandon();
+    throw;
+  }
+}
+
+}  // namespace
+
+void RouteChooser::record(Route route, std::size_t bytes, Microseconds time) {
+  if (route != route_) return;
+  // A stint's first copies meet what the last route left: cold slots, or threads in their way.
+  const bool counts =
+      route == best_ ? clock_ > Microseconds::zero() : stint_ >= stint_length / 2 && calls_ != 0;
+  clock_ += time;
+  stint_ += time;
+  ++calls_;
+  if (!counts) return;
+  timed_ += time;
+  timed_bytes_ += bytes;
+  if (stint_ >= stint_length) end_stint(timed_.count() / static_cast<double>(timed_bytes_), bytes);
+}
+
+void RouteChooser::end_stint(double us_per_byte, std::size_t bytes) {
+  Record& own = records_.at(index_of(route_));
+  Record& best = records_.at(index_of(best_));
+  if (route_ == Route::kernel) us_per_byte *= kernel_handicap;
+  // The best route's figure moves by a quarter, so that one delay does not unseat it.
+  const bool smooths = route_ == best_ && own.us_per_byte != 0;
+  own.us_per_byte += (us_per_byte - own.us_per_byte) * (smooths ? 0.25 : 1);
+  if (route_ != best_) {
+    const bool wins = own.us_per_byte < best.us_per_byte;
+    Record& loser = wins ? best : own;
+    const double lost = std::max(0.1, 1 - (best.us_per_byte / own.us_per_byte));
+    loser.patience = wins ? 2 : std::min(most_patience, 4 * loser.patience);
+    loser.due = clock_ + (loser.patience * (wins ? 1 : lost) * stint_);
+    if (wins) best_ = route_;
+  }
+  route_ = best_;
+  for (const Route route : {Route::driver, Route::kernel, Route::engines}) {
+    const double to_beat = records_.at(index_of(best_)).us_per_byte;
+    const bool hopeless = route == Route::driver ? to_beat < drivers_best_us_per_byte
+                                                 : route == Route::kernel && bytes >= large_copy;
+    if (route != best_ && !hopeless && records_.at(index_of(route)).due <= clock_) route_ = route;
+  }
+  calls_ = timed_bytes_ = 0;
+  stint_ = timed_ = {};
+}
+
+void copy_plainly(Direction direction, const StagedCopy& copy, cudaStream_t stream) {
+  std::byte* const host = copy.host.first + copy.offset;
+  const bool up = direction == Direction::up;
+  copy_in_parts(up ? copy.device : host, up ? host : copy.device, copy.bytes, stream);
+}
+
+void copy_and_wait(Direction direction, std::span<const StagedCopy> copies, bool pageable,
+                   cudaStream_t stream) {
+  std::size_t bytes = 0;
+  for (const StagedCopy& copy : copies) bytes += copy.bytes;
+  // The host reads a pageable array at once. The wait is also no part of a route's time.
+  if (pageable && !is_idle(stream)) synchronize_stream(stream);
+  if (!pageable || bytes < least_staged)
+    return copy_by(Route::driver, direction, copies, bytes, stream);
+
+  static std::mutex choosing;
+  static std::map<std::tuple<int, Direction, std::size_t, bool>, RouteChooser> choosers;
+  static std::chrono::steady_clock::time_point last_end;
+  static std::size_t since_pause = 0;
+  std::unique_lock lock(choosing);
+  const auto start = std::chrono::steady_clock::now();
+  since_pause = bytes + (start - last_end < awake_between_calls ? since_pause : 0);
+  RouteChooser* chooser =
+      since_pause < worth_waking_threads
+          ? nullptr
+          : &choosers[{current_device(), direction, std::bit_width(bytes), copies.size() > 1}];
+  const Route route = chooser != nullptr ? chooser->route() : Route::driver;
+  lock.unlock();
+  copy_by(route, direction, copies, bytes, stream);
+  lock.lock();
+  last_end = std::chrono::steady_clock::now();
+  if (chooser != nullptr) chooser->record(route, bytes, last_end - start);
+}
+
+}  // namespace streamlap

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "streamlap/detail/staging/staged_work.hpp"
+
+namespace streamlap {
+
+// The ways for a pageable array to cross PCIe. The driver's own staging wins where cores are scarce
+// or asleep.
+enum class Route : std::uint8_t { engines, kernel, driver };
+
+// Keeps copies of one size and direction on the route that is fastest now. It times the caller's
+// own copies, a stint of them at a time, and gives the other routes a stint now and then: soon
+// after a change, and then ever more seldom, until that loses about 1% of the time.
+class RouteChooser {
+ public:
+  [[nodiscard]] Route route() const { return route_; }
+  void record(Route route, std::size_t bytes, Microseconds time);
+
+ private:
+  struct Record {
+    double us_per_byte = 0;  // 0 if it was never timed
+    Microseconds due{};      // by `clock_`
+    double patience = 1;
+  };
+
+  void end_stint(double us_per_byte, std::size_t bytes);
+
+  std::array<Record, 3> records_;
+  Route best_ = Route::engines;
+  Route route_ = Route::engines;
+  Microseconds clock_{};  // the time in all copies
+  std::size_t calls_ = 0;
+  Microseconds stint_{};
+  std::size_t timed_bytes_ = 0;
+  Microseconds timed_{};
+};
+
+// Copies after the stream's work, and returns when the bytes have arrived. Unless `pageable`, CUDA
+// knows the host's side, and the copy engines take it as it is.
+void copy_and_wait(Direction direction, std::span<const StagedCopy> copies, bool pageable,
+                   cudaStream_t stream);
+
+// The same by `cudaMemcpyAsync` alone, without the wait.
+void copy_plainly(Direction direction, const StagedCopy& copy, cudaStream_t stream);
+
+}  // namespace streamlap
