@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ def clang_flags(entry: dict[str, str], build: Path) -> list[str]:
     for response_file in re.findall(r"--options-file (\S+)", command):
         command += " " + (Path(entry["directory"]) / response_file).read_text()
     found = re.findall(r"(?<!\S)(-I|-D|-isystem)[ =]?(\"[^\"]+\"|\S+)", command)
-    flags = ["-std=c++20", *(part for flag, value in found for part in (flag, value.strip('"')))]
+    flags = ["-std=c++20", *(part for flag, value in found for part in (flag, *shlex.split(value)))]
     if entry["file"].endswith(".cu"):
         nvcc = re.findall(r"CMAKE_CUDA_COMPILER:\w+=(.*)", (build / "CMakeCache.txt").read_text())[
             0

@@ -77,7 +77,7 @@ struct PixelLoss<T>::Launcher {
     return options;
   }
 
-  FunctionWorkload define(auto... more_outputs) {
+  FunctionWorkload define(const auto&... more_outputs) {
     return Pipeline(inputs.samples, In<T>("features", inputs.sample_elements()),
                     In<std::uint8_t>("mask", inputs.pixels()), Out<T>("losses"), more_outputs...,
                     options(), std::ref(*this))

@@ -176,9 +176,10 @@ class Pipeline:
         launch = call.launch if self._progress is None else _reporting(call, self._progress)
         memory: int | None = self._device_memory
         while memory is not None:
-            native = self._natives[call.device] = self._natives.pop(
-                call.device, None
-            ) or _native.Pipeline(call.device, memory, self.tolerance, self._check)
+            native = self._natives.pop(call.device, None)
+            if native is None:
+                native = _native.Pipeline(call.device, memory, self.tolerance, self._check)
+            self._natives[call.device] = native
             try:
                 native.run(call.declarations(), signature, arrays, launch, call.stream)
                 break

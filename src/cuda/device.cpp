@@ -56,10 +56,10 @@ Cores cores_near_device() {
 
 Context context_of(int device) {
   const int previous_device = current_device();
-  const Context previous = current_context();
+  Context previous = current_context();
   if (previous != nullptr && previous_device == device) return previous;
   use_device(device);
-  const Context primary = current_context();
+  Context primary = current_context();
   if (previous != nullptr) {
     use_context(previous);
   } else {

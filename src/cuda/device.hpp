@@ -49,6 +49,7 @@ class ContextScope {
   explicit ContextScope(Context context) {
     if (context != previous_) use_context(context);
   }
+  // NOLINTNEXTLINE(*-exception-escape): only the first call of the driver can throw
   ~ContextScope() {
     if (current_context() != previous_) use_context(previous_);
   }
@@ -69,7 +70,7 @@ class DeviceScope : ContextScope {
 class CallersOrder {
  public:
   CallersOrder(Context own, cudaStream_t after) : stream_(after) {
-    if (const Context callers = current_context(); callers != nullptr && callers != own) {
+    if (Context callers = current_context(); callers != nullptr && callers != own) {
       synchronize_stream(after);
       stream_ = cudaStreamLegacy;
     }

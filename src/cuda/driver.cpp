@@ -89,6 +89,6 @@ Context current_context() {
   return context;
 }
 
-void use_context(Context context) noexcept { driver().set_context(context); }
+void use_context(Context context) { driver().set_context(context); }
 
 }  // namespace streamlap

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "streamlap/cuda.hpp"
 
@@ -21,7 +22,7 @@ struct Allocation {
   unsigned long long id = 0;       // tells it from a later one at the same address
 
   [[nodiscard]] bool holds(const std::byte* first, std::size_t bytes) const {
-    return bytes <= static_cast<std::size_t>(end - first);
+    return std::cmp_less_equal(bytes, end - first);
   }
 };
 Allocation allocation_at(const void* pointer);
@@ -33,6 +34,6 @@ void enqueue_store(std::uint64_t& word, std::uint64_t value, cudaStream_t stream
 // Null on a thread that has not used CUDA yet.
 using Context = CUctx_st*;
 Context current_context();
-void use_context(Context context) noexcept;
+void use_context(Context context);
 
 }  // namespace streamlap

@@ -23,9 +23,10 @@ std::string_view misplacement(const Plan& plan, const Step& step, std::size_t ar
     return found == Place::pageable ? "is not pinned, and the plan needs pinned memory"
                                     : "is on the device, and the plan expects it in host memory";
   }
-  if (step.kind == StepKind::register_memory && found != Place::pageable)
-    return capabilities().reads_pageable_memory ? ""
-                                                : "is not pageable, so it cannot be registered";
+  if (step.kind == StepKind::register_memory && found != Place::pageable &&
+      !capabilities().reads_pageable_memory) {
+    return "is not pageable, so it cannot be registered";
+  }
   const bool needs_pinned = step.mover == Mover::kernel || plan.spec.replay;
   return needs_pinned && found == Place::pageable && !is_staged(plan, array)
              ? "is not pinned, and the plan needs pinned memory"

@@ -55,21 +55,21 @@ void Runner::follow(const std::function<void(cudaStream_t)>& enqueue_wait) {
   follows_ = true;
 }
 
+// It may read pageable memory as soon as it is asked to copy it.
+bool Runner::driver_reads_at_once(const Places& found) const {
+  for (std::size_t array = 0; array < found.size(); ++array) {
+    const bool is_plain = found[array] == Place::pageable && !is_staged(*plan_, array);
+    if (is_plain && goes_up(plan_->shape.arrays[array].role)) return true;
+  }
+  return resources_.can.reads_pageable_memory;
+}
+
 void Runner::issue(const HostArrays& arrays, const Places& found, const ChunkLaunch& launch,
                    std::span<const Event> launch_order) {
   draining_on_failure([&] {
     forget_old_error();
     issuer_.bind(*plan_, arrays, found, launch);
-    // The driver may read pageable memory as soon as it is asked to copy it.
-    const bool reads_at_once = resources_.can.reads_pageable_memory || [&] {
-      for (std::size_t array = 0; array < found.size(); ++array) {
-        if (found[array] == Place::pageable && !is_staged(*plan_, array) &&
-            goes_up(plan_->shape.arrays[array].role))
-          return true;
-      }
-      return false;
-    }();
-    if (follows_ && reads_at_once) synchronize_stream(stream(0));
+    if (follows_ && driver_reads_at_once(found)) synchronize_stream(stream(0));
     pending_ = true;
     if (plan_->spec.replay) {
       if (!launch_order.empty()) stream_wait(stream(0), launch_order.front());

@@ -31,7 +31,7 @@ class Runner {
 
   // The run will begin after the work that is on the stream now, or after what `enqueue_wait` makes
   // its first stream wait for.
-  void follow(cudaStream_t stream);
+  void follow(cudaStream_t earlier);
   void follow(const std::function<void(cudaStream_t)>& enqueue_wait);
 
   // Enqueues the run, as far as the host need not wait for it. `found` says where the arrays are.
@@ -42,7 +42,7 @@ class Runner {
   // Whether `wait` has steps to take, which no stream can wait for.
   [[nodiscard]] bool ends_on_host() const { return pending_ && host_steps_ != plan_->steps.size(); }
   // Holds later work on the stream back until all but those steps are done.
-  void precede(cudaStream_t stream) const;
+  void precede(cudaStream_t later) const;
   // The same steps are done.
   [[nodiscard]] bool done() const;
   void wait();
@@ -53,6 +53,7 @@ class Runner {
 
  private:
   void issue_steps(std::size_t begin, std::size_t end, std::span<const Event> launch_order = {});
+  [[nodiscard]] bool driver_reads_at_once(const Places& found) const;
   void begin_staging();
   void replay(const HostArrays& arrays);
   [[nodiscard]] bool streams_are_idle() const;

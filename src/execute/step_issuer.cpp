@@ -32,12 +32,16 @@ void StepIssuer::bind(const Plan& plan, const HostArrays& arrays, const Places& 
   }
 }
 
-bool StepIssuer::is_on_slots(std::size_t array) const {
+bool StepIssuer::is_mapped(std::size_t array) const {
   return row_of(plan_->spec.schedule).maps && is_partitioned(plan_->shape.arrays[array].role);
 }
 
+bool StepIssuer::is_on_a_slot(const Step& compute, std::size_t array) const {
+  return compute.views[array].space == Space::host && is_staged(*plan_, array);
+}
+
 bool StepIssuer::stages(std::size_t array) const {
-  return is_staged(*plan_, array) && (found_[array] == Place::pageable || is_on_slots(array));
+  return is_staged(*plan_, array) && (found_[array] == Place::pageable || is_mapped(array));
 }
 
 StagedWork::Needs StepIssuer::staging_needs() const {
@@ -48,7 +52,7 @@ StagedWork::Needs StepIssuer::staging_needs() const {
     const Array& array = plan_->shape.arrays[index];
     const std::size_t bytes =
         array.bytes * (is_partitioned(array.role) ? plan_->covered().count : 1);
-    const bool on_slots = is_on_slots(index);
+    const bool on_slots = is_mapped(index);
     if (goes_up(array.role) && !on_slots) needs.uploads += bytes;
     if (comes_down(array.role) || on_slots) needs.downloads += bytes;
   }
@@ -78,6 +82,11 @@ std::byte* StepIssuer::address(const Range& range) const {
   return resources_->arenas[range.buffer].data() + range.begin;
 }
 
+HostArray StepIssuer::view(const Range& range) const {
+  if (range.space == Space::host) return arrays_[range.buffer].part(range.begin, range.bytes);
+  return std::span(address(range), range.bytes);
+}
+
 cudaStream_t StepIssuer::stream_of(const Step& step) const {
   return resources_->streams[step.lane.index].get();
 }
@@ -91,15 +100,13 @@ void StepIssuer::transfer(const Step& step, StagedWork* staged) {
   Moves moves{.gbps = step.gbps, .upload = up};
   staged_copies_.clear();
   for (const auto& [from, to] : step.transfers) {
-    const Range& outer = up ? from : to;
+    const auto [outer, inner] = up ? std::pair(from, to) : std::pair(to, from);
     const HostArray& array = arrays_[outer.buffer];
     const bool is_known = found_[outer.buffer] != Place::pageable || !registered_.empty();
     if (stages(outer.buffer)) {
-      staged_copies_.push_back({rows_of(array), outer.begin, outer.bytes, address(up ? to : from)});
+      staged_copies_.push_back({rows_of(array), outer.begin, outer.bytes, address(inner)});
     } else if (array.pitch() != 0 || !is_known) {
-      const HostArray rows = array.part(outer.begin, outer.bytes);
-      const HostArray dense(std::span(address(up ? to : from), outer.bytes));
-      copy_array_async(up ? dense : rows, up ? rows : dense, stream);
+      copy_array_async(view(to), view(from), stream);
     } else if (step.mover == Mover::kernel) {
       moves.parts[moves.count++] = {address(to), address(from), from.bytes};
       if (moves.count == Moves::most)
@@ -117,7 +124,7 @@ void StepIssuer::transfer(const Step& step, StagedWork* staged) {
                 step.mover == Mover::kernel ? Carrier::kernel : Carrier::engines, stream);
 }
 
-void StepIssuer::launch(const Step& step, StagedWork* staged) {
+void StepIssuer::describe_chunk(const Step& step) {
   const Piece piece = plan_->chunks[step.chunk];
   const std::vector<Array>& declared = plan_->shape.arrays;
   const bool any_pitched = std::ranges::any_of(declared, &Array::pitched);
@@ -130,13 +137,10 @@ void StepIssuer::launch(const Step& step, StagedWork* staged) {
   chunk_.arrays.clear();
   chunk_.pitches.clear();
   parts_.clear();
-  const auto on_slot = [&](std::size_t array) {
-    return step.views[array].space == Space::host && is_staged(*plan_, array);
-  };
   for (std::size_t index = 0; const Array& array : declared) {
     Range own = step.views[index];
     const std::size_t halo = leading_halo_bytes(array, piece);
-    if (on_slot(index)) {
+    if (is_on_a_slot(step, index)) {
       parts_.push_back({.host = rows_of(arrays_[index]),
                         .offset = own.begin,
                         .bytes = own.bytes,
@@ -150,16 +154,21 @@ void StepIssuer::launch(const Step& step, StagedWork* staged) {
       own.begin += packed_header_bytes;
     }
     chunk_.arrays.push_back(address(own));
-    const bool in_place = own.space == Space::host && !on_slot(index);
+    const bool in_place = own.space == Space::host && !is_on_a_slot(step, index);
     chunk_.mapped |= own.space == Space::host && found_[index] != Place::device;
     if (any_pitched)
       chunk_.pitches.push_back(std::max(array.bytes, in_place ? arrays_[index].pitch() : 0));
     ++index;
   }
+}
+
+void StepIssuer::launch(const Step& step, StagedWork* staged) {
+  describe_chunk(step);
   const auto call = [&] {
     for (std::size_t index = 0, part = 0; part < parts_.size(); ++index) {
-      if (on_slot(index))
-        chunk_.arrays[index] = parts_[part++].staged + leading_halo_bytes(declared[index], piece);
+      if (!is_on_a_slot(step, index)) continue;
+      chunk_.arrays[index] = parts_[part++].staged + leading_halo_bytes(plan_->shape.arrays[index],
+                                                                        plan_->chunks[step.chunk]);
     }
     (*launch_)(chunk_, stream_of(step));
     if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess)
@@ -171,12 +180,12 @@ void StepIssuer::launch(const Step& step, StagedWork* staged) {
 
 void StepIssuer::collect(const Step& step) {
   const Stream& stream = resources_->collecting.value();
-  auto view = step.views.begin();
+  auto range = step.views.begin();
   for (std::size_t index = 0; index < plan_->shape.arrays.size(); ++index) {
     const Array& array = plan_->shape.arrays[index];
     if (array.role != Role::packed) continue;
-    std::byte* header = address(*view);
-    const std::size_t room = (view++->bytes - packed_header_bytes) / array.value_bytes;
+    std::byte* header = address(*range);
+    const std::size_t room = (range++->bytes - packed_header_bytes) / array.value_bytes;
     unsigned long long& count = *resources_->count.data();
     copy_async(&count, header, sizeof(count), cudaMemcpyDeviceToHost, stream.get());
     stream.synchronize();

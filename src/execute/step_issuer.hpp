@@ -32,10 +32,13 @@ class StepIssuer {
 
  private:
   [[nodiscard]] std::byte* address(const Range& range) const;
+  [[nodiscard]] HostArray view(const Range& range) const;
   [[nodiscard]] cudaStream_t stream_of(const Step& step) const;
-  [[nodiscard]] bool is_on_slots(std::size_t array) const;
+  [[nodiscard]] bool is_mapped(std::size_t array) const;
+  [[nodiscard]] bool is_on_a_slot(const Step& compute, std::size_t array) const;
   [[nodiscard]] bool stages(std::size_t array) const;
   void transfer(const Step& step, StagedWork* staged);
+  void describe_chunk(const Step& step);
   void launch(const Step& step, StagedWork* staged);
   void collect(const Step& step);
   void register_arrays(const Step& step);

@@ -200,8 +200,7 @@ std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Work
   if (!planned) {
     tuned = std::make_unique<TunedRun>(problem, pipeline.memory, pipeline.options(bench));
     if (std::ranges::any_of(tuned->report().trials, &Trial::wrong))
-      survey.figures.warnings.emplace_back(
-          "its output depends on where chunks end, so it ran in one");
+      survey.figures.warnings.emplace_back("it cannot be divided into chunks");
     check_plan(planned.emplace(tuned->plan()));
   }
   const Plan& plan = *planned;

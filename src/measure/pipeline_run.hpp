@@ -35,11 +35,12 @@ class PipelineRun {
   }
 
  protected:
-  [[nodiscard]] virtual const Resources& resources() const = 0;
-  [[nodiscard]] virtual const HostArrays& results() const = 0;
   [[nodiscard]] const HostArrays& arrays() const { return arrays_; }
 
  private:
+  [[nodiscard]] virtual const Resources& resources() const = 0;
+  [[nodiscard]] virtual const HostArrays& results() const = 0;
+
   Problem* problem_;
   Memory memory_;
   HostArrays arrays_;

@@ -55,6 +55,7 @@ std::size_t bytes_in(const Shape& shape, std::size_t items) {
   return bytes_per_item(shape) * items;
 }
 
+// NOLINTNEXTLINE(*-exception-escape): `save` turns what it expects into a warning
 Choices::~Choices() {
   for (auto& [key, choice] : choices_) save(choice);
 }
@@ -90,7 +91,7 @@ Choice Choices::make(const Situation& situation, std::size_t longest) {
     const double ratio = static_cast<double>(situation.items) / static_cast<double>(saved->items);
     const bool suits =
         ratio >= 0.25 && (ratio <= 4 || bytes_in(shape, saved->items) >= long_enough);
-    PlanSpec spec = scaled(saved->spec, ratio);
+    const PlanSpec spec = scaled(saved->spec, ratio);
     std::erase(specs, spec);
     // A saved plan that can no longer run leaves the others.
     if (suits) specs.insert(specs.begin(), spec);

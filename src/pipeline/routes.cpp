@@ -48,10 +48,11 @@ Runtime::Route Runtime::choose(Run& run) {
   if (const auto parameter = run.job.writable_parameter) {
     const std::string reason =
         fmt::format("the launch could write through its parameter {}", *parameter + 1);
-    if (!std::exchange(has_warned_of_parameter_, true))
+    if (!std::exchange(has_warned_of_parameter_, true)) {
       warn(reason +
            ", so it is called once a run, and nothing overlaps. If it only reads, make that a "
            "pointer to const.");
+    }
     return undivided_route(run, reason);
   }
   if (!samples_) samples_.emplace();
@@ -68,6 +69,19 @@ Runtime::Route Runtime::choose(Run& run) {
   return undivided_route(run, known.indivisible);
 }
 
+std::optional<Piece> Runtime::find_varied(Run& run, std::size_t edge, bool in_any_case) {
+  Declared& known = declared();
+  if (known.blank_runs_left != 0 && !in_any_case) {
+    --known.blank_runs_left;
+    return std::nullopt;
+  }
+  make_ready(run);
+  const std::optional<Piece> varied = known.check.value().find_varied(subject_of(run), edge);
+  known.blank_runs = varied ? 0 : std::min(max_blank_runs, (2 * known.blank_runs) + 1);
+  known.blank_runs_left = known.blank_runs / 2;
+  return varied;
+}
+
 bool Runtime::check_route(Run& run, Route& route) {
   Declared& known = declared();
   OutputCheck& check = known.check.value();
@@ -78,27 +92,20 @@ bool Runtime::check_route(Run& run, Route& route) {
   }
   const bool lacks_proof =
       (route.divides() && !check.is_proven()) || (route.maps() && !known.mapping_fault);
-  const bool is_due = check.is_due() && (run.is_ready || run.frames_in_flight == 1 ||
-                                         (run.earlier.empty() && is_idle(run.after)) ||
-                                         ++known.deferred_checks > max_deferred_checks);
+  // A check makes frames wait for each other, which no length hides.
+  const bool is_single = run.frames_in_flight == 1;
+  bool is_due = check.is_due(is_single && route.divides());
+  if (is_due && !is_single && !run.is_ready && !(run.earlier.empty() && is_idle(run.after)))
+    is_due = ++known.deferred_checks > max_deferred_checks;
   if (!lacks_proof && !is_due) return true;
 
   const std::size_t edge = check.pick_edge(*route.first);
-  std::optional<Piece> varied;
-  if (known.blank_runs_left == 0 || is_due) {
-    make_ready(run);
-    varied = check.find_varied(subject, edge);
-    known.blank_runs = varied ? 0 : std::min(max_blank_runs, (2 * known.blank_runs) + 1);
-    known.blank_runs_left = (known.blank_runs / 2) + (varied ? 0 : 1);
-  }
-  if (!varied) --known.blank_runs_left;
+  const std::optional<Piece> varied = find_varied(run, edge, is_due);
   // Constant inputs prove nothing.
-  if (!varied && lacks_proof) {
-    if (bytes_in(known.shape, known.shape.items) <=
-        std::min(max_blank_undivided, limits_.device_memory / 2)) {
-      route = undivided_route(run, "its inputs are constant");
-      if (!is_due) return true;
-    }
+  const std::size_t max_undivided = std::min(max_blank_undivided, limits_.device_memory / 2);
+  if (!varied && lacks_proof && bytes_in(known.shape, known.shape.items) <= max_undivided) {
+    route = undivided_route(run, "its inputs are constant");
+    if (!is_due) return true;
   }
   make_ready(run);
   known.deferred_checks = 0;

@@ -153,7 +153,7 @@ void Runtime::declare(const Shape& longest, std::size_t launch) {
 
 Context Runtime::context() {
   if (context_ == nullptr) {
-    const Context own =
+    Context own =
         context_of(options_.devices.empty() ? current_device() : options_.devices.front());
     const ContextScope scope(own);
     fit_free_memory(SIZE_MAX);
@@ -230,9 +230,10 @@ void Runtime::wait() {
 
 SharedFrame Runtime::start(Run& run) {
   const Shape& shape = declared().shape;
-  if (shape.items == 0)
+  if (shape.items == 0) {
     return std::make_shared<FrameState>(
         Counts(std::ranges::count(shape.arrays, Role::packed, &Array::role)));
+  }
   Runner& runner = frames_.next_runner(run.frames_in_flight);
   run.earlier = frames_.predecessors(uses_);
   frames_.require_inputs(uses_);
@@ -282,8 +283,10 @@ void Runtime::issue(Run& run, Runner& runner, const HostArrays& arrays) {
 SharedFrame Runtime::attempt(Run& run, Runner& runner, const Route& route) {
   const Shape& shape = declared().shape;
   const Clock::time_point start = Clock::now();
-  if (const auto before = std::exchange(latest_.submitted, {}); before && !run.is_ready)
-    record(latest_, start - *before);
+  // A frame takes as long as it is until the next one can begin.
+  const Microseconds interval = start - latest_.submitted.value_or(start);
+  if (latest_.submitted && !run.is_ready) record(latest_, interval);
+  if (run.frames_in_flight > 1) count_for_checks(interval);
   latest_ = {route, &runner};
 
   auto pending = std::make_unique<PendingRun>(runner, run.totals);
@@ -307,19 +310,25 @@ SharedFrame Runtime::attempt(Run& run, Runner& runner, const Route& route) {
 
   Counts counts = pending->finish();
   const Microseconds time = Clock::now() - start;
-  if (const std::string fault = confirms ? declared().check->confirm(subject_of(run)) : "";
+  if (const std::string fault = confirms ? declared().check.value().confirm(subject_of(run)) : "";
       !fault.empty()) {
     give_up_dividing(fault);
     if (!works_in_place(shape, run.job.arrays)) return nullptr;
     throw LaunchFault(
         fmt::format("{}, so this run's results are wrong; later runs are not divided", fault));
   }
-  if (run.frames_in_flight == 1) record(route, time);
+  if (run.frames_in_flight == 1) {
+    record(route, time);
+    count_for_checks(time);
+  }
   return std::make_shared<FrameState>(std::move(counts));
 }
 
+void Runtime::count_for_checks(Microseconds time) {
+  if (std::optional<OutputCheck>& check = declared().check) check->count_run(time);
+}
+
 void Runtime::record(const Route& route, Microseconds time) {
-  if (declared().check) declared().check->count_run(time);
   if (route.choice != nullptr) choices_.record(*route.choice, route.candidate, time, route.size);
 }
 

@@ -95,12 +95,14 @@ class Runtime {
   SharedFrame attempt(Run& run, Runner& runner, const Route& route);
   void issue(Run& run, Runner& runner, const HostArrays& arrays);
   void record(const Route& route, Microseconds time);
+  void count_for_checks(Microseconds time);
 
   Route choose(Run& run);
   Route tuned_route(Run& run);
   Route undivided_route(Run& run, const std::string& reason);
   // False if another has to be chosen. It may also replace the route by an undivided one.
   bool check_route(Run& run, Route& route);
+  std::optional<Piece> find_varied(Run& run, std::size_t edge, bool in_any_case);
   void give_up_dividing(const std::string& fault);
   void make_ready(Run& run);
   [[nodiscard]] Subject subject_of(const Run& run) const;

@@ -101,10 +101,11 @@ Plan tune(Workload& workload, const HostArrays& arrays, const TuneOptions& optio
   } while (!runtime.is_tuned() && std::chrono::steady_clock::now() < deadline);
 
   const Plan best = runtime.best_plan();
-  if (runtime.report().trials.empty())
+  if (runtime.report().trials.empty()) {
     warn(
         "constant inputs cannot show that the launch may be divided, so the plan has one chunk and "
         "nothing overlaps. Tune on typical data.");
+  }
   if (options.report != nullptr) *options.report = runtime.report();
   return make_plan(shape, best.spec, locate(shape, arrays));
 }

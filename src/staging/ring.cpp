@@ -115,7 +115,7 @@ SlotSignals& Ring::add_gate() {
 }
 
 std::uint32_t Ring::enqueue(Queue& queue, const Part& part, HostCopy copy, std::size_t piece_bytes,
-                            std::uint64_t awaited) {
+                            std::uint64_t awaited) const {
   std::uint32_t pieces = 0;
   // Pieces end at multiples of their size in the slot, so that no two share a cache line.
   for (std::size_t done = 0; copy != nullptr && done < part.bytes; ++pieces) {

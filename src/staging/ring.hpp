@@ -118,7 +118,7 @@ class Ring {
   void rewind();
   std::byte* lay_out(std::size_t bytes, std::size_t window);
   std::uint32_t enqueue(Queue& queue, const Part& part, HostCopy copy, std::size_t piece_bytes,
-                        std::uint64_t awaited);
+                        std::uint64_t awaited) const;
   [[nodiscard]] bool can_begin(const Queue& queue, std::uint64_t piece) const;
   bool take(Queue& queue);
   [[nodiscard]] bool is_carried(std::uint64_t slot) const;

@@ -64,9 +64,9 @@ StagedWork::StagedWork(const Needs& needs, Probe probe)
   pool_->claim(std::span(rings).first(count), window_);
   channel_of(Direction::up).bytes = needs.uploads;
   channel_of(Direction::down).bytes = needs.downloads;
-  for (auto ring = rings.begin(); Channel& channel : channels_) {
+  for (std::size_t ring = 0; Channel& channel : channels_) {
     if (channel.bytes == 0) continue;
-    channel.pinned = *ring++;
+    channel.pinned = rings.at(ring++);
     channel.slots = {channel.ring().added(), channel.ring().added()};
     channel.had_slots = !channel.ring().restart();
     window_ = std::min(window_, channel.ring().memory().size());

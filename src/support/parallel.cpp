@@ -17,9 +17,10 @@ void in_parallel(std::size_t count, const std::function<void(std::size_t, std::s
     return (worker * (count / workers)) + std::min(worker, count % workers);
   };
   std::vector<std::future<void>> others;
-  for (std::size_t worker = 1; worker < workers; ++worker)
+  for (std::size_t worker = 1; worker < workers; ++worker) {
     others.push_back(
         std::async(std::launch::async, std::cref(work), start(worker), start(worker + 1)));
+  }
   work(0, start(1));
   for (std::future<void>& other : others) other.get();
 }

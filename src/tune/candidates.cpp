@@ -96,7 +96,8 @@ class Candidates {
                             memory_ == Memory::staged || situation.fixes_chunks
                                 ? staged_chunk_us
                                 : pinned_chunk_us)) {
-    // Frames overlap each other.
+    alone_ = usual_;
+    // Frames overlap each other, unless the caller waits for each.
     if (situation.frames_in_flight > 1 && !situation.fixes_chunks)
       usual_ = std::max({usual_ / 8, traffic_ / max_chunk_bytes, situation.limits.devices});
   }
@@ -140,7 +141,7 @@ class Candidates {
 
   void add_other_sizes(Schedule schedule) {
     add(schedule, (usual_ + 2) / 3);
-    add(schedule, 2 * usual_);
+    add(schedule, std::max(2 * usual_, alone_));
     if (usual_ <= 4) add(schedule, 1);
   }
 
@@ -186,6 +187,7 @@ class Candidates {
   Memory memory_;
   std::size_t traffic_;
   std::size_t usual_;
+  std::size_t alone_ = 0;
   std::vector<PlanSpec> specs_;
 };
 
@@ -222,9 +224,9 @@ PlanSpec scaled(PlanSpec spec, double ratio) {
   const ScheduleRow& row = row_of(spec.schedule);
   // Slots of the staging ring must not grow.
   const bool keeps_size = row.maps && spec.memory == Memory::staged;
+  const double factor = keeps_size ? ratio : std::sqrt(ratio);
   if (spec.chunks > 1 || keeps_size)
-    spec.chunks =
-        whole_chunks(static_cast<double>(spec.chunks) * (keeps_size ? ratio : std::sqrt(ratio)));
+    spec.chunks = whole_chunks(static_cast<double>(spec.chunks) * factor);
   return spec;
 }
 

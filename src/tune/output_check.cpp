@@ -73,9 +73,12 @@ std::string find_unwritten(const Shape& shape, const Outputs& first, const Outpu
     const std::vector<std::byte>& one = first.arrays[index];
     const std::vector<std::byte>& other = second.arrays[index++];
     if (array.role != Role::out && array.role != Role::partial) continue;
-    for (std::size_t at = 0, run = 0; at < one.size(); ++at) {
-      run = one[at] == unwritten_byte && other[at] == other_poison ? run + 1 : 0;
-      if (run >= array.value_bytes && (at + 1) % array.value_bytes == 0)
+    const auto is_all = [&](const std::byte* value, std::byte poison) {
+      return std::all_of(value, value + array.value_bytes,
+                         [=](std::byte byte) { return byte == poison; });
+    };
+    for (std::size_t at = 0; at < one.size(); at += array.value_bytes) {
+      if (is_all(&one[at], unwritten_byte) && is_all(&other[at], other_poison))
         return fmt::format("'{}' unwritten at {}", array.name, place_in(array, first.items, at));
     }
   }
@@ -84,8 +87,8 @@ std::string find_unwritten(const Shape& shape, const Outputs& first, const Outpu
 
 }  // namespace
 
-bool OutputCheck::is_due() const {
-  if (checks_ == 0 || last_run_ >= hides_a_check * cost_) return true;
+bool OutputCheck::is_due(bool may_hide) const {
+  if (checks_ == 0 || (may_hide && last_run_ >= hides_a_check * cost_)) return true;
   const double gap = std::exp2(static_cast<double>(checks_) - 2);
   return static_cast<double>(runs_since_) >= gap || final_share * time_since_ >= cost_ + last_run_;
 }
@@ -101,7 +104,7 @@ Piece OutputCheck::items_around(const Subject& subject, std::size_t edge) {
   // The state at any other item is not known.
   if (carries_state(subject.shape) || items < 2 * half) return {0, std::min(items, 2 * half)};
   const std::size_t grain = std::gcd(half, aligning_grain(subject.shape));
-  const std::size_t first = std::clamp(edge, half, items - half) / grain * grain - half;
+  const std::size_t first = (std::clamp(edge, half, items - half) / grain * grain) - half;
   return {first, edge >= items ? items - first : 2 * half};
 }
 
@@ -192,9 +195,10 @@ std::string OutputCheck::explain(const Subject& subject, Piece items, Outputs& t
   }
   // Sums by atomics never quite repeat.
   double noise = Leeway::least_noise;
-  for (; !difference(shape, together, again, Leeway::noise(noise)).empty(); noise *= 10) {
+  while (!difference(shape, together, again, Leeway::noise(noise)).empty()) {
     if (noise > Leeway::most_noise)
       return "in two runs of the same items, " + difference(shape, together, again, Leeway::none());
+    noise *= 10;
   }
   if (noise != Leeway::least_noise) noise *= 10;
 

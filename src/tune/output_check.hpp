@@ -32,11 +32,12 @@ struct CheckRules {
 // throw `LaunchFault` for an output that the launch leaves unwritten, or reads.
 class OutputCheck {
  public:
+  // NOLINTNEXTLINE(*-random-generator-seed): a failure has to repeat
   OutputCheck(SampleRuns& samples, const CheckRules& rules) : samples_(&samples), rules_(&rules) {}
 
   // A function can change, so checks go on: for every run that hides one, and for a thinning share
   // of shorter ones.
-  [[nodiscard]] bool is_due() const;
+  [[nodiscard]] bool is_due(bool may_hide) const;
   void count_run(Microseconds length);
 
   // Whether checks have passed that could have failed.
@@ -73,7 +74,7 @@ class OutputCheck {
 
   SampleRuns* samples_;
   const CheckRules* rules_;
-  std::minstd_rand random_;  // NOLINT(*-random-generator-seed): failures have to repeat
+  std::minstd_rand random_;
   Outputs expected_;
   bool surveyed_ = false;
   bool rounds_ = false;

@@ -31,6 +31,42 @@ void repeat_half(const Array& array, const Chunk& chunk, std::byte* own, SampleR
              own + ((first ? 0 : cut) * bytes), items * bytes, cudaMemcpyDefault, stream);
 }
 
+void launch_sample(const Subject& subject, const SampleRuns::Sample& sample, const Chunk& chunk,
+                   cudaStream_t stream, Outputs& outputs) {
+  for (std::size_t index = 0; const Array& array : subject.shape.arrays) {
+    auto* own = chunk.array<std::byte>(index++);
+    if (array.role == Role::out || array.role == Role::partial) {
+      fill_async(own, static_cast<int>(sample.poison),
+                 array.bytes * (array.role == Role::out ? chunk.count : 1), stream);
+    } else if (sample.repeated != SampleRuns::Half::neither && is_partitioned(array.role)) {
+      repeat_half(array, chunk, own, sample.repeated, stream);
+    }
+  }
+  if (!sample.timed) return subject.launch(chunk, stream);
+  synchronize_stream(stream);
+  const Microseconds time = host_time([&] {
+    subject.launch(chunk, stream);
+    synchronize_stream(stream);
+  });
+  outputs.shortest_launch = std::min(outputs.shortest_launch, time);
+  outputs.all_launches += time;
+}
+
+void keep_results(const Shape& shape, const HostArrays& results, Outputs& outputs) {
+  for (auto result = results.begin(); const Array& array : shape.arrays) {
+    std::vector<std::byte>& kept = outputs.arrays.emplace_back();
+    if (array.role == Role::partial && array.combine != nullptr) {
+      kept.resize(array.bytes);
+      combine_entries(array, *result, kept.data(), false);
+    } else if (array.role != Role::partial && is_written(array.role)) {
+      const Piece bytes = written_bytes(array, outputs.items);
+      const std::byte* first = result->at(bytes.offset);
+      kept.assign(first, first + (array.role == Role::packed ? result->bytes() : bytes.count));
+    }
+    ++result;
+  }
+}
+
 }  // namespace
 
 void combine_entries(const Array& array, const HostArray& entries, std::byte* total,
@@ -82,47 +118,15 @@ Outputs SampleRuns::run(const Subject& subject, const Sample& sample) {
   Outputs outputs{sample.items};
   const ChunkLaunch wrapped = [&](Chunk chunk, cudaStream_t stream) {
     chunk.is_sample = true;
-    launch(subject, sample, chunk, stream, outputs);
+    launch_sample(subject, sample, chunk, stream, outputs);
   };
   runner_.load(std::make_shared<const Plan>(make_plan(subject.shape, spec, places, sample.items)),
                subject.make_state, sample.items.count);
   runner_.issue(arrays, places, wrapped);
   runner_.wait();
 
-  for (auto result = runner_.results().begin(); const Array& array : subject.shape.arrays) {
-    std::vector<std::byte>& kept = outputs.arrays.emplace_back();
-    if (array.role == Role::partial && array.combine != nullptr) {
-      kept.resize(array.bytes);
-      combine_entries(array, *result, kept.data(), false);
-    } else if (array.role != Role::partial && is_written(array.role)) {
-      const Piece bytes = written_bytes(array, sample.items);
-      const std::byte* first = result->at(bytes.offset);
-      kept.assign(first, first + (array.role == Role::packed ? result->bytes() : bytes.count));
-    }
-    ++result;
-  }
+  keep_results(subject.shape, runner_.results(), outputs);
   return outputs;
-}
-
-void SampleRuns::launch(const Subject& subject, const Sample& sample, const Chunk& chunk,
-                        cudaStream_t stream, Outputs& outputs) {
-  for (std::size_t index = 0; const Array& array : subject.shape.arrays) {
-    auto* own = chunk.array<std::byte>(index++);
-    if (array.role == Role::out || array.role == Role::partial) {
-      fill_async(own, static_cast<int>(sample.poison),
-                 array.bytes * (array.role == Role::out ? chunk.count : 1), stream);
-    } else if (sample.repeated != Half::neither && is_partitioned(array.role)) {
-      repeat_half(array, chunk, own, sample.repeated, stream);
-    }
-  }
-  if (!sample.timed) return subject.launch(chunk, stream);
-  synchronize_stream(stream);
-  const Microseconds time = host_time([&] {
-    subject.launch(chunk, stream);
-    synchronize_stream(stream);
-  });
-  outputs.shortest_launch = std::min(outputs.shortest_launch, time);
-  outputs.all_launches += time;
 }
 
 Outputs SampleRuns::read(const Subject& subject, Piece items, bool (*wanted)(Role)) {

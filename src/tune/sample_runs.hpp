@@ -49,9 +49,6 @@ class SampleRuns {
   Outputs read(const Subject& subject, Piece items, bool (*wanted)(Role));
 
  private:
-  void launch(const Subject& subject, const Sample& sample, const Chunk& chunk, cudaStream_t stream,
-              Outputs& outputs);
-
   PinnedBuffer<std::byte> private_;
   Stream stream_{"output check"};
   Runner runner_;

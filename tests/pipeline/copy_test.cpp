@@ -1,4 +1,5 @@
 #include <random>
+#include <thread>
 
 #include "streamlap/detail/cuda/kernels.hpp"
 #include "tests/gpu/gpu_test.hpp"

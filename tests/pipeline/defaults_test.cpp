@@ -29,13 +29,13 @@ TEST_F(GpuDefaults, EveryRunFollowsTheDefaultStreamWhereverItsInputIs) {
                       make_plan(workload.shape(), {Schedule::engines, Memory::pinned, 3, 4}));
     const Placed in(where, usual_length);
     const Placed out(Where::pinned, usual_length);
-    for (unsigned round = 0; round < 9; ++round) {
-      const Placed source(Where::device, noise(usual_length, round));
+    for (unsigned seed = 0; seed < 9; ++seed) {
+      const Placed source(Where::device, noise(usual_length, seed));
       produce(in, source);
-      if (round % 3 == 0) pipeline.run(in.input(), out.span(), Value{3});
-      if (round % 3 == 1) pipeline.submit(in.input(), out.span(), Value{3}).wait();
-      if (round % 3 == 2) executor.run({in.span(), out.span()});
-      ASSERT_TRUE(out.read() == blended(noise(usual_length, round), 3)) << round;
+      if (seed % 3 == 0) pipeline.run(in.input(), out.span(), Value{3});
+      if (seed % 3 == 1) pipeline.submit(in.input(), out.span(), Value{3}).wait();
+      if (seed % 3 == 2) executor.run({in.span(), out.span()});
+      ASSERT_TRUE(out.read() == blended(noise(usual_length, seed), 3)) << seed;
     }
   }
 }

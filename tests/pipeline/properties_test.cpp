@@ -36,8 +36,8 @@ class RandomProgram {
     const Frame frame = stream == nullptr
                             ? pipeline_.submit(in, arrays_[to].span(), gain)
                             : pipeline_.submit(After{stream}, in, arrays_[to].span(), gain);
-    wanted_[to] =
-        wanted_[from] && gain != 0 ? std::optional(blended(*wanted_[from], gain)) : std::nullopt;
+    wanted_[to] = wanted_[from] && gain != 0 ? std::optional(blended(wanted_[from].value(), gain))
+                                             : std::nullopt;
     frames_.emplace_back(frame, wanted_[to].has_value());
   }
 
@@ -102,9 +102,9 @@ TEST_F(Programs, KeepTheirOwnContextAndItsDefaultStream) {
     Scaler pipeline = scaler(length, scale, {});
     if (first_used_elsewhere) pipeline.run(in.input(), out, Value{1});
     fake_gpu::enter_new_context();
-    const Context own = current_context();
-    for (unsigned round = 0; round < 6; ++round) {
-      const Values fresh = noise(length, round);
+    Context own = current_context();
+    for (unsigned seed = 0; seed < 6; ++seed) {
+      const Values fresh = noise(length, seed);
       fake_gpu::launch(nullptr, [&] { std::ranges::copy(fresh, in.span().begin()); });
       pipeline.run(in.input(), out, Value{2});
       EXPECT_TRUE(out == blended(fresh, 2));

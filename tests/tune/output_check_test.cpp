@@ -96,6 +96,20 @@ TEST_F(OutputChecks, GoOnAfterALaunchHasPassed) {
   EXPECT_EQ(y.back(), x.back() - x.front());
 }
 
+TEST_F(OutputChecks, GoOnForFramesThatAreEachWaitedFor) {
+  bool has_changed = false;
+  auto pipeline = pipeline_with(
+      [&](const Launch&, auto x, std::size_t i) { return has_changed ? x[i] - x[0] : x[i]; });
+  const Floats x = varied_floats();
+  Floats y(x.size());
+  for (int frame = 0; frame < 13; ++frame) {
+    has_changed = frame >= 5;
+    pipeline.submit(x, y);
+    pipeline.wait();
+  }
+  EXPECT_EQ(y.back(), x.back() - x.front());
+}
+
 TEST_F(OutputChecks, FindWhatOnlyALongChunkDoesWrongly) {
   const Floats x = varied_floats();
   Floats y(x.size());

@@ -1,4 +1,4 @@
-"""Sums each row of a large memory map on the GPU, and reports the host memory that this took."""
+"""Sums neighbouring rows of a large memory map on the GPU, and reports the host memory taken."""
 
 import argparse
 import re
@@ -27,7 +27,10 @@ def beside_files() -> float:
 
 
 def row_sums(rows: torch.Tensor) -> torch.Tensor:
-    return rows.sum(1, dtype=torch.int32)
+    """Of each row and the one before."""
+    sums = rows.sum(1, dtype=torch.int32)
+    sums[1:] += sums[:-1].clone()
+    return sums
 
 
 def measure(path: Path, rows: int) -> None:
@@ -38,6 +41,7 @@ def measure(path: Path, rows: int) -> None:
         for row in range(0, rows, MARKED_EVERY):
             file.seek(row * COLUMNS * wanted.itemsize)
             file.write(wanted[row].tobytes())
+    wanted[1:] += wanted[:-1].copy()
     # PyTorch's own start is not the pipeline's.
     row_sums(torch.ones(MARKED_EVERY, COLUMNS, dtype=torch.int32, device="cuda")).cpu()
 
@@ -50,7 +54,7 @@ def measure(path: Path, rows: int) -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     mapped = np.memmap(path, np.int32, "r", shape=(rows, COLUMNS))
-    pipeline, seconds = sl.pipeline(row_sums, like=torch), []
+    pipeline, seconds = sl.pipeline(row_sums, like=torch, halo=1), []
     for _ in range(2):
         start = time.perf_counter()
         pipeline(mapped, out=sums)
