@@ -75,6 +75,10 @@ bool context_is_lost() {
 }
 
 void copy_in_parts(std::byte* to, const std::byte* from, std::size_t bytes, cudaStream_t stream) {
+  // Asking where ranges end would add a tenth to a small copy's time.
+  const cudaError_t status = cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
+  if (status != cudaErrorInvalidValue) return check(status, "cudaMemcpyAsync");
+  forget_old_error();
   for (std::size_t done = 0, run = 0; done < bytes; done += run) {
     run = bytes - done;
     // The driver goes by a range's first byte.

@@ -101,10 +101,11 @@ void copy_and_wait(Direction direction, std::span<const StagedCopy> copies, bool
                    cudaStream_t stream) {
   std::size_t bytes = 0;
   for (const StagedCopy& copy : copies) bytes += copy.bytes;
+  const bool is_plain = !pageable || bytes < least_staged;
   // The host reads a pageable array at once. The wait is also no part of a route's time.
-  if (pageable && !is_idle(stream)) synchronize_stream(stream);
-  if (!pageable || bytes < least_staged)
-    return copy_by(Route::driver, direction, copies, bytes, stream);
+  const bool waits_first = !is_plain || (pageable && direction == Direction::up);
+  if (waits_first && !is_idle(stream)) synchronize_stream(stream);
+  if (is_plain) return copy_by(Route::driver, direction, copies, bytes, stream);
 
   static std::mutex choosing;
   static std::map<std::tuple<int, Direction, std::size_t, bool>, RouteChooser> choosers;

@@ -19,7 +19,6 @@ using namespace std::chrono_literals;
 
 // Less than this is copied sooner than another thread hears of it.
 constexpr std::size_t min_piece = 32 * kibi;
-constexpr std::size_t least_demoted = 3 * mebi;
 constexpr std::size_t max_parts_per_slot = 64;
 constexpr auto probe_every = 40us;
 // The GPU is the limit if there has been nothing to copy for this long.
@@ -124,15 +123,14 @@ Part StagedWork::part_of(Direction direction, const StagedCopy& copy, std::size_
   // It lies in its slot as it does on the device, so that wide loads and stores line up.
   const std::size_t skew = reinterpret_cast<std::uintptr_t>(copy.device + done) % array_alignment;
   const bool up = direction == Direction::up;
-  return {
-      .host = copy.host,
-      .offset = copy.offset + done,
-      .bytes = std::min(copy.bytes - done, max_bytes - skew),
-      .skew = skew,
-      .fill = up ? sizes_for(channels_.front().bytes).fill : nullptr,
-      .drain = up ? nullptr : drain_streaming,
-      // Beside uploads, the threads have no time for it.
-      .demotes_drained = channels_.front().bytes == 0 && channels_.back().bytes >= least_demoted};
+  return {.host = copy.host,
+          .offset = copy.offset + done,
+          .bytes = std::min(copy.bytes - done, max_bytes - skew),
+          .skew = skew,
+          .fill = up ? sizes_for(channels_.front().bytes).fill : nullptr,
+          .drain = up ? nullptr : drain_streaming,
+          // Beside uploads, the threads have no time for it.
+          .demotes_drained = channels_.front().bytes == 0};
 }
 
 void StagedWork::carry(Direction direction, std::span<const StagedCopy> copies, Carrier carrier,
