@@ -68,7 +68,7 @@ class Call:
         self.signature: Hashable = self.survey.signature
         self.after_function: Callable[[], None] = lambda: None
         self.after_samples: Callable[[], None] = lambda: None
-        self._has_sampled = False
+        self._has_sampled = self.has_written = False
         self.last_chunk_rows = 0
         self.misfit = False  # whether the function's results did not fit the outputs
         self._kept: weakref.ref[_Lease] | None = None
@@ -216,6 +216,7 @@ class Call:
     ) -> None:
         if self._has_sampled and not is_sample:
             self.after_samples()
+        self.has_written |= not is_sample
         self._has_sampled, self.last_chunk_rows = is_sample, 0 if is_sample else count
         function, lease = self.function, _Lease()
         kept = weakref.ref(lease)

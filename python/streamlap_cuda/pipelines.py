@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from .arrays import Memory
 from .calls import Call, Function
 from .checks import NotRowWiseError, Returned, find_returned, not_row_wise
 from .effects import Watch
@@ -133,7 +132,6 @@ class Pipeline:
     def _watched(self, call: Call) -> Iterator[int]:
         key = call.layout(), call.signature
         known, given = self._known.get(key), call.outputs
-        written: list[Memory] = []
         try:
             with Watch(call, known.calls if known else 0) as watch:
                 current = known or self._learn(call, key, watch)
@@ -142,7 +140,6 @@ class Pipeline:
                     call.set_outputs(
                         [np.empty((call.rows, *row.shape), row.dtype.in_numpy()) for row in rows]
                     )
-                written = given
                 yield current.number
         except NotRowWiseError:
             # Earlier passes must not spare the next call its check.
@@ -156,7 +153,7 @@ class Pipeline:
             raise (_OutdatedError(error) if known else not_row_wise(error)) from error
         finally:
             # After the watch, since views of one tensor share a counter.
-            for output in written:
+            for output in given if call.has_written else ():
                 count_write(output.array)
         current.calls += 1
         call.require_nothing_kept()

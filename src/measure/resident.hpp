@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "streamlap/detail/execute/step_issuer.hpp"
-#include "streamlap/detail/support/sampling.hpp"
+#include "streamlap/detail/timing/gate.hpp"
 
 namespace streamlap {
 
@@ -30,7 +30,6 @@ class StepwiseRun {
   StepIssuer issuer_{resources_};
 };
 
-using Enqueue = std::function<void()>;
 using StreamTimer = std::function<Microseconds(cudaStream_t, const Enqueue&)>;
 
 // The workload's kernels on data that is already on the current device: in one piece, or summed

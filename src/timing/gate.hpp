@@ -1,12 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "streamlap/cuda.hpp"
-#include "streamlap/detail/measure/resident.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/detail/timing/kernels.hpp"
 
 namespace streamlap {
+
+using Enqueue = std::function<void()>;
 
 // Holds a stream with a kernel until the host has enqueued all that is to be timed, which keeps
 // the cost of launching out from between the events. What it times must have run once before.

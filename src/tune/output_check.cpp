@@ -26,6 +26,8 @@ constexpr std::size_t max_whole_sample = 256 * mebi;
 // Every run is checked that is this many times as long as a check. Shorter ones come to this share.
 constexpr double hides_a_check = 1 / 0.03;
 constexpr double final_share = 0.002;
+// Checks of larger samples never take more than that share.
+constexpr std::size_t cheap_sample_bytes = mebi;
 // A pass in which some array was constant counts for this much.
 constexpr double weak_pass = 1.0 / 16;
 constexpr Microseconds launch_and_wait = 8us;
@@ -40,6 +42,13 @@ std::size_t half_of_sample(const Subject& subject) {
       std::max<std::size_t>(2, bytes_per_half / bytes_per_item(subject.shape));
   const std::size_t half = wanted < grain ? wanted : ((wanted / grain) | 1U) * grain;
   return std::max<std::size_t>(1, std::min(half, subject.shape.items / 3));
+}
+
+std::size_t bytes_of_sample(const Shape& shape, Piece items) {
+  std::size_t bytes = 0;
+  for (const Array& array : shape.arrays)
+    bytes += array.bytes * (stays_resident(array.role) ? 1 : items.count + (2 * array.halo));
+  return bytes;
 }
 
 struct Variety {
@@ -89,6 +98,7 @@ std::string find_unwritten(const Shape& shape, const Outputs& first, const Outpu
 
 bool OutputCheck::is_due(bool may_hide) const {
   if (checks_ == 0 || (may_hide && last_run_ >= hides_a_check * cost_)) return true;
+  if (is_costly_ && time_since_ < hides_a_check * cost_) return false;
   const double gap = std::exp2(static_cast<double>(checks_) - 2);
   return static_cast<double>(runs_since_) >= gap || final_share * time_since_ >= cost_ + last_run_;
 }
@@ -145,6 +155,7 @@ std::string OutputCheck::check(const Subject& subject, Piece items) {
   if (!fault.empty()) return fault;
   // One that met a warm-up or a delay must not put the next ones off.
   cost_ = checks_++ == 0 ? cost : std::min(cost, 1.25 * cost_);
+  is_costly_ = bytes_of_sample(subject.shape, items) > cheap_sample_bytes;
   runs_since_ = 0;
   time_since_ = {};
   if (is_proven() || items.count < 2) return {};

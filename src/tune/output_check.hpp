@@ -77,6 +77,7 @@ class OutputCheck {
   std::minstd_rand random_;
   Outputs expected_;
   bool surveyed_ = false;
+  bool is_costly_ = false;
   bool rounds_ = false;
   std::optional<Microseconds> launch_cost_;
   double passes_ = 0;

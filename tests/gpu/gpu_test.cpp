@@ -22,6 +22,7 @@ Bytes run_whole(VerifiedWorkload& workload) {
   for (const Array& array : shape.arrays) host.emplace_back(host_bytes(shape, array), poison_byte);
   const HostArrays arrays(host.begin(), host.end());
   workload.fill(arrays);
+  const std::vector<Bytes> inputs = host;
 
   const Stream stream("test");
   const DeviceBuffer<std::byte> scratch(shape.scratch_per_chunk +
@@ -41,7 +42,7 @@ Bytes run_whole(VerifiedWorkload& workload) {
   }
   stream.synchronize();
   workload.finish(arrays);
-  workload.verify(arrays, arrays);
+  workload.verify({inputs.begin(), inputs.end()}, arrays);
   return host.back();
 }
 
