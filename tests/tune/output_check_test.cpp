@@ -133,6 +133,22 @@ TEST_F(OutputChecks, GiveALaunchNothingButTheCallersInput) {
   }
 }
 
+TEST_F(OutputChecks, OfLargeSamplesAreNotRepeatedInTheNextRun) {
+  constexpr std::size_t width = 100'000;
+  std::size_t launched = 0;
+  Pipeline pipeline(8, In<Value>("in", width), Out<Value>("out", width),
+                    PipelineOptions{.time_budget = {}}, [&](Launch at, auto in, auto out) {
+                      launched += at.count;
+                      scale(at, in, out, 2);
+                    });
+  const Values in = noise(8 * width);
+  Values out(in.size());
+  pipeline.run(in, out);
+  EXPECT_GT(std::exchange(launched, 0), 8U);
+  pipeline.run(in, out);
+  EXPECT_EQ(launched, 8U);
+}
+
 TEST_F(OutputChecks, RefuseALaunchThatReadsItsOutput) {
   Scaler pipeline = scaler(1000, [](Launch at, auto in, auto out, Value) {
     enqueue(Blend{.in = as_column(in), .out = as_column(out), .accumulates = true}, at.stream);

@@ -1,3 +1,5 @@
+#pragma once
+
 #include <cuda/std/functional>
 #include <thrust/copy.h>
 #include <thrust/execution_policy.h>
@@ -9,9 +11,10 @@
 #include "kernels/pixel_loss/pixel_loss.hpp"
 #include "streamlap/cuda.hpp"
 
-// The loss as two keyed reductions: by channel for the class sums, then by sample.
+// The loss as two keyed reductions: by channel for the class sums, then by sample. Each type has
+// a source of its own, since these are the slowest of the whole build to compile.
 namespace streamlap::kernels {
-namespace {
+namespace by_thrust {
 
 struct ClassSums {
   double negative;
@@ -72,10 +75,11 @@ struct PixelTerm {
   }
 };
 
-}  // namespace
+}  // namespace by_thrust
 
 template <class T>
 void loss_thrust(const LossBatch<T>& batch, std::byte* /*scratch*/, cudaStream_t stream) {
+  using namespace by_thrust;
   const auto sum_runs_of_pixels = [&](std::size_t runs, auto term, auto* totals) {
     const thrust::counting_iterator<std::size_t> index(0);
     const auto keys = thrust::make_transform_iterator(index, RunOf{batch.pixels});
@@ -90,8 +94,5 @@ void loss_thrust(const LossBatch<T>& batch, std::byte* /*scratch*/, cudaStream_t
   sum_runs_of_pixels(losses.size(), PixelTerm<T>{batch, sums.data()}, losses.data());
   thrust::copy(thrust::cuda::par.on(stream), losses.begin(), losses.end(), batch.losses);
 }
-
-template void loss_thrust(const LossBatch<float>&, std::byte*, cudaStream_t);
-template void loss_thrust(const LossBatch<double>&, std::byte*, cudaStream_t);
 
 }  // namespace streamlap::kernels
