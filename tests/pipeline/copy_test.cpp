@@ -70,8 +70,9 @@ TEST_F(GpuCopy, TakesManyArraysInAnyMemoryAsOneTransfer) {
       upload(up);
       download(down);
     } else {
-      upload_async(up);
+      const Frame first = upload_async(up);
       download_async(down).wait();
+      first.wait();
     }
     for (const auto& [from, device, to] : arrays) ASSERT_TRUE(to.read() == from.read());
   }
@@ -88,10 +89,11 @@ TEST_F(GpuCopy, ThatReturnsAtOnceKeepsItsPlaceInTheStream) {
   spin(std::chrono::milliseconds(5), stream.get());
   copy_async(middle.span().data(), source.span().data(), count * sizeof(Value), cudaMemcpyDefault,
              stream.get());
-  download_async(host, middle.span(), stream.get()).precede(other.get());
+  const Frame out = download_async(host, middle.span(), stream.get());
+  out.precede(other.get());
   const Frame back = upload_async(last.span(), host, other.get());
   other.synchronize();
-  EXPECT_TRUE(back.done());
+  EXPECT_TRUE(out.done() && back.done());
   EXPECT_TRUE(last.read() == noise(count));
 }
 

@@ -2,6 +2,7 @@
 #include <fstream>
 #include <thread>
 
+#include "streamlap/detail/support/warnings.hpp"
 #include "tests/gpu/every_role.hpp"
 #include "tests/gpu/gpu_test.hpp"
 #include "tests/gpu/values.hpp"
@@ -134,7 +135,8 @@ TEST_F(GpuTuning, KeepsALaunchThatDependsOnItsChunksInOneAndWarns) {
     scale(at, in, out, at.offset == 0 ? 1 : 2);
   };
   FunctionWorkload workload = scaler(tuned_items, by_chunk).workload(tuned_items, Value{});
-  ::testing::internal::CaptureStderr();
+  static std::string warning;
+  send_warnings_to([](const std::string& text) { warning = text; });
   for (const Where where : {Where::pinned, Where::pageable}) {
     const Placed in(where, noise(tuned_items));
     const Placed out(where, tuned_items);
@@ -142,7 +144,8 @@ TEST_F(GpuTuning, KeepsALaunchThatDependsOnItsChunksInOneAndWarns) {
     EXPECT_EQ(tune(workload, {in.span(), out.span()}, reporting_to(report)).chunks.size(), 1U);
     EXPECT_THAT(report.trials, Contains(Field(&Trial::wrong, true)));
   }
-  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("'out' differs at item"));
+  send_warnings_to(nullptr);
+  EXPECT_THAT(std::exchange(warning, {}), HasSubstr("'out' differs at item"));
 }
 
 TEST_F(GpuTuning, AllowsRoundingWithinAToleranceOnly) {
