@@ -85,6 +85,8 @@ void Tuner::watch_winner(Microseconds time, double size) {
   slow_runs_ = is_slow ? slow_runs_ + 1 : 0;
   slow_time_ = is_slow ? slow_time_ + time : Microseconds{};
   if (slow_runs_ < lasting_runs || slow_time_ < lasting_time) return;
+  slow_runs_ = 0;
+  slow_time_ = {};
   contest_ = Contest(trials_.size());
   for (std::size_t candidate = 0; candidate < trials_.size(); ++candidate) {
     if (!trials_[candidate].dropped.empty()) contest_.withdraw(candidate);
