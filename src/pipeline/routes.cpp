@@ -116,7 +116,8 @@ bool Runtime::check_route(Run& run, Route& route) {
   }
   run.is_checked = true;
   if (route.maps() && !known.mapping_fault) {
-    known.mapping_fault = check.mapping_fault(subject, items);
+    // A timing must never refuse the caller's own plan.
+    known.mapping_fault = check.mapping_fault(subject, items, options_.plan.has_value());
     return known.mapping_fault->empty();
   }
   return true;

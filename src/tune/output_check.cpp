@@ -270,7 +270,7 @@ std::string OutputCheck::confirm(const Subject& subject) {
   return fault.empty() ? "" : "between the run and a separate one of a few items, " + fault;
 }
 
-std::string OutputCheck::mapping_fault(const Subject& subject, Piece near) try {
+std::string OutputCheck::mapping_fault(const Subject& subject, Piece near, bool may_be_slow) try {
   const NvtxRange range("output check");
   const std::size_t wanted =
       std::min(mapped_sample_bytes / bytes_per_item(subject.shape), subject.shape.items / 4);
@@ -284,7 +284,7 @@ std::string OutputCheck::mapping_fault(const Subject& subject, Piece near) try {
   const Microseconds crossing(static_cast<double>(items.count * bytes_per_item(subject.shape)) /
                               slow_pcie_bytes_per_us);
   const bool is_slow = mapped.all_launches > 2 * (copied.all_launches + crossing) + 100us;
-  return is_slow ? "its kernel is slow on mapped memory" : "";
+  return is_slow && !may_be_slow ? "its kernel is slow on mapped memory" : "";
 } catch (const std::exception& error) {
   if (context_is_lost()) throw;
   return error.what();

@@ -59,7 +59,7 @@ class OutputCheck {
   // After the run: its outputs against those of the last `check`.
   std::string confirm(const Subject& subject);
   // Why the launch should not get mapped memory.
-  std::string mapping_fault(const Subject& subject, Piece near);
+  std::string mapping_fault(const Subject& subject, Piece near, bool may_be_slow);
 
  private:
   std::string examine(const Subject& subject, Piece items, Outputs& together);

@@ -149,6 +149,19 @@ TEST_F(OutputChecks, OfLargeSamplesAreNotRepeatedInTheNextRun) {
   EXPECT_EQ(launched, 8U);
 }
 
+TEST_F(OutputChecks, LetTheCallersOwnPlanBeSlowOnMappedMemory) {
+  const auto slow_when_mapped = [](Launch at, auto in, auto out, Value gain) {
+    if (at.mapped)
+      fake_gpu::launch_when(at.stream, fake_gpu::after(std::chrono::milliseconds(20)), [] {});
+    scale(at, in, out, gain);
+  };
+  const Values in = noise(1000);
+  Values out(1000);
+  scaler(1000, slow_when_mapped, {.plan = PlanSpec{Schedule::zero_copy, Memory::staged}})
+      .run(in, out, Value{2});
+  EXPECT_EQ(out, blended(in, 2));
+}
+
 TEST_F(OutputChecks, RefuseALaunchThatReadsItsOutput) {
   Scaler pipeline = scaler(1000, [](Launch at, auto in, auto out, Value) {
     enqueue(Blend{.in = as_column(in), .out = as_column(out), .accumulates = true}, at.stream);
