@@ -48,11 +48,7 @@ class BesideKernels : public Condition {
     stop_.record(stream_.get());
   }
 
-  [[nodiscard]] bool batch_has_ended() const {
-    const cudaError_t status = cudaEventQuery(stop_.get());
-    if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
-    return status == cudaSuccess;
-  }
+  [[nodiscard]] bool batch_has_ended() const { return has_completed(stop_.get()); }
 
   Stream stream_{"other work"};
   TimedEvent start_;

@@ -103,13 +103,6 @@ inline void copy_async(void* to, const void* from, std::size_t bytes, cudaMemcpy
   check(cudaMemcpyAsync(to, from, bytes, direction, stream), "cudaMemcpyAsync");
 }
 
-// Pinned or registered, so that copies are asynchronous and kernels can address it.
-inline bool is_pinned(const void* pointer) {
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
-  return attributes.type == cudaMemoryTypeHost && attributes.devicePointer == pointer;
-}
-
 inline void fill_async(void* device_memory, int byte, std::size_t bytes, cudaStream_t stream) {
   check(cudaMemsetAsync(device_memory, byte, bytes, stream), "cudaMemsetAsync");
 }

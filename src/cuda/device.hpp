@@ -91,6 +91,13 @@ inline bool is_idle(cudaStream_t stream) {
   return status == cudaSuccess;
 }
 
+// The same for the work before an event's latest record.
+inline bool has_completed(cudaEvent_t event) {
+  const cudaError_t status = cudaEventQuery(event);
+  if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
+  return status == cudaSuccess;
+}
+
 // After a fault in a kernel, every call fails.
 bool context_is_lost();
 

@@ -90,11 +90,7 @@ class PendingCopy : public PendingWork {
     throw;
   }
 
-  [[nodiscard]] bool is_done() const override {
-    const cudaError_t status = cudaEventQuery(end_.get());
-    if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
-    return status == cudaSuccess;
-  }
+  [[nodiscard]] bool is_done() const override { return has_completed(end_.get()); }
   [[nodiscard]] bool ends_on_host() const override { return false; }
   void precede(cudaStream_t stream) override { stream_wait(stream, end_); }
 

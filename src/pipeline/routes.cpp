@@ -48,11 +48,9 @@ Runtime::Route Runtime::choose(Run& run) {
   if (const auto parameter = run.job.writable_parameter) {
     const std::string reason =
         fmt::format("the launch could write through its parameter {}", *parameter + 1);
-    if (!std::exchange(has_warned_of_parameter_, true)) {
-      warn(reason +
-           ", so it is called once a run, and nothing overlaps. If it only reads, make that a "
-           "pointer to const.");
-    }
+    warn(reason +
+         ", so it is called once a run, and nothing overlaps. If it only reads, make that a "
+         "pointer to const.");
     return undivided_route(run, reason);
   }
   if (!samples_) samples_.emplace();

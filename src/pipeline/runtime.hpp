@@ -119,7 +119,6 @@ class Runtime {
   Context context_ = nullptr;
   PlanSpec limits_;
   bool is_short_of_memory_ = false;
-  bool has_warned_of_parameter_ = false;
   std::optional<SampleRuns> samples_;
   std::list<Declared> declared_;  // the present one first
   Choices choices_{options_, front_.hurried};
