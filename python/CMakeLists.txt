@@ -21,7 +21,9 @@ function(streamlap_python_module target package_name name)
   endforeach()
 endfunction()
 
-streamlap_python_module(streamlap_python_native streamlap_cuda _native native/native.cpp)
+streamlap_python_module(streamlap_python_native streamlap_cuda _native native/native.cpp
+                        native/pipelines.cpp)
+streamlap_compile_together(streamlap_python_native)
 target_link_libraries(streamlap_python_native PRIVATE streamlap::core)
 
 streamlap_python_module(streamlap_python_suite streamlap_cuda _suite native/suite.cpp)

@@ -1,61 +1,14 @@
 // streamlap_cuda._native: pipelines, copies and DLPack. _native.pyi describes it.
-#include <functional>
-#include <memory>
-
 #include <nanobind/ndarray.h>
-#include <unistd.h>
 
 #include "bridge.hpp"
+#include "pipelines.hpp"
 #include "streamlap/copy.hpp"
 #include "streamlap/detail/cuda/device.hpp"
-#include "streamlap/detail/pipeline/runtime.hpp"
 #include "streamlap_version.hpp"
 
 namespace streamlap::python {
 namespace {
-
-class NativePipeline {
- public:
-  NativePipeline(int device, std::size_t device_memory, std::optional<double> tolerance,
-                 bool checked)
-      : device_(device),
-        runtime_(std::make_unique<Runtime>(
-            PipelineOptions{
-                .frames_in_flight = 1, .device_memory = device_memory, .compares_outputs = checked},
-            StateMaker(),
-            FrontEnd{.rules = {.share = tolerance, .ignores_offset = true},
-                     .refuses_undivided = true})) {}
-
-  NativePipeline(const NativePipeline&) = delete;
-  NativePipeline& operator=(const NativePipeline&) = delete;
-
-  ~NativePipeline() {
-    // The child of a fork has neither the threads nor the CUDA context that would be waited for.
-    if (getpid() != process_) std::ignore = runtime_.release();
-    const nb::gil_scoped_release released;
-    runtime_.reset();
-  }
-
-  void run(const std::vector<Declaration>& declarations, std::size_t signature,
-           const std::vector<Rows>& arrays, nb::handle function, std::uintptr_t stream) {
-    without_gil([&] {
-      constexpr std::size_t past_any_memory = std::size_t{1} << 52U;
-      Shape longest{.arrays = arrays_of(declarations), .mappable = false};
-      longest.items = past_any_memory / bytes_per_item(longest);
-      runtime_->declare(longest, signature);
-      const DeviceScope scope(device_);
-      const FrameworkLaunch launch(function, stream);
-      runtime_->run({views_of(arrays), std::cref(launch), pointer_from<cudaStream_t>(stream)});
-    });
-  }
-
-  [[nodiscard]] std::string report() const { return describe(runtime_->report()); }
-
- private:
-  int device_;
-  pid_t process_ = getpid();
-  std::unique_ptr<Runtime> runtime_;
-};
 
 void require_gpu() {
   int count = 0;
@@ -134,7 +87,6 @@ NB_MODULE(_native, module) {
   module.attr("__version__") = streamlap_version;
   const nb::exception<CudaError> cuda_error(module, "CudaError", PyExc_RuntimeError);
   const nb::exception<NoGpu> no_gpu(module, "NoGpuError", PyExc_RuntimeError);
-  const nb::exception<LaunchFault> launch_fault(module, "LaunchFaultError", PyExc_ValueError);
   send_warnings_to(warn_in_python);
 
   const nb::call_guard<nb::gil_scoped_release> waits;
@@ -153,11 +105,7 @@ NB_MODULE(_native, module) {
              nb::arg(), nb::arg(), nb::arg().none());
   module.def("read_dlpack", read_dlpack);
 
-  nb::class_<NativePipeline>(module, "Pipeline")
-      .def(nb::init<int, std::size_t, std::optional<double>, bool>(), nb::arg(), nb::arg(),
-           nb::arg().none(), nb::arg())
-      .def("run", &NativePipeline::run)
-      .def("report", &NativePipeline::report);
+  bind_pipelines(module);
 }
 
 }  // namespace streamlap::python
