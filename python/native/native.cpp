@@ -1,7 +1,6 @@
 // streamlap_cuda._native: pipelines, copies and DLPack. _native.pyi describes it.
-#include <nanobind/ndarray.h>
-
 #include "bridge.hpp"
+#include "exports.hpp"
 #include "pipelines.hpp"
 #include "streamlap/copy.hpp"
 #include "streamlap/detail/cuda/device.hpp"
@@ -41,42 +40,11 @@ int device_of(std::uintptr_t address) {
   return attributes.device;
 }
 
-nb::ndarray<> to_dlpack(std::uintptr_t address, const std::vector<std::size_t>& shape,
-                        std::uint8_t code, std::uint8_t bits, int device, nb::handle owner) {
-  return {pointer_from<void*>(address), shape.size(), shape.data(), owner, nullptr, {code, bits, 1},
-          nb::device::cuda::value,      device};
-}
-
-// DLPack's DLManagedTensorVersioned. nanobind's own import would hide the flags.
-struct VersionedTensor {
-  std::uint32_t major;
-  std::uint32_t minor;
-  void* context;
-  void (*deleter)(VersionedTensor*);
-  std::uint64_t flags;
-  nb::dlpack::dltensor tensor;
-};
-
-nb::tuple describe_tensor(const nb::dlpack::dltensor& tensor, std::optional<std::uint64_t> flags) {
-  const int bits = tensor.dtype.bits * tensor.dtype.lanes;
-  nb::list shape;
-  nb::list strides;
-  for (int axis = 0; axis < tensor.ndim; ++axis) {
-    shape.append(tensor.shape[axis]);
-    if (tensor.strides != nullptr) strides.append(tensor.strides[axis] * bits / 8);
-  }
-  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
-                        nb::tuple(shape), nb::tuple(strides), tensor.dtype.code, bits, flags);
-}
-
-nb::tuple read_dlpack(const nb::capsule& capsule) {
-  if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0)
-    return describe_tensor(*static_cast<const nb::dlpack::dltensor*>(capsule.data()), std::nullopt);
-  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") == 0)
-    throw nb::buffer_error("its capsule is used up, or is not DLPack's");
-  const auto& versioned = *static_cast<const VersionedTensor*>(capsule.data());
-  if (versioned.major != 1) throw nb::buffer_error("its DLPack version is not 1");
-  return describe_tensor(versioned.tensor, versioned.flags);
+void order_streams(int device, std::uintptr_t first, std::uintptr_t second) {
+  const DeviceScope scope(device);
+  const Event event;
+  event.record(pointer_from<cudaStream_t>(first));
+  stream_wait(pointer_from<cudaStream_t>(second), event);
 }
 
 }  // namespace
@@ -101,10 +69,9 @@ NB_MODULE(_native, module) {
         synchronize_stream(pointer_from<cudaStream_t>(stream));
       },
       waits);
-  module.def("to_dlpack", to_dlpack, nb::rv_policy::reference, nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg().none());
-  module.def("read_dlpack", read_dlpack);
+  module.def("order", order_streams, waits);
 
+  bind_exports(module);
   bind_pipelines(module);
 }
 

@@ -22,6 +22,15 @@ def upload(to: int, source: int, size: int, device: int, stream: int, /) -> None
 def download(to: int, source: int, size: int, device: int, stream: int, /) -> None: ...
 def device_of(address: int, /) -> int: ...
 def synchronize(device: int, stream: int, /) -> None: ...
+def order(device: int, first: int, second: int, /) -> None:
+    """Later work on the second stream follows what is on the first now."""
+
+def address_of(buffer: object, /) -> int: ...
+def unless_contiguous(
+    shape: Sequence[int], strides: Sequence[int], value_bytes: int, /
+) -> tuple[int, ...] | None:
+    """The strides, or None if there are none or they are those of C order."""
+
 def to_dlpack(
     address: int, shape: Sequence[int], code: int, bits: int, device: int, owner: object, /
 ) -> object:
@@ -29,8 +38,8 @@ def to_dlpack(
 
 def read_dlpack(
     capsule: object, /
-) -> tuple[int, tuple[int, ...], tuple[int, ...], int, int, int | None]:
-    """Address, shape, strides in bytes if it states any, the dtype's code and bits, and the flags.
+) -> tuple[int, tuple[int, ...], tuple[int, ...] | None, int, int, int | None]:
+    """Address, shape, strides in bytes unless contiguous, the dtype's code and bits, and the flags.
 
     A capsule from before version 1 has no flags. None is consumed, so each still owns its memory.
     """

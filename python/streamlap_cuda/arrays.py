@@ -1,7 +1,7 @@
 """Where an array's bytes are, whichever library it comes from."""
 
 import math
-from collections.abc import Sequence
+import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native, dtypes
+from .columns import is_column, values_of
 from .dtypes import DType
-from .frameworks import Framework, framework_of, is_tensor
+from .frameworks import Framework, framework_of, pytorch_stream
 
 # DLPack's kinds of device.
 _HOST_KINDS = (1, 3)
@@ -35,19 +36,20 @@ class RowType(NamedTuple):
         return math.prod(self.shape) * self.dtype.size
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, which would cost a microsecond for each array.
+@dataclass(slots=True)
 class Memory:
-    """An array whose rows are contiguous. There may be gaps between them."""
+    """An array as its library describes it."""
 
     name: str
     array: Any
     address: int
     shape: tuple[int, ...]
     dtype: DType
-    gap: int
+    strides: tuple[int, ...] | None  # in bytes; None if it is contiguous
     device: int | None  # None for host memory
     unwritable: str | None  # the reason
-    capsule: object  # its producer may free the memory when this goes
+    capsule: object = None  # its producer may free the memory when this goes
 
     @property
     def rows(self) -> int:
@@ -60,6 +62,22 @@ class Memory:
     @property
     def size(self) -> int:
         return math.prod(self.shape) * self.dtype.size
+
+    @property
+    def gap(self) -> int:
+        """The bytes between one row and the next. Refuses an array that is strided otherwise."""
+        if self.strides is None:
+            return 0
+        size, dense = self.dtype.size, True
+        for length, stride in zip(self.shape[:0:-1], self.strides[:0:-1], strict=True):
+            dense &= length == 1 or stride == size
+            size *= length
+        if not dense or self.strides[0] < size:
+            raise ValueError(
+                f"{self.name} is not contiguous: it has the shape {self.shape}, and strides of "
+                f"{self.strides} bytes; copy it with ascontiguousarray() or contiguous()"
+            )
+        return self.strides[0] - size
 
     def native(self) -> tuple[int, int, int, int]:
         row_size = self.row.size
@@ -103,43 +121,27 @@ def is_array(value: object) -> bool:
         hasattr(kind, "__dlpack__")
         or hasattr(kind, interface)
         or (not isinstance(value, type) and interface in getattr(value, "__dict__", ()))
+        or is_column(value)
     )
 
 
-def _gap(name: str, shape: Sequence[int], strides: Sequence[int] | None, size: int) -> int:
-    if not strides or 0 in shape:
-        return 0
-    dense = True
-    for length, stride in zip(shape[:0:-1], strides[:0:-1], strict=True):
-        dense &= length == 1 or stride == size
-        size *= length
-    gap = 0 if shape[0] == 1 else strides[0] - size
-    if not dense or gap < 0:
-        raise ValueError(
-            f"{name} is not contiguous: it has the shape {tuple(shape)}, and strides of "
-            f"{tuple(strides)} bytes; copy it with ascontiguousarray() or contiguous()"
-        )
-    return gap
-
-
-class _Export(NamedTuple):
-    """An array as its library describes it. Without strides, it is contiguous."""
-
-    address: int
-    shape: tuple[int, ...]
-    strides: Sequence[int] | None
-    dtype: DType
-    device: int | None
-    unwritable: str | None
-    capsule: object = None
-
-
-def _from_numpy(array: NDArray[Any], name: str) -> _Export:
+def _from_numpy(array: NDArray[Any], name: str) -> Memory:
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
         raise TypeError(f"{name} has a mask, which the GPU would not see; give its filled()")
-    dtype = dtypes.from_numpy(array.dtype, name)
-    unwritable = None if array.flags.writeable else "is read-only"
-    return _Export(array.ctypes.data, array.shape, array.strides, dtype, None, unwritable)
+    dtype, flags = dtypes.from_numpy(array.dtype, name), array.flags
+    strides = None if flags.c_contiguous else array.strides
+    unwritable = None if flags.writeable else "is read-only"
+    return Memory(
+        name, array, _native.address_of(array), array.shape, dtype, strides, None, unwritable
+    )
+
+
+def _from_column(column: Any, name: str) -> Memory:
+    values = values_of(column, name)
+    memory = _from_numpy(values, name)
+    memory.array, memory.capsule = column, values
+    memory.unwritable = "is a table's column, and so read-only"
+    return memory
 
 
 def _unwritable(array: Any, flags: int | None, framework: Framework | None) -> str | None:
@@ -148,23 +150,37 @@ def _unwritable(array: Any, flags: int | None, framework: Framework | None) -> s
             return "was copied by its __dlpack__, so it would not get what is written"
         return "is read-only" if flags & _READ_ONLY else None
     # Before version 1, DLPack cannot say. PyArrow's and JAX's arrays, for two, are immutable.
-    if is_tensor(array) or framework_of(array) or (framework and framework.owns(array)):
+    if framework_of(array) or (framework and framework.owns(array)):
         return None
     if interface := getattr(array, "__cuda_array_interface__", None):
         return "is read-only" if interface["data"][1] else None
     return "may be read-only: its __dlpack__ is older than version 1, and cannot say"
 
 
-def _from_dlpack(array: Any, name: str, stream: int, framework: Framework | None) -> _Export:
-    if is_tensor(array):
-        # DLPack has no word for these bits, and PyTorch drops the first silently.
-        if array.is_neg() or array.is_conj():
-            bit, method = ("negative", "neg") if array.is_neg() else ("conjugate", "conj")
-            raise ValueError(
-                f"{name} has PyTorch's {bit} bit set, so its memory does not hold its values; "
-                f"copy it with resolve_{method}()"
-            )
-        array = array.detach() if array.requires_grad else array
+def _from_tensor(tensor: Any, name: str, stream: int, torch: Any) -> Memory:
+    # DLPack has no word for these bits, and PyTorch drops the first silently.
+    if tensor.is_neg() or tensor.is_conj():
+        bit, method = ("negative", "neg") if tensor.is_neg() else ("conjugate", "conj")
+        raise ValueError(
+            f"{name} has PyTorch's {bit} bit set, so its memory does not hold its values; "
+            f"copy it with resolve_{method}()"
+        )
+    if not (tensor.is_cpu or tensor.is_cuda):
+        raise TypeError(f"{name} is neither in host memory nor on a CUDA device")
+    try:
+        # `__dlpack__` does only this and the wait below, and takes longer than a small copy.
+        capsule = torch.utils.dlpack.to_dlpack(tensor)
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"{name} cannot be shared by DLPack: {error}") from error
+    address, shape, strides, code, bits, _ = _native.read_dlpack(capsule)
+    device = None if tensor.is_cpu else tensor.get_device()
+    if device is not None and (producer := pytorch_stream(torch, device)) != stream:
+        _native.order(device, producer, stream)
+    dtype = dtypes.from_dlpack(code, bits, name)
+    return Memory(name, tensor, address, shape, dtype, strides, device, None, capsule)
+
+
+def _from_dlpack(array: Any, name: str, stream: int, framework: Framework | None) -> Memory:
     kind, index = array.__dlpack_device__()
     if kind not in _HOST_KINDS + _GPU_KINDS:
         raise TypeError(f"{name} is neither in host memory nor on a CUDA device")
@@ -179,10 +195,10 @@ def _from_dlpack(array: Any, name: str, stream: int, framework: Framework | None
     except (BufferError, TypeError) as error:
         raise TypeError(f"{name} cannot be shared by DLPack: {error}") from error
     dtype, unwritable = dtypes.from_dlpack(code, bits, name), _unwritable(array, flags, framework)
-    return _Export(address, shape, strides, dtype, device, unwritable, capsule)
+    return Memory(name, array, address, shape, dtype, strides, device, unwritable, capsule)
 
 
-def _from_interface(interface: dict[str, Any], name: str) -> _Export:
+def _from_interface(array: Any, interface: dict[str, Any], name: str) -> Memory:
     if interface.get("mask") is not None:
         raise TypeError(f"{name} has a mask, which the function would not see")
     dtype = dtypes.from_numpy(np.dtype(interface["typestr"]), name)
@@ -191,24 +207,30 @@ def _from_interface(interface: dict[str, Any], name: str) -> _Export:
     if (producer := interface.get("stream")) is not None:
         _native.synchronize(device, producer)
     shape = tuple(interface["shape"])
-    return _Export(address, shape, interface.get("strides"), dtype, device, unwritable)
+    strides = _native.unless_contiguous(shape, interface.get("strides") or (), dtype.size)
+    return Memory(name, array, address, shape, dtype, strides, device, unwritable)
 
 
-def _exported(array: Any, name: str, stream: int, framework: Framework | None) -> _Export:
+def describe(array: Any, name: str, stream: int, framework: Framework | None = None) -> Memory:
+    """As `memory_of`, but an array on the GPU may be strided too."""
     if isinstance(array, np.ndarray):
         return _from_numpy(array, name)
-    if hasattr(array, "__dlpack__"):
-        export = _from_dlpack(array, name, stream, framework)
+    if (torch := sys.modules.get("torch")) is not None and isinstance(array, torch.Tensor):
+        memory = _from_tensor(array, name, stream, torch)
+    elif is_column(array):
+        return _from_column(array, name)
+    elif hasattr(array, "__dlpack__"):
+        memory = _from_dlpack(array, name, stream, framework)
     elif interface := getattr(array, "__cuda_array_interface__", None):
-        export = _from_interface(interface, name)
+        memory = _from_interface(array, interface, name)
     else:
         raise TypeError(
-            f"{name} is of type {type(array).__name__}, and has to be a NumPy array, or an array "
-            "with __dlpack__ or __cuda_array_interface__"
+            f"{name} is of type {type(array).__name__}, and has to be a NumPy array, a column of "
+            "pandas or Arrow, or an array with __dlpack__ or __cuda_array_interface__"
         )
-    if export.address == 0 and 0 not in export.shape:
+    if memory.address == 0 and 0 not in memory.shape:
         raise TypeError(f"{name} has no memory of its own")
-    return export
+    return memory
 
 
 def memory_of(array: Any, name: str, stream: int, framework: Framework | None = None) -> Memory:
@@ -216,27 +238,23 @@ def memory_of(array: Any, name: str, stream: int, framework: Framework | None = 
 
     `framework` vouches that its own arrays are writable, where DLPack cannot say.
     """
-    address, shape, strides, dtype, device, unwritable, capsule = _exported(
-        array, name, stream, framework
-    )
-    gap = _gap(name, shape, strides, dtype.size)
-    if gap and device is not None:
+    memory = describe(array, name, stream, framework)
+    if memory.strides and memory.device is not None:
         raise ValueError(f"{name} is not contiguous, which an array on the GPU has to be")
-    return Memory(name, array, address, shape, dtype, gap, device, unwritable, capsule)
+    return memory
 
 
 def extent_of(array: Any, name: str, stream: int) -> Memory | None:
     """An array's bytes from its first to its last, as one row. None if it does not show them."""
     try:
-        address, shape, strides, dtype, device, unwritable, capsule = _exported(
-            array, name, stream, None
-        )
+        memory = describe(array, name, stream)
     except (TypeError, ValueError, RuntimeError):  # sparse, uninitialised, or of an unknown dtype
         return None
-    size = math.prod(shape) * dtype.size
-    if size and strides:
-        spans = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
-        address += sum(span for span in spans if span < 0)
-        size = sum(map(abs, spans)) + dtype.size
-    byte = dtypes.from_name("uint8", name)
-    return Memory(name, array, address, (1, size), byte, 0, device, unwritable, capsule)
+    size = memory.size
+    if memory.strides:
+        axes = zip(memory.shape, memory.strides, strict=True)
+        spans = [(length - 1) * stride for length, stride in axes]
+        memory.address += sum(span for span in spans if span < 0)
+        size = sum(map(abs, spans)) + memory.dtype.size
+    memory.shape, memory.dtype, memory.strides = (1, size), dtypes.from_name("uint8", name), None
+    return memory

@@ -31,7 +31,9 @@ class Results:
 
 def _snapshot(array: Memory, stream: int) -> Memory:
     copy = array.read(range(array.rows), stream)
-    return dataclasses.replace(array, array=copy, address=copy.ctypes.data, gap=0, device=None)
+    return dataclasses.replace(
+        array, array=copy, address=copy.ctypes.data, strides=None, device=None
+    )
 
 
 def _cupti_is_free() -> bool:

@@ -39,15 +39,19 @@ _ALL = (
 )
 _BY_NAME = {dtype.name: dtype for dtype in _ALL}
 _BY_DLPACK = {(dtype.code, dtype.bits): dtype for dtype in _ALL}
+# NumPy takes microseconds to name a dtype.
+_BY_NUMPY: dict[np.dtype[Any], DType] = {}
 
 
 def from_numpy(dtype: np.dtype[Any], array_name: str) -> DType:
+    if known := _BY_NUMPY.get(dtype):
+        return known
     if not dtype.isnative:
         raise TypeError(
             f"{array_name} has the dtype {dtype.str}, whose byte order is not the GPU's; convert "
             "it with astype(dtype.newbyteorder())"
         )
-    return from_name(dtype.name, array_name)
+    return _BY_NUMPY.setdefault(dtype, from_name(dtype.name, array_name))
 
 
 def from_name(name: str, array_name: str) -> DType:

@@ -3,11 +3,14 @@
 import sys
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 from . import _native
 from .dtypes import DType
+
+_NOTHING = nullcontext()
 
 
 def is_tensor(value: object) -> bool:
@@ -27,6 +30,11 @@ def has_version(array: Any) -> bool:
 def count_write(array: Any) -> None:
     if has_version(array):
         sys.modules["torch"].autograd.graph.increment_version(array)
+
+
+def pytorch_stream(torch: Any, device: int) -> int:
+    """The current stream, asked as Triton does, since `current_stream` takes microseconds."""
+    return int(torch._C._cuda_getCurrentRawStream(device))
 
 
 class Framework(ABC):
@@ -60,11 +68,11 @@ class Framework(ABC):
 
     def using(self, array: Any) -> AbstractContextManager[object]:
         """Makes the device of one of its own arrays current."""
-        return nullcontext()
+        return _NOTHING
 
     def inference(self) -> AbstractContextManager[object]:
         """The state in which the function is called."""
-        return nullcontext()
+        return _NOTHING
 
     def view(
         self, address: int, shape: tuple[int, ...], dtype: DType, device: int, owner: object = None
@@ -85,7 +93,7 @@ class _PyTorch(Framework):
         return int(self._torch.cuda.current_device())
 
     def stream(self) -> int:
-        return int(self._torch.cuda.current_stream().cuda_stream)
+        return pytorch_stream(self._torch, self.device())
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype.name), device="cuda")
@@ -97,7 +105,8 @@ class _PyTorch(Framework):
         return isinstance(value, self._torch.Tensor) and bool(value.is_cuda)
 
     def using(self, array: Any) -> Any:
-        return self._torch.cuda.device(array.device)
+        device = array.get_device()
+        return _NOTHING if device == self.device() else self._torch.cuda.device(device)
 
     def inference(self) -> Any:
         # Not inference_mode, whose tensors would spoil a module's caches for later training.
@@ -127,22 +136,24 @@ class _CuPy(Framework):
         return isinstance(value, self._cupy.ndarray)
 
     def using(self, array: Any) -> Any:
-        return self._cupy.cuda.Device(array.device.id)
+        device = array.data.device_id
+        return _NOTHING if device == self.device() else self._cupy.cuda.Device(device)
 
 
-_KNOWN = (_PyTorch, _CuPy)
+_KNOWN = {known.name: cache(known) for known in (_PyTorch, _CuPy)}
 Like = ModuleType | Framework
 
 
 def framework_like(like: Like) -> Framework:
+    if known := _KNOWN.get(getattr(like, "__name__", "")):
+        return known(like)
     if isinstance(like, Framework):
         return like
-    for known in _KNOWN:
-        if getattr(like, "__name__", None) == known.name:
-            return known(like)
     raise TypeError(f"like has to be the module torch or cupy, or a Framework, and is {like!r:.80}")
 
 
 def framework_of(array: object) -> Framework | None:
-    imported = (known(module) for known in _KNOWN if (module := sys.modules.get(known.name)))
-    return next((framework for framework in imported if framework.owns(array)), None)
+    for name, known in _KNOWN.items():
+        if (module := sys.modules.get(name)) and (framework := known(module)).owns(array):
+            return framework
+    return None

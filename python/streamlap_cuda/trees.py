@@ -4,12 +4,13 @@ A table of pandas or Arrow counts as a dict of its columns. Whatever is no conta
 arrays and columns, but also numbers, strings and None.
 """
 
-import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
+
+from .columns import is_a
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,12 +75,6 @@ class Tree:
 LEAF = Tree()
 
 
-def _is_a(kind: type, module: str, *names: str) -> bool:
-    """Imports nothing: whoever has such a value has imported its library."""
-    library = sys.modules.get(module)
-    return library is not None and issubclass(kind, tuple(getattr(library, it) for it in names))
-
-
 def _columns(names: Iterable[Hashable], columns: Iterable[Any]) -> dict[Hashable, Any]:
     table: dict[Hashable, Any] = {}
     for name, column in zip(names, columns, strict=True):
@@ -92,9 +87,9 @@ def _opener_of(kind: type) -> Callable[[Any], Any] | None:
     """What shows a container of this kind as a mapping, list or tuple. None for a leaf."""
     if issubclass(kind, Mapping | list | tuple):
         return lambda container: container
-    if _is_a(kind, "pandas", "DataFrame"):
+    if is_a(kind, "pandas", "DataFrame"):
         return lambda table: _columns(table.columns, (column for _, column in table.items()))
-    if _is_a(kind, "pyarrow", "Table", "RecordBatch"):
+    if is_a(kind, "pyarrow", "Table", "RecordBatch"):
         return lambda table: _columns(table.column_names, table.columns)
     return None
 

@@ -1,4 +1,5 @@
 // Both extension modules as one file on one fake GPU, and a third through which tests reach it.
+#include "python/native/exports.cpp"    // NOLINT(*-suspicious-include)
 #include "python/native/native.cpp"     // NOLINT(*-suspicious-include)
 #include "python/native/pipelines.cpp"  // NOLINT(*-suspicious-include)
 #include "python/native/suite.cpp"      // NOLINT(*-suspicious-include)
@@ -27,12 +28,6 @@ std::uintptr_t new_stream() {
   return reinterpret_cast<std::uintptr_t>(stream);
 }
 
-void order(std::uintptr_t first, std::uintptr_t second) {
-  const Event event;
-  event.record(pointer_from<cudaStream_t>(first));
-  stream_wait(pointer_from<cudaStream_t>(second), event);
-}
-
 // The kernel is a Python function, so it cannot run while whoever waits for it holds the GIL.
 void launch(std::uintptr_t stream, nb::handle kernel,
             const std::vector<std::tuple<std::uintptr_t, std::size_t>>& touches) {
@@ -53,7 +48,6 @@ NB_MODULE(_fake, module) {
   module.def("allocate", allocate<DeviceMemory>, waits);
   module.def("allocate_pinned", allocate<PinnedMemory>, waits);
   module.def("new_stream", new_stream, waits);
-  module.def("order", order, waits);
   module.def("launch", launch, waits);
   module.def("lose_context", [] { fake_gpu::lose_context(); }, waits);
   module.def("violations", fake_gpu::violations, waits);

@@ -69,7 +69,7 @@ class Array:
 
     def __dlpack__(self, *, stream, max_version=None):
         assert stream != 0
-        _fake.order(self.framework.current, stream)
+        _native.order(0, self.framework.current, stream)
         export = self.values.view(Export)
         export.block = self.block
         return export.__dlpack__(max_version=max_version)
