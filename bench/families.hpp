@@ -9,6 +9,8 @@ void add_vector_sum(Suite& suite);
 void add_pixel_loss(Suite& suite);
 void add_box_filter(Suite& suite);
 void add_fdtd(Suite& suite);
+// All that `--quick` runs.
+void add_balanced_sum(Suite& suite);
 
 void add_frames(Suite& suite);
 void add_link(Suite& suite);

@@ -120,7 +120,7 @@ void add_sync(Suite& suite) {
                       .workload = "wait",
                       .variant = method.name,
                       .axes = {fmt::format("length_us:{}", length_us)}},
-                     length_us == 0 ? 2000 : 200, [=](Rig& rig) {
+                     length_us == 0 ? 2000 : 100, [=](Rig& rig) {
                        return Reading{host_time(
                            [&] { method.launch_and_wait(rig, Microseconds(length_us)); })};
                      });

@@ -10,7 +10,6 @@
 #include "bench/workloads/box_filter.hpp"
 #include "bench/workloads/pixel_loss.hpp"
 #include "bench/workloads/vector_sum.hpp"
-#include "streamlap/detail/measure/baselines.hpp"
 #include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/measure/pipeline_run.hpp"
 #include "streamlap/detail/measure/workbench.hpp"
@@ -111,7 +110,8 @@ void measure_grid() {
       "closed_form_us,from_calibration_us\n");
   for (const ProblemSpec& named : problems()) {
     Problem& problem = bench.problem(std::make_shared<const ProblemSpec>(named));
-    const Microseconds kernel = kernel_alone_time(problem, bench.device_memory_limit());
+    const Microseconds kernel =
+        bench.baselines().kernel_alone(problem, bench.device_memory_limit());
     for (const auto& [plan, predicted, measured] : time_grid(bench, problem, kernel)) {
       const Microseconds time = mean_of(measured);
       const Microseconds from_calibration = predict(plan, profile, kernel).value_or(Microseconds());

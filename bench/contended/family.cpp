@@ -153,7 +153,8 @@ void add_scenario(Suite& suite, const Scenario& scenario) {
                                                                      bytes);
                      },
                  .iterations = scenario.turns,
-                 .on_request = scenario.on_request});
+                 // A staged row times plain copies too.
+                 .on_request = scenario.on_request || method == Method::plain});
     }
   }
 }

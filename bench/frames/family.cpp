@@ -101,8 +101,10 @@ class FramesMeasurement : public Measurement {
     const NvtxRange range("warm-up");
     loop_ = variant.make_loop(pixels);
     // A pipeline tunes itself on the caller's frames.
-    for (Microseconds spent{}; spent < warm_up;)
+    Microseconds spent{};
+    do {
       spent += host_time([&] { label_ = loop_(series_); });
+    } while (variant.make_loop == with_pipeline && spent < warm_up);
     bound_ = std::make_unique<Bound>(*floor_, Microseconds::zero());
     static_cast<void>(floor_->sample());
   }

@@ -26,10 +26,13 @@ struct Figures {
   Number timer_error_us;
   Number bytes_per_second, items_per_second;
   Number bound_us, bound_efficiency;
-  Number cpu_cores, compute_speed;  // the runner sets the first
+  Number compute_speed;
+  Number cpu_cores, wall_us;  // the runner sets these
   std::string limit;
   std::string label;
   std::vector<std::string> warnings;
+  std::string overlap_note;
+  std::string kernel_times_us;
 
   void set_floor(Microseconds floor, Microseconds time) {
     floor_us = floor.count();

@@ -12,7 +12,13 @@
 namespace streamlap {
 
 // How many schedules a problem gets when no flag says otherwise.
-enum class Coverage : std::uint8_t { brief, brief_and_auto, every_schedule, auto_alone };
+enum class Coverage : std::uint8_t {
+  brief,  // one stream, and `engines`
+  brief_and_auto,
+  every_schedule,  // and the map of streams against chunks
+  auto_alone,
+  brief_and_map,  // `brief_and_auto`, and the map
+};
 
 // How the table on standard output looks.
 struct ConsoleStyle {
@@ -51,6 +57,7 @@ struct Options {
   Microseconds warm_up{};                  // for each case, by the wall clock
   std::vector<int> lengths_us;             // of the kernel in the `timing` and `sync` families
   bool take_turns = false;
+  bool quick = false;
 
   [[nodiscard]] std::vector<int> lengths_or(const std::vector<int>& usual) const {
     return lengths_us.empty() ? usual : lengths_us;

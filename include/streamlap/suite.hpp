@@ -27,7 +27,7 @@ class Suite {
 
   // Every schedule and the kernel alone, for what `make` gives at each size, such as a `Pipeline`'s
   // `workload(size, parameters...)`. `make` must not use the GPU. `--sizes` replaces
-  // `default_sizes`.
+  // `default_sizes`, and `--quick` takes the middle one.
   void add_workload(const std::string& name, const std::vector<std::size_t>& default_sizes,
                     const std::function<FunctionWorkload(std::size_t)>& make,
                     const WorkloadCheck& check);
@@ -39,7 +39,8 @@ class Suite {
               [](std::size_t size) { return std::make_unique<SizedWorkload>(size); });
   }
 
-  // `pipeline` cases for a grid of schedules. `--streams`, `--chunks` and `--sweep` change it.
+  // `pipeline` cases for a grid of schedules. `--streams`, `--chunks`, `--sweep` and `--quick`
+  // change it.
   void add_pipelines(const ProblemSpec& problem, Coverage coverage);
   // One `pipeline` case. The flags give the spec its devices and limits on memory.
   void add_pipeline(const SharedProblem& problem, PlanSpec spec, bool on_request = false);
@@ -67,7 +68,9 @@ class Suite {
 
   void add_sizes(const std::string& name, const std::vector<std::size_t>& default_sizes,
                  const SizedMaker& make);
+  void add_grid(const SharedProblem& problem, Coverage coverage);
   void add_pipeline_case(PipelineCase pipeline);
+  void add_kernel_case(const SharedProblem& problem);
 
   Workbench* bench_;
   std::vector<Case> cases_;

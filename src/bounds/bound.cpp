@@ -30,39 +30,48 @@ Microseconds lower_median(std::vector<Microseconds> samples) {
 
 }  // namespace
 
-Bound::Bound(const LinkFloor& floor, Microseconds kernels) : floor_(&floor), kernels_(kernels) {
-  for (const auto direction : {h2d, d2h}) {
-    if (floor.copies(direction).empty()) continue;
-    for (const Means means : {Means::engine, Means::wide_kernel, Means::mover})
-      ways_.push_back({direction, means});
-  }
+Bound::Bound(const LinkFloor& floor, Microseconds kernels, std::shared_ptr<Readings> readings)
+    : floor_(&floor), kernels_(kernels), readings_(std::move(readings)) {
+  if (!readings_->ways.empty()) return;
   // Loading a kernel behind the gate could deadlock.
   kernel_copy(nullptr, nullptr, 0, stream_.get());
   for (const bool upload : {true, false})
     move_by_kernel({.count = 1, .upload = upload}, stream_.get());
   stream_.synchronize();
-  for (Way& way : ways_) {
-    way.time = time_of(way);
-    if (way.time < steady_length) way.time = std::min({way.time, time_of(way), time_of(way)});
+  std::vector<Way> ways;
+  for (const auto direction : {h2d, d2h}) {
+    if (floor.copies(direction).empty()) continue;
+    for (const Means means : {Means::engine, Means::wide_kernel, Means::mover}) {
+      Way& way = ways.emplace_back(Way{direction, means});
+      way.time = time_of(way);
+      if (way.time < steady_length) way.time = std::min({way.time, time_of(way), time_of(way)});
+      way.samples = {way.time};
+    }
   }
+  readings_->ways = std::move(ways);
 }
 
 void Bound::sample() {
   ++calls_;
   if (calls_ > calls_all_sampled && calls_ % later_stride != 0) return;
-  for (std::size_t tried = 0; tried < ways_.size(); ++tried) {
-    Way& way = ways_.at(turn_++ % ways_.size());
-    if (best_of(way.direction) >= contending_share * longest())
-      return way.samples.push_back(time_of(way));
+  std::vector<Way>& ways = readings_->ways;
+  for (std::size_t tried = 0; tried < ways.size(); ++tried) {
+    Way& way = ways.at(readings_->turn++ % ways.size());
+    if (best_of(way.direction) < contending_share * longest()) continue;
+    way.samples.push_back(time_of(way));
+    ++way.new_samples;
+    return;
   }
 }
 
 Microseconds Bound::take() {
   calls_ = 0;
-  for (Way& way : ways_) {
+  for (Way& way : readings_->ways) {
     // One or two samples may all have met a slow moment of PCIe.
-    if (way.samples.size() < enough_samples) way.samples.push_back(way.time);
-    way.time = lower_median(std::exchange(way.samples, {}));
+    const std::size_t wanted = std::max(std::exchange(way.new_samples, 0), enough_samples);
+    const auto kept = static_cast<std::ptrdiff_t>(std::min(wanted, way.samples.size()));
+    way.samples.erase(way.samples.begin(), way.samples.end() - kept);
+    way.time = lower_median(way.samples);
   }
   return longest();
 }
@@ -86,7 +95,7 @@ Microseconds Bound::time_of(const Way& way) {
 
 Microseconds Bound::best_of(LinkFloor::Direction direction) const {
   std::optional<Microseconds> best;
-  for (const Way& way : ways_) {
+  for (const Way& way : readings_->ways) {
     if (way.direction == direction) best = std::min(way.time, best.value_or(way.time));
   }
   return best.value_or(Microseconds::zero());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "streamlap/detail/bounds/link_floor.hpp"
@@ -13,17 +14,6 @@ namespace streamlap {
 // events, since a plan can launch and wait more cheaply than a copy call does.
 class Bound {
  public:
-  // It uses the floor's buffers, which must be aligned to 16 bytes, and times each direction in
-  // every way.
-  Bound(const LinkFloor& floor, Microseconds kernels);
-
-  // Call it before each timed iteration. The directions that can decide the bound, and their
-  // ways, take turns.
-  void sample();
-  // From the samples since the last call, and also from older ones for a way with few turns.
-  Microseconds take();
-
- private:
   // The plans' own mover is among them, so that no plan has a way which the bound lacks.
   enum class Means : std::uint8_t { engine, wide_kernel, mover };
 
@@ -32,8 +22,27 @@ class Bound {
     Means means = Means::engine;
     Microseconds time{};
     std::vector<Microseconds> samples;
+    std::size_t new_samples = 0;  // since the last `take`
   };
 
+  // What bounds of the same bytes can share.
+  struct Readings {
+    std::vector<Way> ways;
+    std::size_t turn = 0;
+  };
+
+  // It uses the floor's buffers, which must be aligned to 16 bytes. Without earlier `readings`, it
+  // times each direction in every way.
+  Bound(const LinkFloor& floor, Microseconds kernels,
+        std::shared_ptr<Readings> readings = std::make_shared<Readings>());
+
+  // Call it before each timed iteration. The directions that can decide the bound, and their
+  // ways, take turns.
+  void sample();
+  // From the samples since the last call, and also from older ones for a way with few turns.
+  Microseconds take();
+
+ private:
   Microseconds time_of(const Way& way);
   [[nodiscard]] Microseconds best_of(LinkFloor::Direction direction) const;
   [[nodiscard]] Microseconds longest() const;
@@ -42,8 +51,7 @@ class Bound {
   Microseconds kernels_;
   Stream stream_{"bound"};
   Gate gate_;
-  std::vector<Way> ways_;
-  std::size_t turn_ = 0;
+  std::shared_ptr<Readings> readings_;
   std::size_t calls_ = 0;
 };
 

@@ -22,17 +22,20 @@ Microseconds after_warm_up(auto&& run) {
 
 }  // namespace
 
-Microseconds kernel_alone_time(Problem& problem, std::size_t device_memory) {
+Microseconds Baselines::kernel_alone(Problem& problem, std::size_t device_memory) {
+  if (kernel_alone_) return *kernel_alone_;
   const NvtxRange range("kernel alone");
   Gate gate;
   if (problem.shape().waits_on_host) gate.leave_open();
   problem.restore(Memory::pinned);
-  return resident_kernel_time(
+  return kernel_alone_.emplace(resident_kernel_time(
       problem.workload(), problem.arrays(Memory::pinned), device_memory,
-      [&](cudaStream_t stream, const Enqueue& enqueue) { return gate.time(stream, enqueue); });
+      [&](cudaStream_t stream, const Enqueue& enqueue) { return gate.time(stream, enqueue); }));
 }
 
-std::optional<Microseconds> concurrent_kernels_time(Problem& problem, std::size_t device_memory) {
+std::optional<Microseconds> Baselines::concurrent_kernels(Problem& problem,
+                                                          std::size_t device_memory) {
+  if (concurrent_kernels_) return concurrent_kernels_;
   const NvtxRange range("kernel alone");
   const Plan plan = make_plan(
       problem.shape(),
@@ -48,18 +51,20 @@ std::optional<Microseconds> concurrent_kernels_time(Problem& problem, std::size_
   };
   run.issue_all(StepKind::upload);
   synchronize_device();
-  return after_warm_up([&] { return time_between_events(run.resources(), issue_all_but_copies); });
+  return concurrent_kernels_.emplace(
+      after_warm_up([&] { return time_between_events(run.resources(), issue_all_but_copies); }));
 }
 
-Microseconds serial_time(Problem& problem, Memory memory, std::size_t device_memory,
-                         std::size_t pinned_memory) {
-  const NvtxRange range("serial baseline");
+Microseconds Baselines::serial(Problem& problem, Memory memory, std::size_t device_memory,
+                               std::size_t pinned_memory) {
   if (starts_pinned(memory)) memory = Memory::pinned;
-  PlannedRun serial(problem, memory,
-                    make_plan(problem.shape(), {.memory = memory,
-                                                .device_memory = device_memory,
-                                                .pinned_memory = pinned_memory}));
-  return after_warm_up([&] { return serial.time(); });
+  if (serial_.contains(memory)) return serial_.at(memory);
+  const NvtxRange range("serial baseline");
+  PlannedRun run(problem, memory,
+                 make_plan(problem.shape(), {.memory = memory,
+                                             .device_memory = device_memory,
+                                             .pinned_memory = pinned_memory}));
+  return serial_[memory] = after_warm_up([&] { return run.time(); });
 }
 
 }  // namespace streamlap

@@ -18,8 +18,7 @@ constexpr std::size_t staged_chunk_bytes = 2 * mebi;
 constexpr std::size_t usual_streams = 4;
 constexpr std::size_t least_table_chunks = 4;
 constexpr std::size_t least_table_chunk_bytes = 4 * mebi;
-// From here on a row takes about half a second.
-constexpr std::size_t costly_traffic = 256 * mebi;
+constexpr std::size_t most_map_chunks = 32;
 
 // Their chunks have to suit the staging ring, which no fixed count does.
 std::vector<Schedule> staged_by_rule(const Shape& shape) {
@@ -131,9 +130,28 @@ void add_rest_of_every_schedule(GridBuilder& grid) {
   grid.add_staged({staged_streams});
 }
 
+// With more streams than chunks, some would stay empty.
+std::vector<PlanSpec> streams_by_chunks(const Shape& shape) {
+  GridBuilder map{&shape};
+  map.add(serial, pinned, {1});
+  for (std::size_t streams = 1; streams <= most_streams; streams *= 2) {
+    for (std::size_t chunks = std::max<std::size_t>(streams, 2);
+         chunks <= std::min(most_map_chunks, shape.items); chunks *= 2)
+      map.add(depth, pinned, {streams}, {chunks});
+  }
+  return map.specs;
+}
+
+Grid quick_grid(const Shape& shape) {
+  GridBuilder grid{&shape};
+  grid.add(serial, pageable, {1});
+  return {.specs = grid.specs, .tuned = {pinned, staged}, .map = streams_by_chunks(shape)};
+}
+
 }  // namespace
 
 Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options) {
+  if (options.quick) return quick_grid(shape);
   GridBuilder grid{&shape};
   const bool as_asked = !options.streams.empty() || !options.chunks.empty();
   const bool by_flags = as_asked || options.full_sweep;
@@ -156,16 +174,21 @@ Grid pipeline_grid(const Shape& shape, Coverage coverage, const Options& options
   if (wide) result.tuned.push_back(staged);
   result.replayed = wide && shape.replayable && traffic_of(shape) < costly_traffic;
   if (wide && !as_asked) result.staged = staged_by_rule(shape);
+  if (!by_flags && (wide || coverage == Coverage::brief_and_map))
+    result.map = streams_by_chunks(shape);
   if (!wide) {
     grid.add(depth, pinned, {4}, {4, 32});
   } else if (!by_flags) {
     add_rest_of_every_schedule(grid);
   }
   result.on_request.assign(grid.specs.begin() + std::ssize(result.specs), grid.specs.end());
+  std::erase_if(result.on_request,
+                [&](const PlanSpec& spec) { return std::ranges::count(result.map, spec) != 0; });
   return result;
 }
 
-std::vector<PlanSpec> rival_specs(const Shape& shape, const Options& options) {
+std::vector<PlanSpec> rival_specs(const Shape& shape, Options options) {
+  options.quick = false;
   GridBuilder grid{&shape, pipeline_grid(shape, Coverage::every_schedule, options).specs};
   add_small_problems_schedules(grid);
   grid.add(depth, pinned, {8}, {32});

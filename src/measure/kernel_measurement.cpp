@@ -4,6 +4,7 @@
 
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/measure/resident.hpp"
+#include "streamlap/detail/timing/kernel_times.hpp"
 #include "streamlap/detail/timing/occupancy.hpp"
 #include "streamlap/plan.hpp"
 
@@ -30,7 +31,7 @@ class KernelMeasurement : public Measurement {
     run_.issue_all(StepKind::compute);
     synchronize_stream(stream());
     if (bench.options().take_turns) return;
-    describe_longest_kernel(bench.trace(1, [&] { run_.issue_all(StepKind::compute); }));
+    describe_kernels(bench.trace(1, [&] { run_.issue_all(StepKind::compute); }));
   }
 
   void prepare(bool last) override {
@@ -94,13 +95,14 @@ class KernelMeasurement : public Measurement {
     synchronize_stream(stream());
   }
 
-  void describe_longest_kernel(const std::vector<Trace>& traces) {
+  void describe_kernels(const std::vector<Trace>& traces) {
     if (traces.empty()) return;
     const Activity longest = std::ranges::max(traces.front(), {}, [](const Activity& activity) {
       return std::pair(activity.kind == ActivityKind::kernel, activity.length());
     });
     if (longest.kind != ActivityKind::kernel) return;
     fixed_.kernel_busy_us = overlap_of(traces.front()).busy.kernel.count();
+    fixed_.kernel_times_us = kernel_times(traces.front());
     fixed_.registers = longest.resources.registers;
     fixed_.shared_static_bytes = longest.resources.shared_static_bytes;
     fixed_.shared_dynamic_bytes = longest.resources.shared_dynamic_bytes;

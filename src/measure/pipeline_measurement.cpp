@@ -7,11 +7,12 @@
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/machine/distortions.hpp"
 #include "streamlap/detail/measure/against_best.hpp"
-#include "streamlap/detail/measure/baselines.hpp"
 #include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/measure/pipeline_case.hpp"
 #include "streamlap/detail/measure/pipeline_run.hpp"
 #include "streamlap/detail/model/model.hpp"
+#include "streamlap/detail/plan/schedules.hpp"
+#include "streamlap/detail/tune/candidates.hpp"
 
 namespace streamlap {
 namespace {
@@ -22,6 +23,8 @@ constexpr Microseconds long_run = std::chrono::milliseconds(10);
 constexpr Microseconds warm_below = std::chrono::milliseconds(20);
 constexpr Microseconds rivals_budget = std::chrono::milliseconds(300);
 constexpr double more_in_full_sweep = 4;
+// By then the plans that are still on trial are within a few percent of each other.
+constexpr Microseconds tuning_for_turns = std::chrono::milliseconds(400);
 
 // What is measured once for a case, and stands in each repetition's row.
 struct Survey {
@@ -110,26 +113,28 @@ void describe_plan(Figures& figures, const Plan& plan, const PipelineCase& pipel
     add_to_label(figures, fmt::format("streams share {} connections", limit));
   }
   if (plan.shape.waits_on_host) add_to_label(figures, "host waits");
+  if (row_of(plan.spec.schedule).maps) figures.overlap_note = "in kernel";
 }
 
 // These take device memory of their own, so they come before the plan takes its.
 Survey baselines(const std::optional<Plan>& plan, Problem& problem, Memory memory,
                  Workbench& bench) {
   const std::size_t device_memory = bench.device_memory_limit();
+  Baselines& shared = bench.baselines();
   Survey survey;
-  survey.least_kernel_time = survey.kernel_alone = kernel_alone_time(problem, device_memory);
+  survey.least_kernel_time = survey.kernel_alone = shared.kernel_alone(problem, device_memory);
   survey.figures.kernel_alone_us = survey.kernel_alone.count();
   // `versus` reads none of the rest, and a shorter set-up gives it more pairs of processes.
   if (bench.options().take_turns) return survey;
   if (!plan || plan->spec.schedule != Schedule::serial)
-    survey.serial = serial_time(problem, memory, device_memory, bench.options().pinned_memory);
+    survey.serial = shared.serial(problem, memory, device_memory, bench.options().pinned_memory);
 
   const MachineProfile& profile = bench.current_profile();
   const Microseconds link(std::max(transfer_us(bytes_up(problem.shape()), profile.h2d_gbps),
                                    transfer_us(bytes_down(problem.shape()), profile.d2h_gbps)));
   // With a margin, since PCIe may be faster now than it was in the calibration.
   if (survey.kernel_alone < link / 2) return survey;
-  if (const auto concurrent = concurrent_kernels_time(problem, device_memory))
+  if (const auto concurrent = shared.concurrent_kernels(problem, device_memory))
     survey.least_kernel_time = std::min(survey.kernel_alone, *concurrent);
   return survey;
 }
@@ -162,8 +167,11 @@ void add_traced_pass(Survey& survey, PipelineRun& run, std::size_t passes,
   survey.figures.kernel_busy_us = overlap.busy.kernel.count();
   survey.figures.d2h_busy_us = overlap.busy.d2h.count();
   survey.figures.copy_compute_us = overlap.copy_compute.count();
-  survey.figures.compute_overlap = overlap.compute_overlap;
-  survey.figures.overlap = overlap.overlap;
+  // The few small copies of such a plan say nothing of its overlap.
+  if (survey.figures.overlap_note.empty()) {
+    survey.figures.compute_overlap = overlap.compute_overlap;
+    survey.figures.overlap = overlap.overlap;
+  }
   if (pipeline.keep_trace) pipeline.keep_trace(trace);
 }
 
@@ -175,7 +183,7 @@ std::optional<double> against_the_grid(PipelineRun& own, bool may_replay, Proble
   shape.replayable &= may_replay;
   std::vector<Rival> rivals;
   for (PlanSpec spec : rival_specs(shape, options)) {
-    spec = bench.with_pace(bench.within_limits(spec), problem.shape());
+    spec = bench.with_pace(with_limits(spec, bench.limits()), problem.shape());
     rivals.emplace_back([spec, &problem, &options] {
       const auto run = std::make_shared<PlannedRun>(
           problem, spec.memory, make_plan(problem.shape(), spec), ExecutorOptions{options.devices});
@@ -196,19 +204,21 @@ std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Work
   Survey survey = baselines(planned, problem, pipeline.memory, bench);
 
   const NvtxRange range("warm-up");
+  const Options& options = bench.options();
+  const bool takes_turns = options.take_turns;
   std::unique_ptr<TunedRun> tuned;
   if (!planned) {
-    tuned = std::make_unique<TunedRun>(problem, pipeline.memory, pipeline.options(bench));
+    tuned = std::make_unique<TunedRun>(problem, pipeline.memory, pipeline.options(bench),
+                                       takes_turns ? tuning_for_turns : TunedRun::usual_tuning);
     if (std::ranges::any_of(tuned->report().trials, &Trial::wrong))
       survey.figures.warnings.emplace_back("it cannot be divided into chunks");
     check_plan(planned.emplace(tuned->plan()));
   }
   const Plan& plan = *planned;
   describe_plan(survey.figures, plan, pipeline);
-  const bool takes_turns = bench.options().take_turns;
   // A pipeline's run ends on the host, so for its row, too, events go round an executor's.
   auto executed = std::make_unique<PlannedRun>(problem, pipeline.memory, plan,
-                                               ExecutorOptions{bench.options().devices});
+                                               ExecutorOptions{options.devices});
   const Microseconds length = executed->time();
   const std::size_t passes = length < long_run ? 3 : 1;
   if (!takes_turns) {
@@ -218,15 +228,18 @@ std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Work
   std::unique_ptr<PipelineRun> run = std::move(executed);
   if (tuned) run = std::move(tuned);
   add_traced_pass(survey, *run, passes, pipeline, bench);
-  if (!pipeline.planner && starts_pinned(pipeline.memory) && !takes_turns)
+  // It takes seconds, and the default run has the rivals as rows.
+  const bool meets_rivals = options.full_sweep || !options.filter.empty();
+  if (!pipeline.planner && starts_pinned(pipeline.memory) && meets_rivals && !takes_turns)
     survey.figures.against_best = against_the_grid(*run, pipeline.replayable, problem, bench);
 
-  auto floor = std::make_unique<LinkFloor>(problem.uploads(), problem.downloads(),
-                                           bench.options().device_memory);
+  auto floor =
+      std::make_unique<LinkFloor>(problem.uploads(), problem.downloads(), options.device_memory);
   // One card's link does not bound what several can do.
-  auto bound = plan.spec.devices == 1 && !takes_turns
-                   ? std::make_unique<Bound>(*floor, survey.least_kernel_time)
-                   : nullptr;
+  auto bound =
+      plan.spec.devices == 1 && !takes_turns
+          ? std::make_unique<Bound>(*floor, survey.least_kernel_time, bench.baselines().bound())
+          : nullptr;
   static_cast<void>(floor->sample());
   if (length < warm_below && !takes_turns) run->time();
   return std::make_unique<PipelineMeasurement>(pipeline, problem, std::move(run), std::move(floor),

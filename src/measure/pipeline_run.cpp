@@ -1,15 +1,8 @@
 #include "streamlap/detail/measure/pipeline_run.hpp"
 
-#include <chrono>
-
 #include "streamlap/detail/cuda/nvtx.hpp"
 
 namespace streamlap {
-namespace {
-
-constexpr Microseconds longest_warm_up = std::chrono::seconds(1);
-
-}  // namespace
 
 Microseconds time_between_events(const Resources& resources, const Enqueue& enqueue) {
   const TimedEvent start;
@@ -29,7 +22,8 @@ Microseconds PlannedRun::event_time() {
   return time;
 }
 
-TunedRun::TunedRun(Problem& problem, Memory memory, const PipelineOptions& options)
+TunedRun::TunedRun(Problem& problem, Memory memory, const PipelineOptions& options,
+                   Microseconds longest_tuning)
     : PipelineRun(problem, memory),
       workload_(&problem.workload()),
       runtime_(options, state_maker_of(*workload_)) {
@@ -38,7 +32,7 @@ TunedRun::TunedRun(Problem& problem, Memory memory, const PipelineOptions& optio
   shape.replayable &= options.replayable;
   runtime_.declare(shape);
   Microseconds spent = time();
-  while (!runtime_.is_tuned() && spent < longest_warm_up) spent += time();
+  while (!runtime_.is_tuned() && spent < longest_tuning) spent += time();
 }
 
 Plan TunedRun::plan() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 
@@ -68,8 +69,11 @@ class PlannedRun final : public PipelineRun {
 // the workload's shape gives the scratch and `mappable`.
 class TunedRun final : public PipelineRun {
  public:
-  // Runs until tuning has ended, or for about a second.
-  TunedRun(Problem& problem, Memory memory, const PipelineOptions& options);
+  static constexpr Microseconds usual_tuning = std::chrono::seconds(1);
+
+  // Runs until tuning has ended, or has taken `longest_tuning`.
+  TunedRun(Problem& problem, Memory memory, const PipelineOptions& options,
+           Microseconds longest_tuning = usual_tuning);
 
   [[nodiscard]] Plan plan() const override;
   void run() override;

@@ -98,6 +98,7 @@ Problem& Workbench::problem(const std::shared_ptr<const ProblemSpec>& spec) {
 
 std::span<std::byte> Workbench::pinned_memory(std::size_t bytes) {
   problem_.reset();
+  baselines_ = {};
   if (pinned_.size() < bytes) {
     pinned_ = {};
     require_host_memory(bytes);
@@ -115,11 +116,10 @@ std::size_t Workbench::device_memory_limit() const {
   return device_memory_or_most(options_.device_memory);
 }
 
-PlanSpec Workbench::within_limits(PlanSpec spec) const {
-  spec.devices = options_.devices.size();
-  spec.device_memory = options_.device_memory;
-  spec.pinned_memory = options_.pinned_memory;
-  return spec;
+PlanSpec Workbench::limits() const {
+  return {.devices = options_.devices.size(),
+          .device_memory = options_.device_memory,
+          .pinned_memory = options_.pinned_memory};
 }
 
 PlanSpec Workbench::with_pace(PlanSpec spec, const Shape& shape) {

@@ -10,6 +10,7 @@
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/machine/machine.hpp"
 #include "streamlap/detail/machine/nvml.hpp"
+#include "streamlap/detail/measure/baselines.hpp"
 #include "streamlap/detail/timing/cold_timer.hpp"
 #include "streamlap/detail/timing/intervals.hpp"
 #include "streamlap/detail/verify/problem.hpp"
@@ -46,12 +47,14 @@ class Workbench : public Machine {
   // One problem lives at a time, which bounds the host memory. Either call ends the one before.
   Problem& problem(const std::shared_ptr<const ProblemSpec>& spec);
   std::span<std::byte> pinned_memory(std::size_t bytes);
+  // Those of the live problem.
+  Baselines& baselines() { return baselines_; }
 
   // `--device-memory`, or else most of what is free.
   [[nodiscard]] std::size_t device_memory_limit() const;
 
-  // With the devices and the limits on memory that the flags give.
-  [[nodiscard]] PlanSpec within_limits(PlanSpec spec) const;
+  // The devices and the limits on memory that the flags give, for `with_limits`.
+  [[nodiscard]] PlanSpec limits() const;
   // With the pace that suits this machine, if kernels download pinned arrays.
   PlanSpec with_pace(PlanSpec spec, const Shape& shape);
 
@@ -69,6 +72,7 @@ class Workbench : public Machine {
   PinnedBuffer<std::byte> pinned_;
   std::shared_ptr<const ProblemSpec> live_spec_;
   std::optional<Problem> problem_;
+  Baselines baselines_;
 };
 
 inline void add_to_label(Figures& figures, const std::string& words) {

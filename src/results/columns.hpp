@@ -21,6 +21,7 @@ struct Display {
   bool is_time = false;
   bool in_summary = true;
   const char* legend = "";
+  std::size_t width = 7;  // the least, but for a time
 };
 
 struct Column {
@@ -118,8 +119,8 @@ inline constexpr auto columns = std::to_array<Column>({
      {},
      {.place = 5,
       .heading = "overlap",
-      .in_summary = false,
-      .legend = "0 if copies and kernels run in turn; 1 if all hide behind the busiest."}},
+      .legend = "0 if copies and kernels run in turn; 1 if all hide behind the busiest.",
+      .width = 9}},
     {"limit",
      {},
      cells::of<&Figures::limit>,
@@ -166,6 +167,16 @@ inline constexpr auto columns = std::to_array<Column>({
     {"link_width", {}, cells::of<&RunInfo::link_width>},
     {"cpu_cores", &Figures::cpu_cores},
     {"compute_speed", &Figures::compute_speed},
+    {"overlap_note",
+     {},
+     cells::of<&Figures::overlap_note>,
+     {.place = 5,
+      .heading = "overlap",
+      .legend = "\"in kernel\": the kernel reads and writes host memory itself, so there are no "
+                "copies to overlap it with.",
+      .width = 9}},
+    {"kernel_times_us", {}, cells::of<&Figures::kernel_times_us>},
+    {"wall_us", &Figures::wall_us},
 });
 
 struct Counter {

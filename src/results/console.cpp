@@ -14,8 +14,6 @@ namespace {
 
 constexpr std::size_t progress_width = 11;
 constexpr std::size_t detail_width = 44;
-constexpr std::size_t problem_width = 38;
-constexpr std::size_t plan_width = 41;
 
 // Such as "vector_sum/plain 64 Mi".
 std::string problem_of(const CaseId& id) {
@@ -82,8 +80,7 @@ std::vector<const Column*> columns_for(const Row& row, bool brief = false) {
 
 std::string aligned(const Column& column, std::string_view text) {
   constexpr std::size_t time_width = 10;
-  constexpr std::size_t min_width = 7;
-  const std::size_t width = std::max(column.display.is_time ? time_width : min_width,
+  const std::size_t width = std::max(column.display.is_time ? time_width : column.display.width,
                                      std::string_view(column.display.heading).size());
   return fmt::format(" {:>{}}", text, width);
 }
@@ -156,8 +153,11 @@ std::string ConsoleTable::lines(const Row& row) {
   }
   text += fitted(fmt::format("{} {:<{}}{} {}", progress, detail, detail_width, figures(row),
                              warned ? "!" : ""));
-  if (!row.figures.label.empty() && row.aggregate.empty())
-    text += fitted(std::string(progress_width + 3, ' ') + row.figures.label);
+  if (!row.aggregate.empty()) return text;
+  const std::string indent(progress_width + 3, ' ');
+  if (!row.figures.label.empty()) text += fitted(indent + row.figures.label, indent.size());
+  if (!row.figures.kernel_times_us.empty())
+    text += fitted(indent + "kernels, in us: " + row.figures.kernel_times_us, indent.size());
   return text;
 }
 
@@ -185,10 +185,17 @@ std::string ConsoleTable::best_cases(const std::vector<Row>& rows) const {
   }
   if (fastest.empty()) return "";
 
-  const auto line = [](std::string_view problem, std::string_view plan, std::string_view rest) {
+  constexpr std::string_view title = "Best case for";
+  std::size_t problem_width = title.size();
+  std::size_t plan_width = 0;
+  for (const Row& best : fastest) {
+    problem_width = std::max(problem_width, problem_of(best.id).size());
+    plan_width = std::max(plan_width, plan_name(best.id).size());
+  }
+  const auto line = [&](std::string_view problem, std::string_view plan, std::string_view rest) {
     return fitted(fmt::format("{:<{}} {:<{}}{}", problem, problem_width, plan, plan_width, rest));
   };
-  std::string text = '\n' + line("Best case for", "", headings(fastest.front(), true));
+  std::string text = '\n' + line(title, "", headings(fastest.front(), true));
   for (const Row& best : fastest)
     text += line(problem_of(best.id), plan_name(best.id), figures(best, true));
   return text +

@@ -89,18 +89,23 @@ void add_suite_flags(CLI::App& app, Options& options) {
            "Of the box filter");
   add_list(app, "--lengths", options.lengths_us, std::bind_front(from_zero_up_to, longest_us),
            "Of the kernel that is timed or waited for, in microseconds");
-  add_list(app, "--streams", options.streams, std::bind_front(count_up_to, most_streams),
-           "Stream counts, 1 to 32");
-  add_list(app, "--chunks", options.chunks, std::bind_front(count_up_to, most_chunks),
-           "Chunk counts (default: one a stream)");
+  auto* streams = add_list(app, "--streams", options.streams,
+                           std::bind_front(count_up_to, most_streams), "Stream counts, 1 to 32");
+  auto* chunks =
+      add_list(app, "--chunks", options.chunks, std::bind_front(count_up_to, most_chunks),
+               "Chunk counts (default: one a stream)");
   add_bytes(app, "--device-memory", options.device_memory,
             "Stream pipelines through this many bytes, such as 256Mi");
   add_bytes(app, "--pinned-memory", options.pinned_memory,
             "The most that staging may pin (default 128Mi)");
-  app.add_option_function<std::string>(
-         "--sweep", [&options](const std::string& sweep) { options.full_sweep = sweep == "full"; },
-         "How much of the grid to run")
-      ->check(CLI::IsMember({"default", "full"}));
+  auto* sweep_flag =
+      app.add_option_function<std::string>(
+             "--sweep",
+             [&options](const std::string& sweep) { options.full_sweep = sweep == "full"; },
+             "How much of the grid to run")
+          ->check(CLI::IsMember({"default", "full"}));
+  app.add_flag("--quick", options.quick, "Only streams against chunks and `auto`, at one size")
+      ->excludes(streams, chunks, sweep_flag);
   auto* timeline = app.add_option("--timeline", options.timeline_folder,
                                   "Write a Chrome trace for each pipeline here");
   app.add_flag_callback(

@@ -123,6 +123,7 @@ void Session::attempt(Outcome& outcome, benchmark::State& state) {
 }
 
 void Session::measure(Outcome& outcome, benchmark::State& state) {
+  const auto start = std::chrono::steady_clock::now();
   if (!live_ || live_case_ != outcome.benchmark) {
     release();
     live_ = outcome.benchmark->set_up();
@@ -143,6 +144,8 @@ void Session::measure(Outcome& outcome, benchmark::State& state) {
   const std::vector<std::string> distortions = machine_->distortions();
   Figures& figures = outcome.calls.back().emplace(live_->conclude(time.take()));
   figures.cpu_cores = meter.cores();
+  outcome.wall += std::chrono::steady_clock::now() - start;
+  figures.wall_us = outcome.wall.count();
 
   for (const auto& [name, member] : counters) {
     if (const auto value = figures.*member; value && std::isfinite(*value))

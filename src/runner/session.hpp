@@ -43,6 +43,7 @@ class Session {
     std::string error;
     std::string skipped;
     std::set<std::string> warnings;
+    Microseconds wall{};  // of all calls so far
     // One for each call, empty if it was not measured. The last calls are the repetitions; earlier
     // ones found the number of iterations.
     std::vector<std::optional<Figures>> calls;

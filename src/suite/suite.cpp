@@ -9,6 +9,7 @@
 #include "streamlap/detail/measure/kernel_measurement.hpp"
 #include "streamlap/detail/measure/pipeline_case.hpp"
 #include "streamlap/detail/results/output_file.hpp"
+#include "streamlap/detail/support/sampling.hpp"
 #include "streamlap/detail/timing/timeline.hpp"
 #include "streamlap/detail/tune/candidates.hpp"
 #include "streamlap/plan.hpp"
@@ -21,6 +22,16 @@ constexpr std::size_t long_traffic = 512 * mebi;
 constexpr double seconds_for_long_traffic = 0.1;
 // A gated kernel's time hardly varies, and each iteration also empties the cache.
 constexpr double seconds_for_a_kernel = 0.01;
+
+// The map's cells are many, and are read beside their neighbours. A fixed count of long iterations
+// spares them the trial run with which Google Benchmark would find one.
+void time_briefly(Case& cell, const Shape& shape) {
+  if (traffic_of(shape) >= costly_traffic) {
+    cell.iterations = 4;
+  } else {
+    cell.default_seconds = 0.015;
+  }
+}
 
 // One NVTX range from a case's set-up to its last repetition.
 class InNamedRange : public Measurement {
@@ -106,48 +117,60 @@ void Suite::add_workload(const std::string& name, const std::vector<std::size_t>
 
 void Suite::add_sizes(const std::string& name, const std::vector<std::size_t>& default_sizes,
                       const SizedMaker& make) {
-  for (const std::size_t size : sizes_or(default_sizes)) {
-    const ProblemSpec problem{
-        .workload = name, .variant = "plain", .size = size, .make = [make, size] {
-          return make(size);
-        }};
-    add_pipelines(problem, Coverage::every_schedule);
-    add_kernel(problem);
+  std::vector<std::size_t> usual = default_sizes;
+  if (options().quick && !usual.empty()) usual = {median(usual)};
+  for (const std::size_t size : sizes_or(usual)) {
+    const auto problem = std::make_shared<const ProblemSpec>(
+        ProblemSpec{.workload = name, .variant = "plain", .size = size, .make = [make, size] {
+                      return make(size);
+                    }});
+    add_grid(problem, Coverage::every_schedule);
+    add_kernel_case(problem);
   }
 }
 
 void Suite::add_pipelines(const ProblemSpec& problem, Coverage coverage) {
-  const auto shared = std::make_shared<const ProblemSpec>(problem);
-  shaped_problem_ = shared;
-  shape_ = problem.make()->shape();
+  add_grid(std::make_shared<const ProblemSpec>(problem), coverage);
+}
+
+void Suite::add_grid(const SharedProblem& problem, Coverage coverage) {
+  shaped_problem_ = problem;
+  shape_ = problem->make()->shape();
   const Grid grid = pipeline_grid(shape_, coverage, options());
   const auto add_paced = [&](const PlanSpec& spec) {
     add_pipeline_case(
-        {id_of(problem, spec), shared, spec.memory, [spec, bench = bench_](const Shape& shape) {
-           return make_plan(shape, bench->with_pace(bench->within_limits(spec), shape));
+        {id_of(*problem, spec), problem, spec.memory, [spec, bench = bench_](const Shape& shape) {
+           return make_plan(shape, bench->with_pace(with_limits(spec, bench->limits()), shape));
          }});
   };
-  std::ranges::for_each(grid.specs, add_paced);
+  for (const PlanSpec& spec : grid.map) {
+    add_paced(spec);
+    if (options().min_time.empty() && std::ranges::count(grid.specs, spec) == 0)
+      time_briefly(cases_.back(), shape_);
+  }
+  for (const PlanSpec& spec : grid.specs) {
+    if (std::ranges::count(grid.map, spec) == 0) add_paced(spec);
+  }
   for (const PlanSpec& spec : grid.on_request) {
     add_paced(spec);
     cases_.back().on_request = true;
   }
   for (const Schedule schedule : grid.staged) {
-    add_pipeline(shared, std::string(name_of(schedule)), Memory::staged,
-                 [schedule, limits = bench_->within_limits({})](const Shape& shape) {
+    add_pipeline(problem, std::string(name_of(schedule)), Memory::staged,
+                 [schedule, limits = bench_->limits()](const Shape& shape) {
                    return make_plan(shape, usual_staged_spec(schedule, shape, limits));
                  });
   }
-  for (const Memory memory : grid.tuned) add_tuned_pipeline(shared, memory);
+  for (const Memory memory : grid.tuned) add_tuned_pipeline(problem, memory);
   if (grid.replayed) {
-    add_pipeline_case({.id = id_of("pipeline", problem, "auto_replayable", "pinned"),
-                       .problem = shared,
+    add_pipeline_case({.id = id_of("pipeline", *problem, "auto_replayable", "pinned"),
+                       .problem = problem,
                        .replayable = true});
   }
 }
 
 void Suite::add_pipeline(const SharedProblem& problem, PlanSpec spec, bool on_request) {
-  spec = bench_->within_limits(spec);
+  spec = with_limits(spec, bench_->limits());
   add_pipeline_case({id_of(*problem, spec), problem, spec.memory,
                      [spec](const Shape& shape) { return make_plan(shape, spec); }});
   cases_.back().on_request = on_request;
@@ -180,11 +203,14 @@ void Suite::add_pipeline_case(PipelineCase pipeline) {
 }
 
 void Suite::add_kernel(const ProblemSpec& problem) {
-  const auto shared = std::make_shared<const ProblemSpec>(problem);
-  add(Case{.id = id_of("kernel", problem),
-           .set_up = [shared, bench = bench_] { return measure_kernel(shared, *bench); },
+  add_kernel_case(std::make_shared<const ProblemSpec>(problem));
+}
+
+void Suite::add_kernel_case(const SharedProblem& problem) {
+  add(Case{.id = id_of("kernel", *problem),
+           .set_up = [problem, bench = bench_] { return measure_kernel(problem, *bench); },
            .default_seconds = seconds_for_a_kernel,
-           .load = [shared, bench = bench_] { bench->problem(shared); }});
+           .load = [problem, bench = bench_] { bench->problem(problem); }});
 }
 
 void Suite::add(Case benchmark) {

@@ -1,4 +1,4 @@
-streamlap_folder(timing intervals.cpp timeline.cpp)
+streamlap_folder(timing intervals.cpp kernel_times.cpp timeline.cpp)
 if(NOT STREAMLAP_CUDA)
   return()
 endif()

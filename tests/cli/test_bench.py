@@ -29,6 +29,25 @@ def test_listing_needs_no_gpu_and_has_every_family(bench):
     assert "no usable GPU" in bench(env=hidden, status=3).stderr
 
 
+def test_the_default_run_maps_three_workloads_and_a_quick_one_the_balanced_sum(bench):
+    def mapped(*flags):
+        names = bench("--benchmark_list_tests", *flags).stdout
+        return set(re.findall(r"pipeline/(\w+/\w+)/depth/pinned/.*streams:32/chunks:32", names))
+
+    assert mapped() == {"vector_sum/plain", "vector_sum/work2560", "pixel_loss/fused"}
+    assert mapped("--quick") == {"vector_sum/work2560"}
+    assert len(bench("--benchmark_list_tests", "--quick").stdout.split()) < 30
+    assert "excludes" in bench("--quick", "--streams=2", status=2).stderr
+
+
+def test_a_launch_of_several_kernels_has_each_kernels_time(bench, gpu):
+    several, one = bench.rows("^kernel/pixel_loss/(stepwise|fused)/float", "--shape=2x4x32x32")
+    times = re.findall(r"\S+ ([\d.]+)", several["kernel_times_us"])
+    assert len(times) > 1
+    assert sum(map(float, times)) == pytest.approx(float(several["kernel_busy_us"]), rel=0.05)
+    assert float(one["wall_us"]) > float(one["real_time"])
+
+
 def test_every_workload_is_verified_at_an_odd_size(bench, gpu):
     rows = bench.rows("^(kernel|link)/|^pipeline/.*/(breadth|auto)/pinned|fdtd", *SMALL)
     assert {row["workload"] for row in rows} >= {"vector_sum", "pixel_loss", "box_filter", "fdtd"}

@@ -175,7 +175,7 @@ def test_a_full_disk_leaves_whole_rows(fake, tmp_path):
     out = tmp_path / "run.csv"
     fake(GOOD, f"--benchmark_out={out}")
     earlier = out.read_bytes()
-    room = len(earlier) - 40
+    room = len(earlier) - 150  # half a row, since figures vary in length
     result = fake(
         GOOD,
         f"--benchmark_out={out}",

@@ -31,7 +31,7 @@ TEST(Columns, EveryNumberOfFiguresHasOne) {
   const Figures figures;
   std::set<const Figures::Number*> members;
   for (const Counter& counter : counters) members.insert(&(figures.*counter.member));
-  const std::size_t texts = (2 * sizeof(std::string)) + sizeof(std::vector<std::string>);
+  const std::size_t texts = (4 * sizeof(std::string)) + sizeof(std::vector<std::string>);
   EXPECT_EQ(members.size(), counters.size());
   EXPECT_EQ(members.size(), (sizeof figures - texts) / sizeof(Figures::Number));
 }
@@ -76,6 +76,19 @@ TEST(Console, ARowWithoutABoundShowsItsFloor) {
   EXPECT_THAT(table.lines(row), ContainsRegex("of bound +time +bound .* 0.90 +20.0 us +18.0 us"));
   row.figures.bound_us = row.figures.bound_efficiency = std::nullopt;
   EXPECT_THAT(table.lines(row), ContainsRegex("efficiency +time +floor .* 1.10 +20.0 us +22.0 us"));
+}
+
+TEST(Console, SaysWhereCopiesAreInsideTheKernelAndGivesEachKernelsTime) {
+  ConsoleTable table(2, {});
+  Row chunked = pipeline_row("depth", "pinned", 4096, 20, 30);
+  chunked.figures.overlap = 0.75;
+  Row mapped = pipeline_row("zero_copy", "mapped", 4096, 15, 30);
+  mapped.figures.overlap_note = "in kernel";
+  mapped.figures.kernel_times_us = "a 1.0; b 2.0";
+  EXPECT_THAT(table.lines(chunked), HasSubstr("1.50      0.75"));
+  EXPECT_THAT(table.lines(mapped), AllOf(HasSubstr("2.00 in kernel"), Not(HasSubstr("overlap")),
+                                         HasSubstr("kernels, in us: a 1.0; b 2.0\n")));
+  EXPECT_THAT(table.summary(), ContainsRegex("zero_copy/mapped .* 2.00 in kernel"));
 }
 
 TEST(OutputFile, HasOneWriterAtATime) {

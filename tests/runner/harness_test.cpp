@@ -63,6 +63,22 @@ TEST(Grid, OffersEveryScheduleAndMemoryAndAllAreProved) {
   }
 }
 
+TEST(Grid, MapsEveryCountOfStreamsAgainstAsManyChunksOrMore) {
+  const Shape shape{1000, {{"in", Role::in, 64}, {"out", Role::out, 64}}};
+  for (const Coverage coverage : {Coverage::every_schedule, Coverage::brief_and_map}) {
+    const Grid grid = pipeline_grid(shape, coverage, {});
+    std::set<std::pair<std::size_t, std::size_t>> cells;
+    for (const PlanSpec& spec : grid.map) {
+      cells.emplace(spec.streams, spec.chunks);
+      EXPECT_EQ(std::ranges::count(grid.on_request, spec), 0);
+    }
+    for (const std::size_t streams : {1, 2, 4, 8, 16, 32}) {
+      for (const std::size_t chunks : {1, 2, 4, 8, 16, 32})
+        EXPECT_EQ(cells.contains({streams, chunks}), streams <= chunks);
+    }
+  }
+}
+
 TEST(Grid, NeverCapturesOrMapsWhatCannotBe) {
   const Shape shape{
       .items = 10, .arrays = {{"out", Role::out, 4}}, .waits_on_host = true, .mappable = false};

@@ -94,8 +94,9 @@ class SuiteOnFake : public ::testing::Test {
     return *suite_;
   }
 
-  void open(const fake_gpu::Machine& machine, Fault fault = Fault::none, bool take_turns = false) {
-    open_empty(machine, {.take_turns = take_turns});
+  void open(const fake_gpu::Machine& machine, Fault fault = Fault::none,
+            const Options& options = {}) {
+    open_empty(machine, options);
     const ProblemSpec problem{.workload = "add", .size = items, .make = [=, this] {
                                 return std::make_unique<AddIndex>(fault, faulty_);
                               }};
@@ -184,7 +185,7 @@ TEST_F(SuiteOnFake, AWrongOffsetIsNamedByItsIndex) {
 }
 
 TEST_F(SuiteOnFake, ACaseOnItsOwnHasAllItsFigures) {
-  open({});
+  open({}, Fault::none, {.filter = "auto"});
   const Figures figures = measure(named("auto/pinned"));
   for (const auto member : {&Figures::against_best, &Figures::bound_us, &Figures::serial_us,
                             &Figures::kernel_alone_us, &Figures::link_floor_us, &Figures::event_us})
@@ -193,7 +194,7 @@ TEST_F(SuiteOnFake, ACaseOnItsOwnHasAllItsFigures) {
 }
 
 TEST_F(SuiteOnFake, OnlyARowThatIsNamedSoMayChooseAGraph) {
-  open({}, Fault::none, true);
+  open({}, Fault::none, {.take_turns = true});
   measure(named("auto/pinned"));
   EXPECT_EQ(fake_gpu::count_calls("cudaGraphLaunch"), 0U);
   measure(named("auto_replayable/pinned"));
@@ -201,7 +202,7 @@ TEST_F(SuiteOnFake, OnlyARowThatIsNamedSoMayChooseAGraph) {
 }
 
 TEST_F(SuiteOnFake, ACaseThatTakesTurnsIsVerifiedAndMeetsNoRivals) {
-  open({}, Fault::none, true);
+  open({}, Fault::none, {.take_turns = true});
   EXPECT_THAT(run_default_cases(), IsEmpty());
   const Figures figures = measure(named("auto/pinned"));
   EXPECT_GT(figures.kernel_alone_us, 0);
@@ -211,31 +212,44 @@ TEST_F(SuiteOnFake, ACaseThatTakesTurnsIsVerifiedAndMeetsNoRivals) {
 
 TEST_F(SuiteOnFake, OnlyResultsThatPassedBeforeAreSparedTheReference) {
   for (const char* name : {"streams:2/chunks:2", "pieces/staged"}) {
-    open({}, Fault::none, true);
+    open({}, Fault::none, {.take_turns = true});
     measure(named(name));
     const VerifiedDigests passed = verified();
     ASSERT_EQ(passed.known.size(), 1);
     measure(named(name));
     EXPECT_EQ(verified().known, passed.known);
 
-    open({}, Fault::stops_writing, true);
+    open({}, Fault::stops_writing, {.take_turns = true});
     verified() = passed;
     EXPECT_THROW(measure(named(name)), WrongResult);
     EXPECT_EQ(verified().known, passed.known);
   }
 }
 
-TEST_F(SuiteOnFake, ACaseDoesTheSameWorkWhateverRanBefore) {
-  // The numbers of samples vary with the time, but the plans that are built do not.
-  const auto plans_built = [&] {
-    const std::size_t before = fake_gpu::count_calls("cudaMalloc");
-    measure(named("streams:4/chunks:16"));
-    return fake_gpu::count_calls("cudaMalloc") - before;
-  };
+TEST_F(SuiteOnFake, OnlyTheCasesOfOneProblemShareTheirBaselines) {
   open({});
-  const std::size_t alone = plans_built();
-  measure(named("engines/pinned"));
-  EXPECT_EQ(plans_built(), alone);
+  const Figures first = measure(named("streams:4/chunks:16"));
+  const Figures second = measure(named("engines/pinned"));
+  EXPECT_EQ(second.serial_us, first.serial_us);
+  EXPECT_EQ(second.kernel_alone_us, first.kernel_alone_us);
+  EXPECT_NE(measure(named("auto/staged")).serial_us, first.serial_us);
+  named("kernel/").load();
+  EXPECT_NE(measure(named("engines/pinned")).serial_us, first.serial_us);
+}
+
+TEST_F(SuiteOnFake, OnlyAKernelOnHostMemorySaysThatItsCopiesAreInside) {
+  open({});
+  EXPECT_EQ(measure(named("zero_copy/mapped")).overlap_note, "in kernel");
+  EXPECT_EQ(measure(named("zero_copy/staged")).overlap_note, "in kernel");
+  EXPECT_EQ(measure(named("movers/pinned")).overlap_note, "");
+}
+
+TEST_F(SuiteOnFake, AQuickRunHasTheMapAndBothKindsOfMemory) {
+  open({}, Fault::none, {.quick = true});
+  EXPECT_THAT(run_default_cases(), IsEmpty());
+  for (const char* name : {"streams:32/chunks:32", "serial/pageable", "auto/pinned", "auto/staged"})
+    EXPECT_NO_THROW(named(name)) << name;
+  EXPECT_THROW(named("taper"), std::logic_error);
 }
 
 TEST_F(SuiteOnFake, TheRaceCheckTunesOnce) {

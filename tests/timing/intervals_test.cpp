@@ -6,6 +6,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include "streamlap/detail/timing/kernel_times.hpp"
 #include "streamlap/detail/timing/timeline.hpp"
 
 namespace streamlap {
@@ -18,6 +19,17 @@ TEST(Overlap, IsZeroInTurnAndOneWhenAllIsHidden) {
   EXPECT_THAT(overlap_of(Trace{{h2d, 0, 10}, {kernel, 10, 12}, {d2h, 12, 17}}).overlap,
               Optional(0));
   EXPECT_THAT(overlap_of(Trace{{h2d, 0, 10}, {kernel, 1, 3}, {d2h, 2, 7}}).overlap, Optional(1));
+}
+
+TEST(KernelTimes, AddsUpEachKernelUnderItsBareName) {
+  const char* sums = "void a::(anonymous namespace)::sums<float, (a::Mode)1>(a::Batch<float>)";
+  const Trace trace{{kernel, 0, 1500, 0, 0, sums},
+                    {ActivityKind::memset, 2000, 9000},
+                    {kernel, 9000, 9200, 0, 0, "plain_c"},
+                    {kernel, 10'000, 12'000, 0, 0, sums},
+                    {kernel, 12'000, 16'000, 0, 0, "void a::sums<double>(double*)"}};
+  EXPECT_EQ(kernel_times(trace), "sums 3.5 (2 launches); plain_c 0.2; sums#2 4.0");
+  EXPECT_EQ(kernel_times(std::span(trace).first(2)), "");
 }
 
 TEST(Overlap, TakesOurMoversAsCopies) {
