@@ -37,6 +37,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub(" ", text)
 
 
+def short(name: str, length: int = 60) -> str:
+    """For a figure, whose layout a longer name would break. Names differ most at their ends."""
+    name = printable(name)
+    return name if len(name) <= length else "…" + name[1 - length :]
+
+
 def markdown(text: str) -> str:
     """As character references, which nothing takes for markup, a link or a mention."""
     return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", printable(text))

@@ -12,6 +12,8 @@ from streamlap.errors import Status
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RECORDED = Path(__file__).parents[2] / "results" / "h100"
+# The whole run that the demo shows.
+LATEST = min(RECORDED.parent.glob("*/console.txt")).parent
 ROW = {
     "name": "pipeline/sum",
     "iterations": 100,

@@ -154,7 +154,10 @@ def test_too_few_peers_need_a_baseline_of_their_model(tmp_path):
     assert [gpu["host"] for gpu in verdict["unjudged"]] == ["h4", "h5"]
     assert "Too few peers for 2 GPUs (Other)" in verdict["notes"][0]
     assert "NOT JUDGED" in streamlap("fleet", "check", fleet, "--strict", status=1)
-    assert len(check(fleet, "--baseline", RECORDED / "run.csv", status=0)["unjudged"]) == 2
+    assert (
+        len(check(fleet, "--baseline", RECORDED / "gate/unchanged/run1.csv", status=0)["unjudged"])
+        == 2
+    )
 
     baseline = write_gpu(tmp_path / "baseline.csv", 0, {"": 2}, gpu="Other", host="h5")
     verdict = check(fleet, "--baseline", baseline, status=1)

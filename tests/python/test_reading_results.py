@@ -2,9 +2,10 @@ import csv
 import io
 import json
 import re
+import shutil
 
 import pytest
-from support import FIXTURES, RECORDED, ROW, as_json, streamlap, write_rows
+from support import FIXTURES, LATEST, ROW, as_json, streamlap, write_rows
 
 from streamlap.results.load import load
 
@@ -112,9 +113,10 @@ def test_the_binarys_csv_and_json_agree(program, tmp_path):
     assert "=1+1" in set(load([tmp_path / "run.csv"], detailed=True)["label"])
 
 
-def test_a_folder_may_hold_other_json():
-    assert (RECORDED / "profile.json").exists()
-    assert load([RECORDED])["run"].nunique() == 1
+def test_a_folder_may_hold_other_json(tmp_path):
+    shutil.copy(LATEST / "run.csv", tmp_path)
+    shutil.copy(FIXTURES / "profile1.json", tmp_path)
+    assert load([tmp_path])["run"].nunique() == 1
 
 
 @pytest.mark.parametrize(

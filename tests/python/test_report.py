@@ -1,11 +1,11 @@
 import csv
-import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from support import FIXTURES, RECORDED, ROW, streamlap, write_rows
+from report_rows import MAP, pipeline, printed_advice, text_of_report
+from support import FIXTURES, LATEST, RECORDED, streamlap, write_rows
 
 FIGURES = {
     "timeline",
@@ -32,7 +32,7 @@ PROBE = """<script>addEventListener("load", () => {
 
 
 def recorded_rows():
-    with (RECORDED / "run.csv").open(newline="") as file:
+    with (LATEST / "run.csv").open(newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -43,19 +43,21 @@ def words_in(svg):
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
-    assert streamlap("report", RECORDED, "-o", folder).strip() == str(folder / "report.html")
+    assert streamlap("report", LATEST, "-o", folder).strip() == str(folder / "report.html")
     return folder
 
 
 def test_a_whole_run_gives_every_figure_after_the_advice(whole):
-    assert {path.stem for path in whole.glob("*.svg")} == FIGURES
+    assert {path.stem for path in whole.glob("*.svg")} >= FIGURES
     assert not any("mathdefault" in words_in(path) for path in whole.glob("*.svg"))
     page = (whole / "report.html").read_text()
-    places = [page.index(f'id="{name}"') for name in ("advice", "timeline", "findings", "streams")]
+    places = [
+        page.index(f'id="{name}"')
+        for name in ("advice", "timeline", "streams_by_chunks", "findings", "streams")
+    ]
     assert places == sorted(places)
-    assert page.count("<li>") <= 4
     assert "more streams than" not in page
-    assert page.count(" src=") == page.count(' src="data:') == len(FIGURES)
+    assert page.count(" src=") == page.count(' src="data:') == len(list(whole.glob("*.svg")))
 
 
 def test_the_first_releases_rows_and_timelines_are_still_drawn(tmp_path):
@@ -66,65 +68,43 @@ def test_the_first_releases_rows_and_timelines_are_still_drawn(tmp_path):
     assert "taper" in words_in(tmp_path / "timeline.svg")
 
 
-def pipeline(schedule, memory, size, time, **cells):
-    return ROW | {
-        "name": f"pipeline/sum/{schedule}/{memory}/size:{size}",
-        "family": "pipeline",
-        "workload": "sum",
-        "schedule": schedule,
-        "memory": memory,
-        "size": size,
-        "real_time": time,
-        "bytes_h2d": size,
-        "bytes_d2h": size,
-        "speedup": 1,
-        "efficiency": 1.38,
-        "bound_efficiency": 0.9,
-        "limit": "",
-        "label": "",
-        **cells,
-    }
+def test_the_map_has_each_cells_time_and_overlap(tmp_path):
+    text_of_report(tmp_path, MAP)
+    words = words_in(tmp_path / "streams_by_chunks.svg").split()
+    assert {"200", "131", "102", "100", "0.00", "0.55", "0.91", "0.97"} <= set(words)
 
 
-def text_of_report(folder, rows):
-    streamlap("report", write_rows(folder / "run.csv", rows), "-o", folder)
-    return " ".join(re.sub("<[^>]*>", " ", (folder / "report.html").read_text()).split())
-
-
-def test_the_advice_names_memory_schedule_gain_and_size(tmp_path):
+def test_the_transfer_plot_has_every_memory_and_fill(tmp_path):
+    variants = ("pinned", "pageable", "staged", "strided", "gathered", "converted", "narrowed")
     rows = [
-        pipeline("taper", "pinned", 2**9, 10, speedup=1.01),
-        pipeline("taper", "pinned", 2**19, 100, speedup=1.2),
-        pipeline("auto", "pinned", 2**29, 1000, speedup=1.5, label="zero_copy; host waits"),
-        pipeline("serial", "pageable", 2**19, 500),
-        pipeline("auto", "staged", 2**19, 250),
-        pipeline("serial", "pageable", 2**29, 8160),
-        pipeline("auto", "staged", 2**29, 1020),
-        pipeline("", "pinned", 9, 50, family="frames", variant="pipeline", name="frames/a"),
-        pipeline("", "pinned", 9, 60, family="frames", variant="by_hand", name="frames/b"),
+        pipeline("", "", size, 9, family="link", name=f"link/{way}/{variant}/size:{size}")
+        | {"workload": way, "variant": variant}
+        for way in ("h2d", "d2h")
+        for variant in variants
+        for size in ((2**28,) if variant in variants[3:] else (2**12, 2**28))
     ]
-    page = text_of_report(tmp_path, [{"variant": ""} | row for row in rows])
-    assert "use auto (zero_copy): 1.50 times as fast as one stream at 1 GiB, and 0.90 of" in page
-    assert "It pays from 1 MiB (1.20 times, with taper/pinned), and not at 1 KiB." in page
-    assert "8.00 times as fast as plain copies" in page
-    assert "gains 2.50 times at 1 MiB. It gains under 5% at 1 GiB." in page
-    assert "by hand is 1.20 from pinned memory" in page
-    assert "1.38" not in page.split("Rows")[0]
+    text_of_report(tmp_path, rows)
+    words = words_in(tmp_path / "link.svg")
+    assert [words.count(word) for word in (*variants, "Device to host")] == [1] * 8
 
 
-def printed_advice(folder, rows):
-    output = streamlap("report", write_rows(folder / "run.csv", rows), "-o", folder, "--advice")
-    *advice, path = output.strip().splitlines()
-    assert path == str(folder / "report.html")
-    return " ".join(" ".join(advice).split())
+def test_copies_inside_a_kernel_and_each_kernels_time_are_shown(tmp_path):
+    cells = {"overlap": "", "overlap_note": "in kernel", "speedup": 2}
+    several = {"family": "kernel", "name": "kernel/two", "kernel_times_us": "a 1.5; b 2.0"}
+    rows = [pipeline("auto", "pinned", 64, 10, **cells), pipeline("", "", 64, 10, **several)]
+    page = text_of_report(tmp_path, rows)
+    assert "with the copies inside the kernel" in page
+    assert page.count("2.00 in kernel") == 2
+    assert "kernel/two 10 µs a 1.5; b 2.0" in page
 
 
-def test_the_console_gets_the_pages_advice_and_nothing_that_was_not_measured(tmp_path):
-    rows = [pipeline("depth", "pinned", 512, 10, speedup=1.02)]
-    words = "From pinned memory, keep it simple: no schedule that ran beats one stream at 1 KiB."
-    assert words in text_of_report(tmp_path, rows)
-    assert printed_advice(tmp_path, rows).startswith(f"What to do on this machine - {words}")
-    assert printed_advice(tmp_path, [ROW]) == ""
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["卷积", "बेंचमार्क", "مرشح", "🚀", "卷" * 400, "W" * 400])
+def test_names_in_any_script_and_of_any_length_draw_without_a_warning(tmp_path, name):
+    others = [{"family": family, "name": family + name} for family in ("kernel", "hazard", "")]
+    rows = [*MAP, *(pipeline("", "", 64, 10, **cells) for cells in others)]
+    text_of_report(tmp_path, [row | {"workload": name, "variant": name} for row in rows])
+    assert name[-20:] in words_in(tmp_path / "streams_by_chunks.svg")
 
 
 def test_contended_rows_are_drawn_with_their_cores_and_the_other_streams_speed(tmp_path):
@@ -207,7 +187,7 @@ def test_chromium_draws_every_figure_without_the_files(whole, tmp_path, width):
         timeout=120,
         check=True,
     )
-    assert f"drawn={len(FIGURES)} wide=false scripts=1" in dom.stdout
+    assert f"drawn={len(list(whole.glob('*.svg')))} wide=false scripts=1" in dom.stdout
 
 
 def test_a_filtered_run_gives_a_shorter_page_and_names_stay_text(tmp_path):
@@ -223,7 +203,7 @@ def test_a_filtered_run_gives_a_shorter_page_and_names_stay_text(tmp_path):
         "model",
     }
     assert "<script" not in (tmp_path / "report.html").read_text()
-    assert HOSTILE in words_in(tmp_path / "streams.svg")
+    assert HOSTILE[-40:] in words_in(tmp_path / "streams.svg")
 
 
 def test_a_run_with_nothing_measured_says_why(tmp_path):

@@ -265,6 +265,19 @@ def test_too_many_devices_and_rows_that_overlap_too_much_are_refused(tmp_path, m
     assert "choose fewer with --range" in output
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("picture", "noted"), [("plot.png", True), ("plot.svg", False)])
+def test_a_plot_says_in_our_words_that_its_font_lacks_a_script(tmp_path, picture, noted):
+    events = [
+        host_event("卷积", 0, 50, category="user_annotation"),
+        host_event("cudaLaunchKernel", 1, 4, correlation=1),
+        gpu_event("kernel", "k", 6, 10, correlation=1),
+    ]
+    trace = write_trace(tmp_path / "t.json", events)
+    output = streamlap("trace", trace, "--by-range", "--plot", tmp_path / picture)
+    assert ("font lacks" in output) == noted
+
+
 def test_the_plot_marks_findings_and_stays_small_with_many_operations(tmp_path):
     events = [gpu_event("kernel", "k", 10 * index, 2, stream=index % 20) for index in range(20_000)]
     streamlap("trace", write_trace(tmp_path / "t.json", events), "--plot", tmp_path / "plot.svg")

@@ -88,7 +88,7 @@ def lead_efficiency(cases: pd.DataFrame) -> tuple[str, str, str]:
 def workload_of(cases: pd.DataFrame, variant: str | None = None) -> str:
     first = cases.iloc[0]
     words = [first["workload"], first["variant"] if variant is None else variant, first["dtype"]]
-    return text.printable(" ".join(filter(None, words)))
+    return text.short(" ".join(filter(None, words)))
 
 
 def title_of(cases: pd.DataFrame, variant: str | None = None) -> str:

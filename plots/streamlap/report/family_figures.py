@@ -18,6 +18,23 @@ from streamlap.report.cases import (
 
 _BAR_INCHES = 0.3
 _MAX_BARS = 40
+_ROUND_SIZES = {16**power for power in range(12)}
+# The title, and how many times the size is moved.
+_DIRECTIONS = {
+    "h2d": ("Host to device", 1),
+    "d2h": ("Device to host", 1),
+    "duplex": ("Both at once, added up", 2),
+}
+# The kinds of memory, and then the fills of the staging ring.
+_TRANSFERS = {
+    "pinned": (style.BLUE, "o", "-"),
+    "pageable": (style.VERMILION, "s", "-"),
+    "staged": (style.GREEN, "^", "-"),
+    "strided": (style.SKY, "<", ":"),
+    "gathered": (style.PURPLE, ">", ":"),
+    "converted": (style.ORANGE, "D", ":"),
+    "narrowed": ("black", "v", ":"),
+}
 
 
 def _bars(
@@ -27,33 +44,45 @@ def _bars(
     axes.bar_label(
         bars, list(notes), padding=4, bbox={"facecolor": "white", "linewidth": 0, "pad": 1}
     )
-    axes.set_yticks(range(len(values)), [text.printable(label)[-60:] for label in labels])
+    axes.set_yticks(range(len(values)), [text.short(label) for label in labels])
     axes.invert_yaxis()
 
 
-def link_bandwidth(cases: pd.DataFrame) -> Figure | None:
-    rows = family(cases, "link").dropna(subset=["size", "bytes_per_second"])
-    if rows.empty:
-        return None
-    figure, (axes,) = style.panels(1, 1, 3.4)
-    for (direction, memory), line in rows.sort_values("size").groupby(["workload", "memory"]):
-        colour, marker = {"h2d": (style.BLUE, "^"), "d2h": (style.GREEN, "v")}.get(
-            str(direction), (style.VERMILION, "o")
-        )
+def _speed_against_size(axes: Axes, rows: pd.DataFrame, ways: int) -> None:
+    for variant, line in rows.sort_values("size").groupby("variant", sort=False):
+        colour, marker, linestyle = _TRANSFERS.get(str(variant), (style.GREY, "x", ":"))
         axes.plot(
             line["size"],
-            line["bytes_per_second"] / 1e9,
+            ways * line["size"] / line["real_time"] / 1e3,
             color=colour,
             marker=marker,
-            linestyle={"pinned": "-", "staged": ":"}.get(str(memory), "--"),
-            label=f"{direction}, {memory}",
+            markersize=4 if linestyle == "-" else 7,
+            linestyle=linestyle,
+            label=text.short(str(variant)),
         )
     sizes = sorted(rows["size"].unique())
-    sizes = sizes[:: 1 + len(sizes) // 10]
+    ticks = [size for size in sizes if size in _ROUND_SIZES] or sizes[:: 1 + len(sizes) // 4]
     style.logarithmic(axes, "x")
-    axes.set_xticks(sizes, [f"{text.count(size)}B" for size in sizes])
-    axes.set(xlabel="bytes a copy", ylabel="GB/s, both ways together for duplex", ylim=(0, None))
-    axes.legend(handlelength=3)
+    axes.set_xticks(ticks, [f"{text.count(size)}B" for size in ticks])
+    axes.set_xlabel("size of the caller's array")
+
+
+def link_bandwidth(cases: pd.DataFrame) -> Figure | None:
+    rows = family(cases, "link").dropna(subset="size")
+    directions = [name for name in _DIRECTIONS if rows["workload"].eq(name).any()]
+    if not directions:
+        return None
+    figure, panels = style.panels(len(directions), 3, 3.6)
+    for axes, direction in zip(panels, directions, strict=True):
+        title, ways = _DIRECTIONS[direction]
+        _speed_against_size(axes, rows[rows["workload"] == direction], ways)
+        axes.set_title(title)
+    top = max(axes.get_ylim()[1] for axes in panels)
+    for axes in panels:
+        axes.set_ylim(0, top)
+        axes.grid(axis="y", linewidth=0.3)
+    panels[0].set_ylabel("GB/s")
+    style.legend_for_all(figure)
     return figure
 
 
@@ -92,9 +121,7 @@ def _efficiency_panels(groups: list[tuple[str, pd.DataFrame, "pd.Series[str]"]])
         )
         _bars(axes, labels, rows["efficiency"], notes)
         axes.axvline(1, color="black", linestyle="--", linewidth=0.7, zorder=0)
-        axes.set(
-            title=text.printable(title), xlabel="efficiency", xlim=(0, 1.6), xticks=[0, 0.5, 1]
-        )
+        axes.set(title=text.short(title), xlabel="efficiency", xlim=(0, 1.6), xticks=[0, 0.5, 1])
     return figure
 
 
@@ -147,7 +174,7 @@ def timer_errors(cases: pd.DataFrame) -> Figure | None:
         return None
     figure, (axes,) = style.panels(1, 1, 3.8)
     for timer, line in rows.groupby("variant", sort=False):
-        axes.plot(line["length"], line["timer_error_us"], label=text.printable(str(timer)))
+        axes.plot(line["length"], line["timer_error_us"], label=text.short(str(timer)))
     # A timer that does not wait reads short by the kernel's whole length, and would flatten the
     # rest.
     reach = 1.2 * max(rows["timer_error_us"].max(), 1)
@@ -176,8 +203,8 @@ def hazards(cases: pd.DataFrame) -> Figure | None:
         1.5,
         lambda call, streams, value: f"{value:.2f} {text.printable(labels[call, streams])}",
     )
-    axes.set_xticks(range(grid.shape[1]), grid.columns)
-    axes.set_yticks(range(grid.shape[0]), grid.index)
+    axes.set_xticks(range(grid.shape[1]), [text.short(name, 20) for name in grid.columns])
+    axes.set_yticks(range(grid.shape[0]), [text.short(name, 20) for name in grid.index])
     axes.set(xlabel="streams", ylabel="the call between two kernels")
     return figure
 

@@ -1,4 +1,4 @@
-"""The best case of each problem, and what limits it."""
+"""The plan or the kernel to use for each problem, and what limits it."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from streamlap.report.cases import (
     schedule_in_words,
     title_of,
 )
+from streamlap.report.choices import choices
 
 _LIMITS = {
     "h2d": "the upload",
@@ -37,12 +38,18 @@ def _limit_in_words(case: Any) -> str:
 
 
 def best_pipelines(cases: pd.DataFrame) -> list[dict[Any, Any]]:
-    found = []
-    for problem in problems(cases):
-        best = fastest(problem)
-        words = {"plan": schedule_in_words(best), "limit": _limit_in_words(best)}
-        found.append(best.to_dict() | words | {"problem": title_of(problem)})
-    return found
+    return [
+        choice.case.to_dict()
+        | {
+            "problem": title_of(problem),
+            "start": choice.memory,
+            "plan": schedule_in_words(choice.case),
+            "gain": choice.gain,
+            "limit": _limit_in_words(choice.case),
+        }
+        for problem in problems(cases)
+        for choice in choices(problem).values()
+    ]
 
 
 def best_kernels(cases: pd.DataFrame) -> list[dict[Any, Any]]:
@@ -56,6 +63,10 @@ def best_kernels(cases: pd.DataFrame) -> list[dict[Any, Any]]:
         )
         found.append({**best.to_dict(), "problem": title_of(ladder, ""), "limit": limit})
     return found
+
+
+def several_kernels(cases: pd.DataFrame) -> list[dict[Any, Any]]:
+    return cases[cases["kernel_times_us"] != ""].to_dict("records")
 
 
 def past_the_bound(cases: pd.DataFrame) -> list[str]:

@@ -17,9 +17,10 @@ from streamlap.errors import InputError
 from streamlap.report import family_figures, pipeline_figures
 from streamlap.report.advice import advice, advice_as_text
 from streamlap.report.cases import latest_rows, lead_efficiency, summarise_cases
-from streamlap.report.findings import best_kernels, best_pipelines, past_the_bound
+from streamlap.report.findings import best_kernels, best_pipelines, past_the_bound, several_kernels
 from streamlap.report.history import history
 from streamlap.report.kernel_sweeps import kernel_sweeps
+from streamlap.report.stream_map import streams_by_chunks
 from streamlap.results.load import load
 from streamlap.results.rows import FAILED, MEASURED, warnings_in
 
@@ -42,7 +43,7 @@ class Section:
         return "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
 
 
-def _timeline_files(runs: list[Path], cases: pd.DataFrame) -> dict[str, Path]:
+def timeline_files(runs: list[Path], cases: pd.DataFrame) -> dict[str, Path]:
     folders = [run if run.is_dir() else run.parent for run in runs]
     found = {
         path.stem: path
@@ -64,19 +65,21 @@ def _figures(
         "timeline",
         "One stream, and overlapped",
         "What each engine did in a traced pass, on one time axis.",
-        pipeline_figures.timelines(cases, _timeline_files(runs, cases)),
+        pipeline_figures.timelines(cases, timeline_files(runs, cases)),
+    )
+    yield (
+        "streams_by_chunks",
+        "How many streams and chunks",
+        "From pinned memory, with each chunk's upload, kernel and download on the streams in turn. "
+        "The frame marks the fewest streams and chunks within 5% of the best time. Overlap is 0 if "
+        "copies and kernels run in turn, and 1 if all hide behind the busiest.",
+        streams_by_chunks(cases),
     )
     yield (
         "streams",
         "Time against streams",
         "Pinned memory, with the fewest chunks that were run for each stream count.",
         pipeline_figures.time_against_streams(cases),
-    )
-    yield (
-        "streams_by_chunks",
-        "Streams and chunks",
-        "The depth schedule. Blank cells were not run.",
-        pipeline_figures.streams_by_chunks(cases),
     )
     yield (
         "work_dial",
@@ -86,8 +89,9 @@ def _figures(
     )
     yield (
         "link",
-        "PCIe bandwidth",
-        "One copy and the wait for it, by the host's clock.",
+        "Transfer speed against size",
+        "One copy and the wait for it. Pageable is cudaMemcpyAsync, and staged is the library on "
+        "the same memory. A fill that sends fewer bytes than it reads can pass pinned memory.",
         family_figures.link_bandwidth(cases),
     )
     yield (
@@ -154,7 +158,7 @@ def _figures(
     )
 
 
-def _svg(figure: Figure) -> bytes:
+def as_svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
@@ -170,15 +174,14 @@ def _render(rows: pd.DataFrame, cases: pd.DataFrame, sections: list[Section], no
     )
     environment.filters["duration"] = partial(text.cell, show=text.duration)
     environment.filters["ratio"] = partial(text.cell, show="{:.2f}".format)
-    lines, source = advice(cases)
     return environment.get_template("report.html").render(
         note=note,
         run=rows.iloc[-1],
         runs=text.plural(rows["run"].nunique(), "run"),
-        advice=lines,
-        advice_source=source,
+        advice=advice(cases),
         pipelines=best_pipelines(cases)[:_MAX_TABLE_ROWS],
         kernels=best_kernels(cases),
+        several_kernels=several_kernels(cases)[:_MAX_TABLE_ROWS],
         past_the_bound=past_the_bound(cases),
         has_bound=lead_efficiency(cases)[2] == "bound",
         warnings=sorted(
@@ -202,7 +205,7 @@ def write_report(runs: list[Path], folder: Path, note: str = "") -> tuple[Path, 
     cases = summarise_cases(latest)
     with style.house_style():
         sections = [
-            Section(name, title, caption, _svg(figure))
+            Section(name, title, caption, as_svg(figure))
             for name, title, caption, figure in _figures(runs, rows, cases)
             if figure
         ]

@@ -16,20 +16,9 @@ from streamlap.report.cases import (
     schedule_in_words,
     title_of,
 )
+from streamlap.report.stream_map import mapped_problems
 from streamlap.trace.plot import Lanes
 from streamlap.trace.read import read_profile
-
-_MAX_PANELS = 12
-
-
-def _pinned_depth(problem: pd.DataFrame) -> pd.DataFrame:
-    return problem[(problem["schedule"] == "depth") & (problem["memory"] == "pinned")]
-
-
-def _swept(cases: pd.DataFrame) -> list[pd.DataFrame]:
-    """The problems whose depth schedule ran with several stream counts."""
-    swept = [each for each in problems(cases) if _pinned_depth(each)["streams"].nunique() > 1]
-    return swept[:_MAX_PANELS]
 
 
 def _doubling_axis(axes: Axes, values: "pd.Series[float]", label: str, form: str = "{:g}") -> None:
@@ -40,7 +29,7 @@ def _doubling_axis(axes: Axes, values: "pd.Series[float]", label: str, form: str
 
 
 def time_against_streams(cases: pd.DataFrame) -> Figure | None:
-    swept = _swept(cases)
+    swept = mapped_problems(cases)
     if not swept:
         return None
     figure, panels = style.panels(len(swept), 2, 2.8)
@@ -74,27 +63,7 @@ def time_against_streams(cases: pd.DataFrame) -> Figure | None:
         axes.set(
             title=title_of(problem), ylabel=f"time ({unit})", ylim=(0, axes.get_ylim()[1] * 1.08)
         )
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=4)
-    return figure
-
-
-def streams_by_chunks(cases: pd.DataFrame) -> Figure | None:
-    swept = _swept(cases)
-    if not swept:
-        return None
-    _, share, limit_name = lead_efficiency(pd.concat(swept))
-    figure, panels = style.panels(len(swept), 2, 2.6)
-    for axes, problem in zip(panels, swept, strict=True):
-        grid = _pinned_depth(problem).pivot_table(
-            index="streams", columns="chunks", values=share, dropna=False
-        )
-        image = style.heat_map(
-            axes, grid, (0, 1), 0.55, lambda _, __, value: f"{value:.2f}", "lower"
-        )
-        axes.set_xticks(range(grid.shape[1]), [f"{value:g}" for value in grid.columns])
-        axes.set_yticks(range(grid.shape[0]), [f"{value:g}" for value in grid.index])
-        axes.set(title=title_of(problem), xlabel="chunks", ylabel="streams")
-    figure.colorbar(image, ax=panels, label=f"share of the {limit_name}", aspect=40)
+    style.legend_for_all(figure)
     return figure
 
 
@@ -127,13 +96,13 @@ def work_dial(cases: pd.DataFrame) -> Figure | None:
     efficiency.plot(ratio, best[share] / best["speedup"], label="one stream")
     efficiency.set(title=f"Share of the {limit_name}", ylim=(0, None))
     for axes in (speedup, efficiency):
-        _doubling_axis(axes, ratio, "kernel time / link floor", "{:.2g}")
+        _doubling_axis(axes, ratio, "kernel time / time of the copies", "{:.2g}")
         axes.legend()
     return figure
 
 
-def timelines(cases: pd.DataFrame, files: dict[str, Path]) -> Figure | None:
-    """Of the problem that gains most from chunks. `files` has the timelines, by case."""
+def timeline_pair(cases: pd.DataFrame, files: dict[str, Path]) -> pd.DataFrame | None:
+    """One stream and the best overlap, of the problem that gains most from chunks."""
     pairs = []
     for problem in problems(cases):
         traced = problem[problem["name"].isin(files) & (problem["memory"] == "pinned")]
@@ -142,9 +111,16 @@ def timelines(cases: pd.DataFrame, files: dict[str, Path]) -> Figure | None:
         chunked = traced[(traced["chunks"] > 1) & (traced["overlap"] > 0)]
         if not serial.empty and not chunked.empty:
             pairs.append(pd.DataFrame([fastest(serial), fastest(chunked)]))
-    if not pairs:
+    return max(
+        pairs, key=lambda rows: rows["real_time"].iloc[0] / rows["real_time"].iloc[1], default=None
+    )
+
+
+def timelines(cases: pd.DataFrame, files: dict[str, Path]) -> Figure | None:
+    """`files` has the timelines, by case."""
+    pair = timeline_pair(cases, files)
+    if pair is None:
         return None
-    pair = max(pairs, key=lambda rows: rows["real_time"].iloc[0] / rows["real_time"].iloc[1])
     traces = [read_profile(files[name]).operations for name in pair["name"]]
     length = max(int(trace["end"].max() - trace["start"].min()) for trace in traces)
     figure, panels = style.panels(2, 1, 1.6)

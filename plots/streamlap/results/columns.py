@@ -35,7 +35,7 @@ NUMBERS = (
 )
 
 # Only the report needs these, and leaving them out keeps a large comparison small.
-DETAIL_TEXT = ("workload", "variant", "dtype", "label")
+DETAIL_TEXT = ("workload", "variant", "dtype", "label", "overlap_note", "kernel_times_us")
 DETAIL_NUMBERS = (
     "size",
     "streams",

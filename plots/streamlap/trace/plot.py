@@ -25,6 +25,7 @@ _ENGINES = {
 }
 _MOST_PANELS = 8
 _MOST_STREAMS = 12
+_TITLE_LENGTH = 130
 _MOST_BARS = 400
 _COLUMNS = 1200
 _FAINTEST = 0.15
@@ -118,6 +119,10 @@ def _shown(analysis: DeviceAnalysis, operations: pd.DataFrame) -> pd.DataFrame:
     return operations[operations["window"] == int(windows[len(windows) // 2])]
 
 
+def _title(analysis: DeviceAnalysis) -> str:
+    return text.short(title_of(analysis).replace(", mean of", ", one of"), _TITLE_LENGTH)
+
+
 def _draw(panels: list[Axes], analysis: DeviceAnalysis) -> None:
     """The profile, and below it any replay, on one scale."""
     operations = _shown(analysis, analysis.activity.operations)
@@ -128,7 +133,7 @@ def _draw(panels: list[Axes], analysis: DeviceAnalysis) -> None:
         lanes.add(label, (finding.where, style.PURPLE))
     lanes.add_engines(operations)
     lanes.add_streams(operations)
-    panels[0].set_title(text.printable(title_of(analysis).replace(", mean of", ", one of")))
+    panels[0].set_title(_title(analysis))
     if analysis.replayed is not None:
         replayed = _shown(analysis, analysis.replayed)
         first = int(replayed["start"].min())
@@ -157,11 +162,12 @@ def plot(analyses: list[DeviceAnalysis], path: Path) -> list[str]:
             figure.savefig(path, format=path.suffix[1:] or "png")
         except (OSError, ValueError) as error:
             raise InputError(f"cannot write {path}: {error}") from None
-    return (
-        [
+    notes = []
+    if len(shown) < len(analyses):
+        notes.append(
             f"The plot shows the first {len(shown)} of {len(analyses)} rows; choose others "
             "with --range."
-        ]
-        if len(shown) < len(analyses)
-        else []
-    )
+        )
+    if path.suffix != ".svg" and not all(style.font_has(_title(each)) for each in shown):
+        notes.append("The plot's font lacks letters of a name. A file ending in .svg shows them.")
+    return notes
