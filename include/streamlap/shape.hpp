@@ -58,6 +58,8 @@ struct Shape {
   // Lets the tuner choose a graph. The launch must then enqueue the same work with the same
   // arguments in every run, since a graph replays the first.
   bool replayable = false;
+  // Chunks hold whole batches of this many items. Only the last batch may be shorter.
+  std::size_t batch = 1;
 
   bool operator==(const Shape&) const = default;
 };
@@ -85,6 +87,9 @@ std::size_t bytes_up(const Shape& shape);
 std::size_t bytes_down(const Shape& shape);
 // What a chunk needs on the device for each of its items; at least 1.
 std::size_t bytes_per_item(const Shape& shape);
+inline std::size_t batches_in(const Shape& shape, std::size_t items) {
+  return (items + shape.batch - 1) / shape.batch;
+}
 inline std::size_t traffic_of(const Shape& shape) { return bytes_up(shape) + bytes_down(shape); }
 
 // Throws `std::invalid_argument`, naming the array at fault.

@@ -97,6 +97,9 @@ struct PlanSpec {
   std::size_t pinned_memory = default_pinned_memory;
   std::size_t piece_bytes = 0;  // the largest slot that a kernel carries; 0 leaves it to the ring
   double download_gbps = 0;     // the pace of kernels that download; 0 for full speed
+  // An engine schedule issues each upload before the launch of the chunk before it, so that a
+  // launch that makes the host wait does not hold it up.
+  bool uploads_ahead = false;
 
   bool operator==(const PlanSpec&) const = default;
 };

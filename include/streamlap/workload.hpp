@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <cuda_runtime_api.h>
@@ -21,8 +22,9 @@ struct Chunk {
   bool mapped = false;  // the partitioned arrays are host memory, across PCIe
   // For each array, the bytes from one item to the next. Empty unless an array is pitched.
   std::vector<std::size_t> pitches;
-  void* state = nullptr;   // what `make_stream_state` made for this stream
-  bool is_sample = false;  // the output check launches it, on outputs of its own
+  void* state = nullptr;  // what `make_stream_state` made for this stream
+  // If the output check launches it, on outputs of its own: all the items of that sample.
+  std::optional<Piece> sample;
 
   // The chunk's first own item. A halo lies before and after it, as far as the array goes.
   // Outputs, partial results and scratch begin uninitialised.

@@ -118,7 +118,7 @@ class FrameworkLaunch {
     with_gil([&] {
       nb::list addresses;
       for (void* array : chunk.arrays) addresses.append(reinterpret_cast<std::uintptr_t>(array));
-      function_(chunk.offset, chunk.count, chunk.total, addresses, chunk.is_sample);
+      function_(chunk.offset, chunk.count, chunk.total, addresses, chunk.sample.has_value());
     });
   }
 

@@ -17,9 +17,11 @@ constexpr std::size_t max_blank_runs = 64;
 // Larger runs are divided on constant inputs too, with a check each.
 constexpr std::size_t max_blank_undivided = gibi;
 
-bool has_floating_reduction(const Shape& shape) {
-  return std::ranges::any_of(shape.arrays, [](const Array& array) {
-    return array.role == Role::partial && array.number != Number::exact;
+bool has_floating_reduction(const Shape& shape, const CheckRules& rules) {
+  return std::ranges::any_of(shape.arrays, [&](const Array& array) {
+    const bool reduces =
+        array.role == Role::partial || (array.role == Role::state && rules.ignores_offset);
+    return reduces && array.number != Number::exact;
   });
 }
 
@@ -81,6 +83,8 @@ std::optional<Piece> Runtime::find_varied(Run& run, std::size_t edge, bool in_an
 }
 
 bool Runtime::check_route(Run& run, Route& route) {
+  // One chunk is what such a front end would be compared with.
+  if (front_.refuses_undivided && !route.divides() && !route.maps()) return true;
   Declared& known = declared();
   OutputCheck& check = known.check.value();
   const Subject subject = subject_of(run);
@@ -107,7 +111,7 @@ bool Runtime::check_route(Run& run, Route& route) {
   }
   make_ready(run);
   known.deferred_checks = 0;
-  const Piece items = varied.value_or(OutputCheck::items_around(subject, edge));
+  const Piece items = varied.value_or(check.items_around(subject, edge));
   if (const std::string fault = check.check(subject, items); !fault.empty()) {
     give_up_dividing(fault);
     return false;
@@ -145,7 +149,8 @@ Runtime::Route Runtime::tuned_route(Run& run) {
        .may_map = shape.mappable && known.check,
        // Frames in flight may share an input, which only one can register.
        .may_register = options_.may_register && run.frames_in_flight == 1 && is_whole,
-       .fixes_chunks = (known.check && known.check->rounds()) || has_floating_reduction(shape),
+       .fixes_chunks =
+           (known.check && known.check->rounds()) || has_floating_reduction(shape, front_.rules),
        .may_enlarge_chunks = !front_.rules.ignores_offset || !works_in_place(shape, run.job.arrays),
        .profile = front_.profile ? &*front_.profile : nullptr},
       longest().items);
@@ -192,6 +197,7 @@ PlanSpec Runtime::within_limits(PlanSpec spec, std::size_t bytes) const {
   // Beyond this, chunks go round a few slots, which leaves the device's memory to the program.
   constexpr std::size_t max_resident = 128 * mebi;
   spec = with_limits(spec, limits_);
+  spec.uploads_ahead |= longest().waits_on_host;
   if (bytes > max_resident && spec.slots == 0 && !row_of(spec.schedule).tapers)
     spec.slots = bytes / std::max<std::size_t>(1, spec.chunks) > max_resident / 4 ? 4 : 8;
   return spec;
@@ -214,7 +220,8 @@ std::size_t Runtime::window_items(const Run& run) const {
       ((bytes_in(shape, shape.items) - 1) / std::max<std::size_t>(bytes, 1)) + 1;
   // Chunks then begin as aligned as they would in one plan.
   const std::size_t items = ((shape.items - 1) / windows) + 1;
-  return std::min(shape.items, items > array_alignment ? aligned_size(items) : items);
+  const std::size_t aligned = items > array_alignment ? aligned_size(items) : items;
+  return std::min(shape.items, batches_in(shape, aligned) * shape.batch);
 }
 
 Plan Runtime::best_plan() const {

@@ -200,8 +200,9 @@ Runtime::Run Runtime::validate(Job job) {
   return run;
 }
 
-Counts Runtime::run(Job job) {
+Counts Runtime::run(Job job, bool is_ready) {
   Run run = validate(std::move(job));
+  run.is_ready = is_ready;
   const CallersOrder order(context(), run.job.after.value_or(cudaStreamLegacy));
   run.after = order.stream();
   run.places = locate(declared().shape, run.job.arrays);

@@ -35,7 +35,8 @@ class Runtime {
   // shown holds only for launches with the same number.
   void declare(const Shape& longest, std::size_t launch = 0);
 
-  Counts run(Job job);
+  // If it `is_ready`, the caller has waited for its inputs, and it follows no stream.
+  Counts run(Job job, bool is_ready = false);
   Frame submit(Job job);
   void wait();
 

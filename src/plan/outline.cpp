@@ -57,9 +57,14 @@ void settle_lanes(Plan& plan) {
 
 Plan divide(Plan plan) {
   PlanSpec& spec = plan.spec;
-  plan.chunks =
-      partition(plan.covered().count, spec.chunks, spec.taper, aligning_grain(plan.shape));
-  for (Piece& chunk : plan.chunks) chunk.offset += plan.covered().offset;
+  const Piece covered = plan.covered();
+  const std::size_t batch = plan.shape.batch;
+  plan.chunks = partition(batches_in(plan.shape, covered.count), spec.chunks, spec.taper,
+                          aligning_grain(plan.shape));
+  for (Piece& chunk : plan.chunks) {
+    const std::size_t first = chunk.offset * batch;
+    chunk = {covered.offset + first, std::min(chunk.count * batch, covered.count - first)};
+  }
   spec.chunks = plan.chunks.size();
   spec.devices = std::min(spec.devices, spec.chunks);
   settle_lanes(plan);
@@ -84,7 +89,8 @@ std::string excess(const Plan& plan) {
 Plan divide_within_limits(Plan undivided) {
   PlanSpec& spec = undivided.spec;
   const StreamUse use = row_of(spec.schedule).streams;
-  const std::size_t finest = std::min(undivided.covered().count, most_chunks);
+  const std::size_t finest =
+      std::min(batches_in(undivided.shape, undivided.covered().count), most_chunks);
   spec.taper = Taper::even;
   if (spec.slots == 0) spec.slots = use == StreamUse::by_stage ? engine_ring_slots : spec.streams;
   while (true) {
@@ -112,7 +118,7 @@ std::size_t aligning_grain(const Shape& shape) {
   std::size_t grain = 1;
   for (const Array& array : shape.arrays) {
     if (!is_partitioned(array.role)) continue;
-    grain = std::max(grain, array_alignment / std::gcd(array_alignment, array.bytes));
+    grain = std::max(grain, array_alignment / std::gcd(array_alignment, array.bytes * shape.batch));
   }
   return grain;
 }

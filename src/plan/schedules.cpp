@@ -38,13 +38,15 @@ void breadth(PlanBuilder& builder, const PlanSpec& spec) {
 
 void engines(PlanBuilder& builder, const PlanSpec& spec) {
   const std::size_t compute_streams = spec.streams - 2;
-  for (std::size_t chunk = 0; chunk < spec.chunks; ++chunk) {
-    const auto stream = [&](std::size_t local) {
-      return (local * spec.devices) + (chunk % spec.devices);
-    };
-    builder.upload(chunk, stream(0));
-    builder.compute(chunk, stream(2 + (chunk / spec.devices % compute_streams)));
-    builder.download(chunk, stream(1));
+  const auto stream = [&](std::size_t chunk, std::size_t local) {
+    return (local * spec.devices) + (chunk % spec.devices);
+  };
+  const std::size_t ahead = spec.uploads_ahead && spec.slots > 1 ? 1 : 0;
+  for (std::size_t chunk = 0, next = 0; chunk < spec.chunks; ++chunk) {
+    for (; next <= std::min(chunk + ahead, spec.chunks - 1); ++next)
+      builder.upload(next, stream(next, 0));
+    builder.compute(chunk, stream(chunk, 2 + (chunk / spec.devices % compute_streams)));
+    builder.download(chunk, stream(chunk, 1));
   }
 }
 

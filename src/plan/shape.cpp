@@ -54,6 +54,8 @@ std::size_t bytes_per_item(const Shape& shape) {
 
 void validate(const Shape& shape) {
   if (shape.items == 0) throw std::invalid_argument("a workload needs at least one item");
+  if (shape.batch == 0 || shape.batch > largest_array_bytes)
+    throw std::invalid_argument("a batch has 1 to 2^56 items");
   if (shape.arrays.empty()) throw std::invalid_argument("a workload needs at least one array");
   for (const Array& array : shape.arrays) {
     const auto refuse = [&](const char* fault) {

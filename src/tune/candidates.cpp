@@ -117,8 +117,9 @@ class Candidates {
 
  private:
   void add(Schedule schedule, std::size_t chunks, const PlanSpec& choices = {}) {
-    chunks = std::clamp<std::size_t>(chunks, 1, shape_.items);
-    const std::size_t usual = std::min(usual_, shape_.items);
+    const std::size_t batches = batches_in(shape_, shape_.items);
+    chunks = std::clamp<std::size_t>(chunks, 1, batches);
+    const std::size_t usual = std::min(usual_, batches);
     const ScheduleRow& row = row_of(schedule);
     if ((situation_->fixes_chunks && (chunks != usual || row.tapers)) ||
         (!situation_->may_enlarge_chunks && (chunks < usual || row.tapers)) ||

@@ -17,7 +17,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::byte other_poison = ~unwritten_byte;
-constexpr std::size_t bytes_per_half = 8 * kibi;
 constexpr std::size_t places_to_search = 8;
 // `torch.compile` changes its code after the second shape, and `cudnn.benchmark` after the first
 // call.
@@ -36,10 +35,9 @@ constexpr std::size_t mapped_sample_bytes = 4 * mebi;
 constexpr double slow_pcie_bytes_per_us = 10e3;
 
 // An odd number of grains, as a chunk may have.
-std::size_t half_of_sample(const Subject& subject) {
+std::size_t half_of_sample(const Subject& subject, std::size_t bytes) {
   const std::size_t grain = aligning_grain(subject.shape);
-  const std::size_t wanted =
-      std::max<std::size_t>(2, bytes_per_half / bytes_per_item(subject.shape));
+  const std::size_t wanted = std::max<std::size_t>(2, bytes / bytes_per_item(subject.shape));
   const std::size_t half = wanted < grain ? wanted : ((wanted / grain) | 1U) * grain;
   return std::max<std::size_t>(1, std::min(half, subject.shape.items / 3));
 }
@@ -108,11 +106,12 @@ void OutputCheck::count_run(Microseconds length) {
   time_since_ += last_run_ = length;
 }
 
-Piece OutputCheck::items_around(const Subject& subject, std::size_t edge) {
+Piece OutputCheck::items_around(const Subject& subject, std::size_t edge) const {
   const std::size_t items = subject.shape.items;
-  const std::size_t half = half_of_sample(subject);
+  const std::size_t half = half_of_sample(subject, rules_->chunk_bytes);
   // The state at any other item is not known.
-  if (carries_state(subject.shape) || items < 2 * half) return {0, std::min(items, 2 * half)};
+  if ((carries_state(subject.shape) && !rules_->ignores_offset) || items < 2 * half)
+    return {0, std::min(items, 2 * half)};
   const std::size_t grain = std::gcd(half, aligning_grain(subject.shape));
   const std::size_t first = (std::clamp(edge, half, items - half) / grain * grain) - half;
   return {first, edge >= items ? items - first : 2 * half};
@@ -152,6 +151,12 @@ std::string OutputCheck::check(const Subject& subject, Piece items) {
   const NvtxRange range("output check");
   std::string fault;
   const Microseconds cost = host_time([&] { fault = examine(subject, items, expected_); });
+  for (const std::size_t half : {2, 3}) {
+    if (!fault.empty() || !rules_->tries_tiny_chunks || is_proven() || items.count <= 2 * half)
+      break;
+    Outputs together;
+    fault = examine(subject, {items.offset + (items.count / 2) - half, 2 * half}, together);
+  }
   if (!fault.empty()) return fault;
   // One that met a warm-up or a delay must not put the next ones off.
   cost_ = checks_++ == 0 ? cost : std::min(cost, 1.25 * cost_);
@@ -243,6 +248,8 @@ std::string OutputCheck::dependence(const Subject& subject, const Outputs& toget
   const Piece second{items.offset + cut, items.count - cut};
   // Libraries may also round by an item's place in its chunk, so this is the better test.
   if (rules_->ignores_offset) {
+    // Only an output that has a place for each item can be compared in part.
+    if (carries_state(subject.shape) || has_role(subject.shape, Role::packed)) return {};
     const std::string fault = compare({.items = items, .repeated = SampleRuns::Half::first}, first);
     return !fault.empty() ? fault
                           : compare({.items = items, .repeated = SampleRuns::Half::second}, second);

@@ -20,8 +20,14 @@ struct CheckRules {
   // plus the typical one.
   std::optional<Tolerance> tolerance;
   std::optional<double> share;
-  // The launch is a function of its items alone, so it may be given some in place of others.
+  // The launch is a function of its items alone, so it may be given some in place of others. Any
+  // state is their reduction, which begins afresh with each sample.
   bool ignores_offset = false;
+  // About the size of each of a sample's two chunks.
+  std::size_t chunk_bytes = 8 * kibi;
+  // Whether to try chunks of two and of three items as well. They show a reduction that is only
+  // nearly the same when divided, as a variance is, and a choice of every nth item.
+  bool tries_tiny_chunks = false;
 };
 
 // Finds out whether a launch may be divided, from separate runs of a few items: together, and as
@@ -54,7 +60,7 @@ class OutputCheck {
   std::size_t pick_edge(const Plan& plan);
   // Items near `edge` whose inputs differ, or others if those do not. Empty if it finds none.
   std::optional<Piece> find_varied(const Subject& subject, std::size_t edge);
-  [[nodiscard]] static Piece items_around(const Subject& subject, std::size_t edge);
+  [[nodiscard]] Piece items_around(const Subject& subject, std::size_t edge) const;
   std::string check(const Subject& subject, Piece items);
   // After the run: its outputs against those of the last `check`.
   std::string confirm(const Subject& subject);

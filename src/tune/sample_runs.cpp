@@ -117,7 +117,7 @@ Outputs SampleRuns::run(const Subject& subject, const Sample& sample) {
                       .pinned_memory = subject.limits.pinned_memory};
   Outputs outputs{sample.items};
   const ChunkLaunch wrapped = [&](Chunk chunk, cudaStream_t stream) {
-    chunk.is_sample = true;
+    chunk.sample = sample.items;
     launch_sample(subject, sample, chunk, stream, outputs);
   };
   runner_.load(std::make_shared<const Plan>(make_plan(subject.shape, spec, places, sample.items)),

@@ -196,6 +196,9 @@ TEST(Model, NoPlanBeatsItsBusiestEngine) {
     const auto time = predict(plan, ideal_machine(), Microseconds(1));
     ASSERT_EQ(time.has_value(), starts_pinned(plan.spec.memory) && plan.spec.devices == 1);
     if (!time || plan.window.count != 0) continue;
+    // A kernel on mapped memory counts as an engine of its own, beside those that copy other
+    // arrays.
+    if (row_of(plan.spec.schedule).maps && !plan.places.empty()) continue;
     Shape crossing = plan.shape;
     for (std::size_t array = 0; array < crossing.arrays.size(); ++array) {
       if (plan.place_of(array) == Place::device) crossing.arrays[array].bytes = 0;

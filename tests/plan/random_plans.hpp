@@ -25,7 +25,8 @@ class RandomPlans {
   Shape shape() {
     Shape shape{.items = between(1, between(0, 1) == 0 ? 12 : 400),
                 .scratch_per_item = between(0, 2),
-                .scratch_per_chunk = between(0, 1) * 100};
+                .scratch_per_chunk = between(0, 1) * 100,
+                .batch = between(0, 3) == 0 ? between(2, 9) : 1};
     for (const Role role : {Role::in, Role::in, Role::out, Role::in_out, Role::shared,
                             Role::partial, Role::carried, Role::packed, Role::state}) {
       if (between(0, role >= Role::carried ? 6 : 1) != 0) continue;
@@ -49,7 +50,8 @@ class RandomPlans {
                           .devices = between(0, 2) == 0 ? between(2, 3) : 1,
                           .taper = static_cast<Taper>(between(0, 3)),
                           .piece_bytes = between(20, 600),
-                          .download_gbps = static_cast<double>(between(0, 1) * 30)};
+                          .download_gbps = static_cast<double>(between(0, 1) * 30),
+                          .uploads_ahead = between(0, 1) == 0};
       if (unsuitable(shape, spec).empty()) return spec;
     }
   }

@@ -49,6 +49,25 @@ TEST(Schedules, DepthIssuesByChunkAndBreadthByStage) {
       ElementsAre("upload 0", "upload 1", "compute 0", "compute 1", "download 0", "download 1"));
 }
 
+TEST(Schedules, UploadsCanGoAheadOfALaunchThatWaits) {
+  std::vector<std::string> names = step_names(
+      make_plan(sum(100), {.schedule = Schedule::engines, .chunks = 3, .uploads_ahead = true}));
+  std::erase_if(names, [](const std::string& name) {
+    return !name.starts_with("upload") && !name.starts_with("compute");
+  });
+  EXPECT_THAT(names, ElementsAre("upload 0", "upload 1", "compute 0", "upload 2", "compute 1",
+                                 "compute 2"));
+}
+
+TEST(Schedules, ChunksHoldWholeBatches) {
+  testing::RandomPlans random(6);
+  for (int trial = 0; trial < 500; ++trial) {
+    const Plan plan = random.plan();
+    for (const Piece& chunk : plan.chunks)
+      ASSERT_EQ((chunk.offset - plan.covered().offset) % plan.shape.batch, 0U);
+  }
+}
+
 TEST(Schedules, ZeroCopyOnlyComputes) {
   const Plan plan = make_plan(sum(100), {Schedule::zero_copy, Memory::mapped});
   EXPECT_THAT(step_names(plan), ElementsAre("compute 0"));
