@@ -4,6 +4,9 @@
 
 namespace streamlap::bench {
 
+// `upload` and `download` choose their route by timing the first copies.
+inline constexpr Microseconds time_to_choose_a_route = std::chrono::milliseconds(30);
+
 // The `pipeline` and `kernel` cases of each workload.
 void add_vector_sum(Suite& suite);
 void add_pixel_loss(Suite& suite);
@@ -14,6 +17,7 @@ void add_balanced_sum(Suite& suite);
 
 void add_frames(Suite& suite);
 void add_link(Suite& suite);
+void add_fills(Suite& suite);
 void add_timing(Suite& suite);
 void add_timing_mistakes(Suite& suite);
 void add_sync(Suite& suite);

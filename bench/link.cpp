@@ -17,8 +17,6 @@ namespace {
 // Dozens of such copies fit into this time.
 constexpr std::size_t short_copy = 32 * mebi;
 constexpr double seconds_for_short_copies = 0.02;
-// `upload` and `download` choose their route by timing the first copies.
-constexpr Microseconds time_to_choose = std::chrono::milliseconds(30);
 
 struct Direction {
   const char* name;
@@ -55,7 +53,7 @@ class LinkMeasurement : public Measurement {
       static_cast<void>(floor_->sample());
     }
     transfer();
-    for (Microseconds spent{}; staged_ && spent < time_to_choose;)
+    for (Microseconds spent{}; staged_ && spent < time_to_choose_a_route;)
       spent += host_time([&] { transfer(); });
   }
 

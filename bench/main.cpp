@@ -8,7 +8,7 @@ int main(int argc, char** argv) {
   const auto define = [](streamlap::Suite& suite) {
     if (suite.options().quick) return add_balanced_sum(suite);
     for (const auto add :
-         {add_vector_sum, add_pixel_loss, add_box_filter, add_frames, add_fdtd, add_link,
+         {add_vector_sum, add_pixel_loss, add_box_filter, add_frames, add_fdtd, add_link, add_fills,
           add_timing, add_timing_mistakes, add_sync, add_concurrency, add_hazards, add_contended}) {
       add(suite);
     }

@@ -38,7 +38,7 @@ if(STREAMLAP_CUDA)
   add_library(streamlap_shared_tests OBJECT
     execute/executor_test.cpp gpu/every_role.cpp gpu/gpu_test.cpp gpu/values.cpp
     pipeline/copy_test.cpp pipeline/defaults_test.cpp pipeline/parts_test.cpp pipeline/pipeline_test.cpp
-    tune/tune_test.cpp)
+    pipeline/views_test.cpp tune/tune_test.cpp)
   target_link_libraries(streamlap_shared_tests PRIVATE streamlap::core GTest::gmock)
   target_include_directories(streamlap_shared_tests PRIVATE "${PROJECT_SOURCE_DIR}")
   streamlap_use_precompiled(streamlap_shared_tests)
@@ -49,7 +49,7 @@ if(STREAMLAP_CUDA)
       $<TARGET_OBJECTS:streamlap_shared_tests> execute/failures_test.cpp
       fake_gpu/fake_gpu_test.cpp fake_gpu/on_fake.cpp tune/differences_test.cpp
       pipeline/properties_test.cpp staging/copy_routes_test.cpp staging/fills_test.cpp staging/ring_test.cpp
-      tune/candidates_test.cpp tune/output_check_test.cpp tune/tuner_test.cpp
+      staging/conversions_test.cpp tune/candidates_test.cpp tune/output_check_test.cpp tune/tuner_test.cpp
       bench/contended_test.cpp bench/families_test.cpp
       bounds/link_tracker_test.cpp suite/suite_test.cpp
       released/saved_choices_test.cpp

@@ -93,10 +93,18 @@ struct Declared {
 
   template <class Values>
   static HostArray bind(Values&& values) {  // NOLINT(*-std-forward): it is only viewed
-    static_assert(std::ranges::borrowed_range<Values> || is_span<std::remove_cvref_t<Values>>,
-                  "an array is a temporary that owns its values, and would be gone during the run");
-    require_type<std::remove_pointer_t<decltype(std::data(values))>>();
-    return std::span(std::data(values), std::size(values));
+    using Given = std::remove_cvref_t<Values>;
+    if constexpr (std::is_base_of_v<HostView, Given>) {
+      using Seen = typename Given::DeviceValue;  // NOLINT(*-redundant-typename): for clang 14
+      require_type<std::conditional_t<std::is_const_v<typename Given::Value>, const Seen, Seen>>();
+      return values;
+    } else {
+      static_assert(
+          std::ranges::borrowed_range<Values> || is_span<Given>,
+          "an array is a temporary that owns its values, and would be gone during the run");
+      require_type<std::remove_pointer_t<decltype(std::data(values))>>();
+      return std::span(std::data(values), std::size(values));
+    }
   }
 
   // The chunk's items with their halo: the first one, and how many.
@@ -131,6 +139,11 @@ struct DeclaredRows : Declared<T, role> {
     return HostArray::rows(rows.first, rows.count, rows.width, rows.pitch);
   }
 
+  template <class Given, class OnDevice>
+  static HostArray bind(const View<Given, OnDevice>& view) {
+    return Declared<T, role>::bind(view);
+  }
+
   [[nodiscard]] Rows<Value> view(const Chunk& chunk, std::size_t index) const {
     const auto [first, count] = this->items_of(chunk, index);
     return {first, count, this->array.bytes / sizeof(T), chunk.pitches[index]};
@@ -139,8 +152,8 @@ struct DeclaredRows : Declared<T, role> {
 
 }  // namespace detail
 
-// A run takes any contiguous range of `T`. The launch sees a `Span<const T>` of its items, which
-// begins and ends with the halo; `Launch::before` says where its own begin.
+// A run takes any contiguous range of `T`, or a `View`. The launch sees a `Span<const T>` of its
+// items, which begins and ends with the halo; `Launch::before` says where its own begin.
 template <class T>
 struct In : detail::Declared<T, Role::in> {
   explicit In(std::string name, std::size_t values_per_item = 1, Halo halo = {})

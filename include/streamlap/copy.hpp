@@ -8,8 +8,8 @@
 
 // Copies between host memory and the current device, near PCIe's speed from pageable memory too.
 // They begin when the earlier work on `stream` is done. Any thread may call them. They throw
-// `std::invalid_argument` if the lengths differ, if an array has gaps, or if either is not where it
-// should be; managed memory serves at both ends.
+// `std::invalid_argument` if the lengths differ, or if an array is not where it
+// should be; managed memory serves at both ends. The host array may be a view (view.hpp).
 namespace streamlap {
 
 struct Copy {
@@ -24,7 +24,7 @@ void upload(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
 void download(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
 
 // These return at once, and later work on `stream` follows them, as with `cudaMemcpyAsync` on
-// pinned memory.
+// pinned memory. Only a scatter waits for the stream first, to check its indices.
 Frame upload_async(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
 Frame download_async(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
 

@@ -2,11 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <ranges>
 #include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
+
+#include "streamlap/view.hpp"
 
 // What a workload declares of its arrays, and the caller's memory that answers to it.
 namespace streamlap {
@@ -95,10 +98,18 @@ inline std::size_t traffic_of(const Shape& shape) { return bytes_up(shape) + byt
 // Throws `std::invalid_argument`, naming the array at fault.
 void validate(const Shape& shape);
 
-// A view of one of the caller's arrays, which has to outlive it. Any contiguous container converts
-// to it. The memory may be pageable, pinned, managed or on the device.
+struct ViewLayout;
+
+// Refers to one of the caller's arrays, which has to outlive it. Any contiguous container converts
+// to it, and so does a view of view.hpp. The memory may be pageable, pinned, managed or on the
+// device.
 class HostArray {
  public:
+  HostArray() = default;
+  // Throws `std::invalid_argument` if the view contradicts itself.
+  HostArray(const HostView& view);  // NOLINT(*-explicit-*)
+  HostArray(std::byte* first, ViewLayout layout);
+
   template <std::ranges::contiguous_range Values>
     requires std::ranges::borrowed_range<Values>
   HostArray(Values&& values)  // NOLINT(*-explicit-*, *-std-forward): a view, written as {x, y}
@@ -116,9 +127,19 @@ class HostArray {
   }
 
   [[nodiscard]] std::byte* data() const { return data_; }
-  // Without the gaps between rows.
+  // As the device has them, without gaps.
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   [[nodiscard]] bool writable() const { return writable_; }
+
+  [[nodiscard]] bool is_contiguous() const { return !layout_ && pitch_ == 0; }
+  // Null unless only staging can read it. `at`, `extent`, `moved_to` and `as` are then not for it.
+  [[nodiscard]] const ViewLayout* layout() const { return layout_.get(); }
+  // The bytes of that layout before its own.
+  [[nodiscard]] std::size_t skipped() const { return skipped_; }
+  // An array without a layout, in which all its values lie.
+  [[nodiscard]] HostArray hull() const;
+  // Whether their bytes lie in the same places, as far as both go.
+  [[nodiscard]] bool has_places_of(const HostArray& other) const;
 
   // Both are 0 unless there are gaps between rows.
   [[nodiscard]] std::size_t row_bytes() const { return row_bytes_; }
@@ -135,9 +156,11 @@ class HostArray {
     part.bytes_ = bytes;
     return part;
   }
-  // `bytes` of its own bytes from `offset` on, which are whole rows if it has gaps.
+  // `bytes` of its own bytes from `offset` on, which are whole rows if it has a pitch.
   [[nodiscard]] HostArray part(std::size_t offset, std::size_t bytes) const {
-    return moved_to(at(offset)).first(bytes);
+    HostArray part = layout_ ? first(bytes) : moved_to(at(offset)).first(bytes);
+    if (layout_) part.skipped_ += offset;
+    return part;
   }
   // The same rows, somewhere else.
   [[nodiscard]] HostArray moved_to(std::byte* data) const {
@@ -151,23 +174,28 @@ class HostArray {
     return {reinterpret_cast<T*>(data_), bytes_ / sizeof(T)};
   }
 
-  bool operator==(const HostArray&) const = default;
+  bool operator==(const HostArray& other) const {
+    return has_places_of(other) && bytes_ == other.bytes_ && writable_ == other.writable_ &&
+           row_bytes_ == other.row_bytes_;
+  }
 
  private:
   [[nodiscard]] HostArray with_pitch(std::size_t row_bytes, std::size_t pitch) const;
 
-  std::byte* data_;
-  std::size_t bytes_;
-  bool writable_;
+  std::byte* data_ = nullptr;
+  std::size_t bytes_ = 0;
+  bool writable_ = false;
   std::size_t row_bytes_ = 0;
   std::size_t pitch_ = 0;
+  std::shared_ptr<const ViewLayout> layout_;
+  std::size_t skipped_ = 0;
 };
 
 // One for each array of the shape, in its order. Callers leave out the partial arrays: their length
 // depends on the plan, so the executor owns them.
 using HostArrays = std::vector<HostArray>;
 
-// Whether the two have a byte in common.
+// Whether the two have a byte in common. Of a view, its whole hull counts.
 bool overlap(const HostArray& first, const HostArray& second);
 
 // Throws `std::invalid_argument`, naming the array, for a missing one, a wrong length or a constant

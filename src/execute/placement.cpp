@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/staging/fills.hpp"
 
 namespace streamlap {
 namespace {
@@ -37,6 +38,11 @@ std::string_view misplacement(const Plan& plan, const Step& step, std::size_t ar
 
 Place locate(const HostArray& array, std::string_view name) {
   const Allocation allocation = allocation_at(array.data());
+  if (array.layout() != nullptr) {
+    if (allocation.type != cudaMemoryTypeDevice) return Place::pageable;
+    throw std::invalid_argument(
+        fmt::format("array '{}' is a view of device memory, and has to be contiguous there", name));
+  }
   if (allocation.type == cudaMemoryTypeManaged) return Place::copied;
   if (allocation.type == cudaMemoryTypeDevice) {
     if (allocation.device == current_device()) return Place::device;
@@ -105,6 +111,10 @@ void require_servable(const Plan& plan, const Places& found) {
 }
 
 void copy_array_async(const HostArray& to, const HostArray& from, cudaStream_t stream) {
+  if (from.layout() != nullptr) {
+    synchronize_stream(stream);
+    return fill_cached(from, 0, to.as<std::byte>());
+  }
   const std::size_t row = std::max(to.row_bytes(), from.row_bytes());
   if (row == 0) return copy_in_parts(to.data(), from.data(), from.bytes(), stream);
   const auto is_one_range = [](const HostArray& array) {

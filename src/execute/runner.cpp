@@ -64,12 +64,32 @@ bool Runner::driver_reads_at_once(const Places& found) const {
   return resources_.can.reads_pageable_memory;
 }
 
+// A fault that showed only halfway would leave the caller's input half overwritten.
+void Runner::require_harmless_views(const HostArrays& arrays) {
+  if (std::ranges::none_of(arrays, &HostArray::layout)) return;
+  const bool in_place = works_in_place(plan_->shape, arrays);
+  const Piece items = plan_->covered();
+  for (auto given = arrays.begin(); const Array& array : plan_->shape.arrays) {
+    if (array.role == Role::partial) continue;
+    const HostArray& own = *given++;
+    if (own.layout() == nullptr) continue;
+    const bool scatters = is_written(array.role) && own.layout()->is_indexed();
+    if (follows_ && (scatters || in_place)) synchronize_stream(stream(0));
+    if (scatters && items.offset == 0) require_distinct_rows(*own.layout());
+    if (!in_place || !goes_up(array.role)) continue;
+    require_readable(is_partitioned(array.role)
+                         ? own.part(items.offset * array.bytes, items.count * array.bytes)
+                         : own);
+  }
+}
+
 void Runner::issue(const HostArrays& arrays, const Places& found, const ChunkLaunch& launch,
                    std::span<const Event> launch_order) {
   draining_on_failure([&] {
     forget_old_error();
     issuer_.bind(*plan_, arrays, found, launch);
     if (follows_ && driver_reads_at_once(found)) synchronize_stream(stream(0));
+    require_harmless_views(arrays);
     pending_ = true;
     if (plan_->spec.replay) {
       if (!launch_order.empty()) stream_wait(stream(0), launch_order.front());

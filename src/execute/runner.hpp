@@ -54,6 +54,7 @@ class Runner {
  private:
   void issue_steps(std::size_t begin, std::size_t end, std::span<const Event> launch_order = {});
   [[nodiscard]] bool driver_reads_at_once(const Places& found) const;
+  void require_harmless_views(const HostArrays& arrays);
   void begin_staging();
   void replay(const HostArrays& arrays);
   [[nodiscard]] bool streams_are_idle() const;

@@ -26,6 +26,9 @@ void StepIssuer::bind(const Plan& plan, const HostArrays& arrays, const Places& 
     if (array.role == Role::partial) {
       arrays_.push_back(HostArray(*partial++).first(array.bytes * plan.chunks.size()));
     } else {
+      if (given->layout() != nullptr && plan.spec.memory == Memory::registered)
+        throw std::invalid_argument(
+            fmt::format("array '{}' is a view, which cannot be registered", array.name));
       arrays_.push_back(array.role == Role::packed ? given->first(0) : *given);
       ++given;
     }
@@ -41,6 +44,7 @@ bool StepIssuer::is_on_a_slot(const Step& compute, std::size_t array) const {
 }
 
 bool StepIssuer::stages(std::size_t array) const {
+  if (arrays_[array].layout() != nullptr) return plan_->shape.arrays[array].role != Role::packed;
   return is_staged(*plan_, array) && (found_[array] == Place::pageable || is_mapped(array));
 }
 
@@ -104,7 +108,7 @@ void StepIssuer::transfer(const Step& step, StagedWork* staged) {
     const HostArray& array = arrays_[outer.buffer];
     const bool is_known = found_[outer.buffer] != Place::pageable || !registered_.empty();
     if (stages(outer.buffer)) {
-      staged_copies_.push_back({rows_of(array), outer.begin, outer.bytes, address(inner)});
+      staged_copies_.push_back({view(outer), address(inner)});
     } else if (array.pitch() != 0 || !is_known) {
       copy_array_async(view(to), view(from), stream);
     } else if (step.mover == Mover::kernel) {
@@ -141,7 +145,7 @@ void StepIssuer::describe_chunk(const Step& step) {
     Range own = step.views[index];
     const std::size_t halo = leading_halo_bytes(array, piece);
     if (is_on_a_slot(step, index)) {
-      parts_.push_back({.host = rows_of(arrays_[index]),
+      parts_.push_back({.host = arrays_[index],
                         .offset = own.begin,
                         .bytes = own.bytes,
                         .skew = aligned_size(halo) - halo,
@@ -153,7 +157,7 @@ void StepIssuer::describe_chunk(const Step& step) {
       fill_async(address(own), 0, sizeof(unsigned long long), stream_of(step));
       own.begin += packed_header_bytes;
     }
-    chunk_.arrays.push_back(address(own));
+    chunk_.arrays.push_back(is_on_a_slot(step, index) ? nullptr : address(own));
     const bool in_place = own.space == Space::host && !is_on_a_slot(step, index);
     chunk_.mapped |= own.space == Space::host && found_[index] != Place::device;
     if (any_pitched)
@@ -195,10 +199,10 @@ void StepIssuer::collect(const Step& step) {
                       step.chunk, count, array.name, room));
     }
     const std::size_t before = arrays_[index].bytes();
-    const StagedCopy values{rows_of(arrays_[index]), before, count * array.value_bytes,
+    const StagedCopy values{arrays_[index].part(before, count * array.value_bytes),
                             header + packed_header_bytes};
     copy_and_wait(Direction::down, {&values, 1}, found_[index] == Place::pageable, stream.get());
-    arrays_[index] = arrays_[index].first(before + values.bytes);
+    arrays_[index] = arrays_[index].first(before + values.host.bytes());
   }
 }
 

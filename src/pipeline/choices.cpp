@@ -62,10 +62,10 @@ Choices::~Choices() {
 
 Choice& Choices::find(const Situation& situation, std::size_t longest) {
   const Shape& shape = *situation.shape;
-  const auto key =
-      std::make_tuple(std::cref(*situation.places), situation.frames_in_flight,
-                      size_class(bytes_in(shape, situation.items)), direction_class(shape),
-                      shape.replayable, situation.fixes_chunks, situation.may_enlarge_chunks);
+  const auto key = std::make_tuple(std::cref(*situation.places), situation.frames_in_flight,
+                                   size_class(bytes_in(shape, situation.items)),
+                                   direction_class(shape), shape.replayable, situation.fixes_chunks,
+                                   situation.may_enlarge_chunks, situation.may_register);
   auto known = choices_.find(key);
   if (known == choices_.end()) known = choices_.emplace(key, make(situation, longest)).first;
   return known->second;

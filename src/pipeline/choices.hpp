@@ -43,7 +43,7 @@ class Choices {
   void record(Choice& choice, std::size_t candidate, Microseconds time, double size);
 
  private:
-  using Key = std::tuple<Places, std::size_t, int, int, bool, bool, bool>;
+  using Key = std::tuple<Places, std::size_t, int, int, bool, bool, bool, bool>;
   struct MadePlan {
     PlanSpec asked;
     std::shared_ptr<const Plan> plan;

@@ -18,8 +18,14 @@ Place host_end(const HostArray& device, const HostArray& host, bool up) {
     throw std::invalid_argument(fmt::format("the device array has {} bytes, and the host array {}",
                                             device.bytes(), host.bytes()));
   }
-  if (device.pitch() != 0 || host.pitch() != 0) {
-    throw std::invalid_argument("an array has gaps between its rows");
+  if (!device.is_contiguous()) throw std::invalid_argument("the device array is not contiguous");
+  if (const std::string fault = view_fault(host, up, !up); !fault.empty())
+    throw std::invalid_argument("the host array " + fault);
+  if (const ViewLayout* layout = host.layout();
+      layout != nullptr && layout->converts() &&
+      reinterpret_cast<std::uintptr_t>(device.data()) % layout->slot_bytes != 0) {
+    throw std::invalid_argument(
+        fmt::format("the device array is not aligned for {}", name_of(layout->slot_type)));
   }
   if (!(up ? device : host).writable()) throw std::invalid_argument("the destination is const");
   if (device.bytes() == 0) return Place::pinned;
@@ -28,7 +34,7 @@ Place host_end(const HostArray& device, const HostArray& host, bool up) {
   }
   const Place place = locate(host, "on the host");
   if (place == Place::device) throw std::invalid_argument("the host array is on a device");
-  return place;
+  return host.is_contiguous() ? place : Place::pageable;
 }
 
 // Enqueues the copies of memory that CUDA knows, once all are found to be sound, and returns the
@@ -42,7 +48,13 @@ std::vector<StagedCopy> pageable_rest(Direction direction, std::span<const Copy>
     const HostArray& device = up ? to : from;
     const HostArray& host = up ? from : to;
     (host_end(device, host, up) == Place::pageable ? pageable : known)
-        .push_back({rows_of(host), 0, host.bytes(), device.data()});
+        .push_back({host, device.data()});
+    if (const ViewLayout* layout = host.layout();
+        !up && layout != nullptr && layout->is_indexed()) {
+      // Earlier work may still be writing the indices.
+      synchronize_stream(stream);
+      require_distinct_rows(*layout);
+    }
   }
   forget_old_error();
   for (const StagedCopy& copy : known) copy_plainly(direction, copy, stream);
@@ -60,7 +72,7 @@ class PendingCopy : public PendingWork {
  public:
   PendingCopy(Direction direction, std::span<const StagedCopy> pageable, cudaStream_t stream) {
     std::size_t bytes = 0;
-    for (const StagedCopy& copy : pageable) bytes += copy.bytes;
+    for (const StagedCopy& copy : pageable) bytes += copy.host.bytes();
     const bool up = direction == Direction::up;
     try {
       if (bytes != 0) {

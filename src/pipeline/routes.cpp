@@ -148,7 +148,8 @@ Runtime::Route Runtime::tuned_route(Run& run) {
        .launch_cost = known.check ? known.check->launch_cost() : Microseconds{},
        .may_map = shape.mappable && known.check,
        // Frames in flight may share an input, which only one can register.
-       .may_register = options_.may_register && run.frames_in_flight == 1 && is_whole,
+       .may_register = options_.may_register && run.frames_in_flight == 1 && is_whole &&
+                       std::ranges::none_of(run.job.arrays, &HostArray::layout),
        .fixes_chunks =
            (known.check && known.check->rounds()) || has_floating_reduction(shape, front_.rules),
        .may_enlarge_chunks = !front_.rules.ignores_offset || !works_in_place(shape, run.job.arrays),

@@ -46,6 +46,8 @@ HostArrays take_totals(const Shape& shape, HostArrays& arrays) {
       continue;
     }
     require_match({1, {{array.name, Role::out, array.bytes}}}, {*given});
+    if (!given->is_contiguous())
+      throw std::invalid_argument(fmt::format("reduction '{}' takes no view", array.name));
     totals.push_back(*given);
     given = arrays.erase(given);
   }
@@ -118,7 +120,7 @@ HostArrays after_counts(const Shape& shape, HostArrays arrays, const Counts& cou
   auto count = counts.begin();
   for (auto given = arrays.begin(); const Array& array : shape.arrays) {
     if (array.role == Role::packed)
-      *given = given->moved_to(given->at(*count++ * array.value_bytes));
+      *given = given->part(*count++ * array.value_bytes, given->bytes());
     if (array.role != Role::partial) ++given;
   }
   return arrays;
@@ -183,6 +185,8 @@ Runtime::Run Runtime::validate(Job job) {
     // A packed output may be given more room than it can use.
     if (array.role == Role::packed)
       *given = given->first(std::min(given->bytes(), host_bytes(shape, array)));
+    if (const ViewLayout* layout = given->layout(); layout != nullptr && layout->is_indexed())
+      uses_.push_back({layout->index_bytes(), true, false});
     uses_.push_back({*given++, goes_up(array.role), is_written(array.role)});
   }
   require_match(shape, job.arrays);

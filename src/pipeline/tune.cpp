@@ -29,15 +29,21 @@ class ScratchOutputs {
       const HostArray& output = *given++;
       if (!is_written(array.role)) continue;
       const std::size_t skew = reinterpret_cast<std::uintptr_t>(output.data()) % launch_alignment;
+      // A view's stand-in is contiguous.
+      const bool is_view = output.layout() != nullptr;
       auto* copy =
-          static_cast<std::byte*>(allocate(locate(output, array.name), skew + output.extent())) +
+          static_cast<std::byte*>(allocate(locate(output, array.name),
+                                           skew + (is_view ? output.bytes() : output.extent()))) +
           skew;
+      const auto moved = [&](const HostArray& own) {
+        return is_view ? HostArray(std::span(copy, own.bytes())) : own.moved_to(copy);
+      };
       // An input in the same place moves with it.
       for (std::size_t other = 0; other < arrays.size(); ++other) {
-        if (arrays[other].data() == output.data()) arrays_[other] = arrays[other].moved_to(copy);
+        if (arrays[other].data() == output.data()) arrays_[other] = moved(arrays[other]);
       }
       if (goes_up(array.role) || std::ranges::count(arrays, output.data(), &HostArray::data) > 1)
-        inputs_.emplace_back(output.moved_to(copy), output);
+        inputs_.emplace_back(moved(output), output);
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "streamlap/detail/plan/view_layout.hpp"
 #include "streamlap/shape.hpp"
 
 namespace streamlap {
@@ -40,6 +41,13 @@ void require_fit(const Shape& shape, const Array& array, const HostArray& given)
   }
   if (given.data() == nullptr && given.bytes() != 0) refuse("is a null pointer");
   if (is_written(array.role) && !given.writable()) refuse("is an output, and was given as const");
+  if (const ViewLayout* layout = given.layout()) {
+    const std::string fault = view_fault(given, goes_up(array.role), is_written(array.role));
+    if (!fault.empty()) refuse(fault);
+    const std::size_t unit = array.role == Role::packed ? array.value_bytes : array.bytes;
+    if (layout->converts() && unit % layout->slot_bytes != 0)
+      refuse(fmt::format("is not declared as whole values of {}", name_of(layout->slot_type)));
+  }
   if (given.pitch() == 0) return;
   if (!array.pitched) refuse("has gaps between its rows, and is not declared as pitched");
   require_row_bytes(array, given.row_bytes());
@@ -63,8 +71,7 @@ void require_same_items(const Given& output, const Given& other) {
   if (is_written(other.first->role)) refuse("which is an output too");
   if (other.first->halo > 0) refuse("an input with a halo");
   if (other.first->role != Role::in) refuse("which every chunk reads");
-  if (output.first->role == Role::packed || output.second->data() != other.second->data() ||
-      output.second->pitch() != other.second->pitch() ||
+  if (output.first->role == Role::packed || !output.second->has_places_of(*other.second) ||
       output.first->bytes != other.first->bytes) {
     refuse("and their items do not coincide");
   }
@@ -86,6 +93,8 @@ HostArray HostArray::with_pitch(std::size_t row_bytes, std::size_t pitch) const 
 }
 
 bool overlap(const HostArray& first, const HostArray& second) {
+  if (first.layout() != nullptr || second.layout() != nullptr)
+    return overlap(first.hull(), second.hull());
   const bool in_order = address_of(first) <= address_of(second);
   const HostArray& low = in_order ? first : second;
   const HostArray& high = in_order ? second : first;

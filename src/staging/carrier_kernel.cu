@@ -43,11 +43,42 @@ __device__ void copy_slot(std::byte* to, const std::byte* from, std::size_t byte
     to[edge] = std::byte{__ldcv(reinterpret_cast<const unsigned char*>(from) + edge)};
 }
 
+// Each thread puts eight words together at a time, from one load of each plane.
+__device__ void widen_slot(std::byte* to, const std::byte* from, std::size_t bytes,
+                           const Lanes& lanes) {
+  constexpr unsigned group = sizeof(uint4) / sizeof(std::uint16_t);
+  const std::size_t groups = bytes / sizeof(std::uint64_t) / group;
+  for (std::size_t index = threadIdx.x; index < groups; index += threads) {
+    uint4 planes[Lanes::count];
+    const uint4* source = reinterpret_cast<const uint4*>(from) + index;
+#pragma unroll
+    for (unsigned lane = 0; lane < Lanes::count; ++lane) {
+      const unsigned same = static_cast<std::uint16_t>(lanes.base >> (16 * lane)) * 0x10001U;
+      planes[lane] = lanes.varies(lane) ? __ldcv(source) : uint4{same, same, same, same};
+      if (lanes.varies(lane)) source += groups;
+    }
+    uint4* words = reinterpret_cast<uint4*>(to) + (index * Lanes::count);
+    const auto two_words = [&](unsigned uint4::* part) {
+      constexpr unsigned lows = 0x5410;
+      constexpr unsigned highs = 0x7632;
+      return uint4{__byte_perm(planes[0].*part, planes[1].*part, lows),
+                   __byte_perm(planes[2].*part, planes[3].*part, lows),
+                   __byte_perm(planes[0].*part, planes[1].*part, highs),
+                   __byte_perm(planes[2].*part, planes[3].*part, highs)};
+    };
+    words[0] = two_words(&uint4::x);
+    words[1] = two_words(&uint4::y);
+    words[2] = two_words(&uint4::z);
+    words[3] = two_words(&uint4::w);
+  }
+}
+
 // Blocks take slots in order as they come free, so none waits for one that is not resident.
 __device__ __forceinline__ void carry(const CarriedSlots& slots) {
   constexpr unsigned order_words = offsetof(SlotSignals, filled) / sizeof(uint4);
   __shared__ uint4 order[order_words];
   __shared__ unsigned taken;
+  __shared__ uint4 lanes;
   while (true) {
     if (threadIdx.x == 0) taken = atomicInc(&next_slot[slots.counter], slots.count + gridDim.x - 1);
     __syncthreads();
@@ -61,9 +92,15 @@ __device__ __forceinline__ void carry(const CarriedSlots& slots) {
     if (threadIdx.x == 0 && slot.ready_value != 0) {
       const Signal ready(*const_cast<std::uint64_t*>(slot.ready));
       while (ready.load(cuda::memory_order_acquire) < slot.ready_value) __nanosleep(100);
+      if (slot.narrows) lanes = __ldcv(reinterpret_cast<const uint4*>(&signals.lanes));
     }
     __syncthreads();
-    copy_slot(slot.to, slot.from, slot.bytes);
+    if (const auto& found = *reinterpret_cast<const Lanes*>(&lanes);
+        slot.narrows && found.is_narrow()) {
+      widen_slot(slot.to, slot.from, slot.bytes, found);
+    } else {
+      copy_slot(slot.to, slot.from, slot.bytes);
+    }
     __syncthreads();
     if (threadIdx.x == 0) Signal(signals.done).store(slot.done_value, cuda::memory_order_release);
   }

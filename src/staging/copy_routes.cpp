@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/staging/narrowing.hpp"
 
 namespace streamlap {
 namespace {
@@ -26,6 +27,14 @@ constexpr std::size_t large_copy = 96 * mebi;
 constexpr double drivers_best_us_per_byte = 1 / 25e3;
 
 std::size_t index_of(Route route) { return static_cast<std::size_t>(route); }
+
+Content content_of(Direction direction, std::span<const StagedCopy> copies) {
+  if (direction == Direction::down) return Content::plain;
+  const HostArray& largest = std::ranges::max_element(copies, {}, [](const StagedCopy& copy) {
+                               return copy.host.bytes();
+                             })->host;
+  return seems_narrow(largest.as<const std::byte>()) ? Content::narrow : Content::plain;
+}
 
 void copy_by(Route route, Direction direction, std::span<const StagedCopy> copies,
              std::size_t bytes, cudaStream_t stream) {
@@ -83,8 +92,10 @@ void RouteChooser::end_stint(double us_per_byte, std::size_t bytes) {
   route_ = best_;
   for (const Route route : {Route::driver, Route::kernel, Route::engines}) {
     const double to_beat = records_.at(index_of(best_)).us_per_byte;
-    const bool hopeless = route == Route::driver ? to_beat < drivers_best_us_per_byte
-                                                 : route == Route::kernel && bytes >= large_copy;
+    const bool hopeless =
+        route == Route::driver
+            ? content_ == Content::view || to_beat < drivers_best_us_per_byte
+            : route == Route::kernel && content_ == Content::plain && bytes >= large_copy;
     if (route != best_ && !hopeless && records_.at(index_of(route)).due <= clock_) route_ = route;
   }
   calls_ = timed_bytes_ = 0;
@@ -92,33 +103,39 @@ void RouteChooser::end_stint(double us_per_byte, std::size_t bytes) {
 }
 
 void copy_plainly(Direction direction, const StagedCopy& copy, cudaStream_t stream) {
-  std::byte* const host = copy.host.first + copy.offset;
+  std::byte* const host = copy.host.data();
   const bool up = direction == Direction::up;
-  copy_in_parts(up ? copy.device : host, up ? host : copy.device, copy.bytes, stream);
+  copy_in_parts(up ? copy.device : host, up ? host : copy.device, copy.host.bytes(), stream);
 }
 
 void copy_and_wait(Direction direction, std::span<const StagedCopy> copies, bool pageable,
                    cudaStream_t stream) {
   std::size_t bytes = 0;
-  for (const StagedCopy& copy : copies) bytes += copy.bytes;
-  const bool is_plain = !pageable || bytes < least_staged;
+  for (const StagedCopy& copy : copies) bytes += copy.host.bytes();
+  const bool has_views = std::ranges::any_of(
+      copies, [](const StagedCopy& copy) { return !copy.host.is_contiguous(); });
+  const bool is_plain = !has_views && (!pageable || bytes < least_staged);
   // The host reads a pageable array at once. The wait is also no part of a route's time.
   const bool waits_first = !is_plain || (pageable && direction == Direction::up);
   if (waits_first && !is_idle(stream)) synchronize_stream(stream);
   if (is_plain) return copy_by(Route::driver, direction, copies, bytes, stream);
 
+  const Content content = has_views ? Content::view : content_of(direction, copies);
   static std::mutex choosing;
-  static std::map<std::tuple<int, Direction, std::size_t, bool>, RouteChooser> choosers;
+  static std::map<std::tuple<int, Direction, std::size_t, bool, Content>, RouteChooser> choosers;
   static std::chrono::steady_clock::time_point last_end;
   static std::size_t since_pause = 0;
   std::unique_lock lock(choosing);
   const auto start = std::chrono::steady_clock::now();
   since_pause = bytes + (start - last_end < awake_between_calls ? since_pause : 0);
-  RouteChooser* chooser =
-      since_pause < worth_waking_threads
-          ? nullptr
-          : &choosers[{current_device(), direction, std::bit_width(bytes), copies.size() > 1}];
-  const Route route = chooser != nullptr ? chooser->route() : Route::driver;
+  RouteChooser* chooser = nullptr;
+  Route route = has_views ? Route::engines : Route::driver;
+  if (since_pause >= worth_waking_threads) {
+    const auto key =
+        std::tuple(current_device(), direction, std::bit_width(bytes), copies.size() > 1, content);
+    chooser = &choosers.try_emplace(key, content).first->second;
+    route = chooser->route();
+  }
   lock.unlock();
   copy_by(route, direction, copies, bytes, stream);
   lock.lock();

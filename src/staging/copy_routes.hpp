@@ -13,11 +13,19 @@ namespace streamlap {
 // or asleep.
 enum class Route : std::uint8_t { engines, kernel, driver };
 
-// Keeps copies of one size and direction on the route that is fastest now. It times the caller's
-// own copies, a stint of them at a time, and gives the other routes a stint now and then: soon
-// after a change, and then ever more seldom, until that loses about 1% of the time.
+// Only a kernel gains from narrow bytes, and the driver cannot read a view.
+enum class Content : std::uint8_t { plain, narrow, view };
+
+// Keeps copies of one size, direction and content on the route that is fastest now. It times the
+// caller's own copies, a stint of them at a time, and gives the other routes a stint now and then:
+// soon after a change, and then ever more seldom, until that loses about 1% of the time.
 class RouteChooser {
  public:
+  explicit RouteChooser(Content content = Content::plain)
+      : content_(content),
+        best_(content == Content::narrow ? Route::kernel : Route::engines),
+        route_(best_) {}
+
   [[nodiscard]] Route route() const { return route_; }
   void record(Route route, std::size_t bytes, Microseconds time);
 
@@ -31,8 +39,9 @@ class RouteChooser {
   void end_stint(double us_per_byte, std::size_t bytes);
 
   std::array<Record, 3> records_;
-  Route best_ = Route::engines;
-  Route route_ = Route::engines;
+  Content content_;
+  Route best_;
+  Route route_;
   Microseconds clock_{};  // the time in all copies
   std::size_t calls_ = 0;
   Microseconds stint_{};

@@ -1,9 +1,17 @@
 #include "streamlap/detail/staging/fills.hpp"
 
 #include <algorithm>
-#include <cstdint>
-#include <cstring>
+#include <array>
+#include <stdexcept>
+#include <vector>
 
+#include <fmt/format.h>
+
+#include "streamlap/detail/plan/values.hpp"
+#include "streamlap/detail/plan/view_layout.hpp"
+#include "streamlap/detail/staging/conversions.hpp"
+#include "streamlap/detail/staging/runs.hpp"
+#include "streamlap/detail/staging/vectorised.hpp"
 #include "streamlap/units.hpp"
 
 #ifdef __x86_64__
@@ -13,93 +21,95 @@
 namespace streamlap {
 namespace {
 
-#ifdef __x86_64__
-constexpr std::size_t stride = 128;
+// Values pass through this much of the first-level cache between their runs and their conversion.
+constexpr std::size_t batch_bytes = 16 * kibi;
 
-[[gnu::target("avx2")]] void stream_stride(std::byte* to, const std::byte* from) {
-#pragma GCC unroll 4
-  for (std::size_t part = 0; part < stride; part += sizeof(__m256i)) {
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + part),
-                        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + part)));
+// `walked` values come before these.
+void convert_or_throw(const ViewLayout& layout, std::size_t walked, std::size_t count, bool upload,
+                      std::byte* host, std::byte* slot) {
+  const ValueType to = upload ? layout.slot_type : layout.host_type;
+  const ValueType from = upload ? layout.host_type : layout.slot_type;
+  const std::byte* source = upload ? host : slot;
+  const std::optional<std::size_t> misfit =
+      convert_values(to, upload ? slot : host, from, source, count);
+  if (!misfit) return;
+  const std::string value = with_type(from, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>)
+      return std::to_string(load<T>(source + (*misfit * sizeof(T))));
+    return std::string();
+  });
+  throw std::range_error(fmt::format("the value {} at {} does not fit {}", value,
+                                     layout.place_of(walked + *misfit), name_of(to)));
+}
+
+void convert_view(const HostArray& host, std::size_t offset, std::span<std::byte> staged,
+                  bool upload) {
+  const ViewLayout& layout = *host.layout();
+  const std::size_t size = layout.host_bytes;
+  const std::size_t first = offset / layout.slot_bytes;
+  const std::size_t values = staged.size() / layout.slot_bytes;
+  const bool is_dense = !layout.is_indexed() && layout.axes.size() == 1 &&
+                        layout.axes.front().host == static_cast<std::ptrdiff_t>(size);
+  if (upload && is_dense)
+    return convert_or_throw(layout, first, values, true, host.data() + (first * size),
+                            staged.data());
+  alignas(cache_line) std::array<std::byte, batch_bytes> batch;  // NOLINT(*-member-init)
+  for (std::size_t done = 0; done < values; done += batch_bytes / size) {
+    const std::size_t count = std::min(values - done, batch_bytes / size);
+    const std::span own(batch.data(), count * size);
+    if (upload) read_runs(host, (first + done) * size, own, Stores::cached);
+    convert_or_throw(layout, first + done, count, upload, own.data(),
+                     &staged[done * layout.slot_bytes]);
+    if (!upload) write_runs(host, (first + done) * size, own);
   }
 }
 
-// A core's prefetcher follows each page by itself, so four at once keep more lines in flight.
-[[gnu::target("avx2")]] std::size_t stream_strides(std::byte* to, const std::byte* from,
-                                                   std::size_t bytes) {
-  constexpr std::size_t page = 4 * kibi;
-  constexpr std::size_t block = 4 * page;
-  std::size_t done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % stride);
-  std::memcpy(to, from, done);
-  for (; done + block <= bytes; done += block) {
-    for (std::size_t first = done; first < done + page; first += stride) {
-      for (std::size_t at = first; at < done + block; at += page) stream_stride(to + at, from + at);
-    }
-  }
-  for (; done + stride <= bytes; done += stride) stream_stride(to + done, from + done);
-  return done;
-}
-#endif
-
-void streaming_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  std::size_t done = 0;
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) done = stream_strides(to, from, bytes);
-#endif
-  std::memcpy(to + done, from + done, bytes - done);
+bool converts(const HostArray& host) {
+  return host.layout() != nullptr && host.layout()->converts();
 }
 
-// No later store may announce non-temporal ones that are still on their way.
-void finish_streaming() {
-#ifdef __x86_64__
-  _mm_sfence();
-#endif
+void fill_by(Stores stores, const HostArray& host, std::size_t offset,
+             std::span<std::byte> staged) {
+  if (converts(host)) return convert_view(host, host.skipped() + offset, staged, true);
+  read_runs(host, host.skipped() + offset, staged, stores);
 }
 
-// Calls `copy(in the array, in the slot, bytes)` for each contiguous run.
-void for_each_run(const HostRows& host, std::size_t offset, std::span<std::byte> staged,
-                  auto copy) {
-  const std::size_t row = host.row_bytes;
-  if (row == 0) return copy(host.first + offset, staged.data(), staged.size());
-  std::byte* start = host.first + (offset / row * host.pitch);
-  for (std::size_t column = offset % row; !staged.empty(); column = 0, start += host.pitch) {
-    const std::size_t run = std::min(staged.size(), row - column);
-    copy(start + column, staged.data(), run);
-    staged = staged.subspan(run);
-  }
+bool reading_may_throw(const HostArray& host) {
+  const ViewLayout* layout = host.layout();
+  return layout != nullptr &&
+         (layout->is_indexed() || may_not_fit(layout->host_type, layout->slot_type));
 }
 
 }  // namespace
 
-// The C library's string moves write whole lines without reading them first, which counts since the
-// GPU has taken a slot's lines from this core.
-void fill_cached(const HostRows& host, std::size_t offset, std::span<std::byte> staged) {
-  for_each_run(host, offset, staged, [](std::byte* array, std::byte* slot, std::size_t bytes) {
-    std::memcpy(slot, array, bytes);
-  });
+void fill_cached(const HostArray& host, std::size_t offset, std::span<std::byte> staged) {
+  fill_by(Stores::cached, host, offset, staged);
 }
 
-void fill_streaming(const HostRows& host, std::size_t offset, std::span<std::byte> staged) {
-  for_each_run(host, offset, staged, [](std::byte* array, std::byte* slot, std::size_t bytes) {
-    streaming_copy(slot, array, bytes);
-  });
-  finish_streaming();
+void fill_streaming(const HostArray& host, std::size_t offset, std::span<std::byte> staged) {
+  fill_by(Stores::streaming, host, offset, staged);
 }
 
-void drain_streaming(const HostRows& host, std::size_t offset, std::span<std::byte> staged) {
-  for_each_run(host, offset, staged, streaming_copy);
-  finish_streaming();
-}
-
-void fill_demoted(const HostRows& host, std::size_t offset, std::span<std::byte> staged) {
+void fill_demoted(const HostArray& host, std::size_t offset, std::span<std::byte> staged) {
   fill_cached(host, offset, staged);
   demote(staged);
 }
 
+void drain_streaming(const HostArray& host, std::size_t offset, std::span<std::byte> staged) {
+  if (converts(host)) return convert_view(host, host.skipped() + offset, staged, false);
+  write_runs(host, host.skipped() + offset, staged);
+}
+
+void require_readable(const HostArray& host) {
+  if (!reading_may_throw(host)) return;
+  std::vector<std::byte> unused(std::min(host.bytes(), batch_bytes));
+  for (std::size_t done = 0; done < host.bytes(); done += unused.size())
+    fill_cached(host, done, std::span(unused).first(std::min(unused.size(), host.bytes() - done)));
+}
+
 #ifdef __x86_64__
 [[gnu::target("cldemote")]] void demote(std::span<std::byte> bytes) {
-  constexpr std::size_t line = 64;
-  for (std::size_t at = 0; at < bytes.size(); at += line) _cldemote(&bytes[at]);
+  for (std::size_t at = 0; at < bytes.size(); at += cache_line) _cldemote(&bytes[at]);
 }
 #else
 void demote(std::span<std::byte> /*bytes*/) {}

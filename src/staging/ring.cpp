@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "streamlap/detail/staging/narrowing.hpp"
+
 namespace streamlap {
 namespace {
 
@@ -114,11 +116,11 @@ SlotSignals& Ring::add_gate() {
   return signals;
 }
 
-std::uint32_t Ring::enqueue(Queue& queue, const Part& part, HostCopy copy, std::size_t piece_bytes,
+std::uint32_t Ring::enqueue(Queue& queue, const Part& part, HostCopy how, std::size_t piece_bytes,
                             std::uint64_t awaited) const {
   std::uint32_t pieces = 0;
   // Pieces end at multiples of their size in the slot, so that no two share a cache line.
-  for (std::size_t done = 0; copy != nullptr && done < part.bytes; ++pieces) {
+  for (std::size_t done = 0; how != nullptr && done < part.bytes; ++pieces) {
     const std::size_t end = std::min(part.bytes, ((pieces + 1) * piece_bytes) - part.skew);
     const Piece& later = queue.pieces[(queue.written + prefetch_distance) % Queue::size];
     prefetch_to_write(&later);
@@ -126,7 +128,8 @@ std::uint32_t Ring::enqueue(Queue& queue, const Part& part, HostCopy copy, std::
     Piece& piece = queue.pieces[queue.written++ % Queue::size];
     piece.awaited.store(awaited, std::memory_order_relaxed);
     piece.slot = added_;
-    piece.copy = copy;
+    piece.copy = how;
+    piece.narrows = part.narrows;
     piece.demotes = part.demotes_drained;
     piece.host = part.host;
     piece.offset = part.offset + done;
@@ -147,6 +150,15 @@ bool Ring::can_begin(const Queue& queue, std::uint64_t piece) const {
   return &queue == &fills_ ? released_ >= awaited : is_carried(awaited);
 }
 
+void Ring::copy(const Piece& piece) {
+  if (piece.narrows) {
+    Lanes& lanes = signals_[piece.slot % slot_count_].lanes;
+    lanes = narrow(piece.staged, piece.host.at(piece.offset));
+    if (lanes.is_narrow()) return;
+  }
+  piece.copy(piece.host, piece.offset, piece.staged);
+}
+
 bool Ring::take(Queue& queue) {
   std::uint64_t number = queue.taken;
   do {
@@ -157,8 +169,10 @@ bool Ring::take(Queue& queue) {
   const std::uint64_t slot_number = piece.slot;
   Slot& slot = slots_[slot_number % max_slots];
   try {
-    if (!slot.abandoned) piece.copy(piece.host, piece.offset, piece.staged);
+    if (!slot.abandoned) copy(piece);
   } catch (...) {
+    // A launch must not get what an earlier transfer left there.
+    if (&queue == &fills_) std::ranges::fill(piece.staged, std::byte{});
     const std::scoped_lock lock(failing_);
     failures_.try_emplace(slot_number, std::current_exception());
     has_failures_ = true;

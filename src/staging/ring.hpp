@@ -25,14 +25,16 @@ namespace streamlap {
 
 // Bytes of a host array that go into a slot, come out of it, or both.
 struct Part {
-  HostRows host;
+  HostArray host;
   std::size_t offset = 0;  // in the array, without the gaps between rows
   std::size_t bytes = 0;
   std::size_t skew = 0;  // its address in the slot, modulo `array_alignment`
   HostCopy fill = nullptr;
   HostCopy drain = nullptr;
   bool demotes_drained = false;  // the GPU writes faster to lines that no core holds
-  std::byte* staged = nullptr;   // set by `Ring::add`
+  // Only for a contiguous array that is one piece, and alone in a slot that a kernel carries.
+  bool narrows = false;
+  std::byte* staged = nullptr;  // set by `Ring::add`
 
   [[nodiscard]] std::size_t room() const { return aligned_size(skew + bytes); }
 };
@@ -101,9 +103,10 @@ class Ring {
     std::atomic<std::uint64_t> awaited = 0;
     std::uint64_t slot = 0;
     HostCopy copy = nullptr;
-    HostRows host;
+    HostArray host;
     std::size_t offset = 0;
     std::span<std::byte> staged;
+    bool narrows = false;
     bool demotes = false;
   };
 
@@ -117,10 +120,11 @@ class Ring {
 
   void rewind();
   std::byte* lay_out(std::size_t bytes, std::size_t window);
-  std::uint32_t enqueue(Queue& queue, const Part& part, HostCopy copy, std::size_t piece_bytes,
+  std::uint32_t enqueue(Queue& queue, const Part& part, HostCopy how, std::size_t piece_bytes,
                         std::uint64_t awaited) const;
   [[nodiscard]] bool can_begin(const Queue& queue, std::uint64_t piece) const;
   bool take(Queue& queue);
+  void copy(const Piece& piece);
   [[nodiscard]] bool is_carried(std::uint64_t slot) const;
   [[nodiscard]] bool is_finished(std::uint64_t number) const;
   bool release();

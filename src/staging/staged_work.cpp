@@ -10,6 +10,8 @@
 
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/staging/carrier_kernel.hpp"
+#include "streamlap/detail/staging/narrowing.hpp"
+#include "streamlap/detail/staging/rearrange_kernel.hpp"
 #include "streamlap/errors.hpp"
 
 namespace streamlap {
@@ -20,6 +22,8 @@ using namespace std::chrono_literals;
 // Less than this is copied sooner than another thread hears of it.
 constexpr std::size_t min_piece = 32 * kibi;
 constexpr std::size_t max_parts_per_slot = 64;
+// In a shorter transfer, the kernel's look at each slot's lanes would show.
+constexpr std::size_t min_narrowed = mebi;
 constexpr auto probe_every = 40us;
 // The GPU is the limit if there has been nothing to copy for this long.
 constexpr auto sleep_after = 1ms;
@@ -43,6 +47,11 @@ constexpr std::array size_table{Sizes{1 * mebi, 32 * kibi, 32 * kibi, 512 * kibi
 
 const Sizes& sizes_for(std::size_t bytes) {
   return *std::ranges::find_if(size_table, [&](const Sizes& row) { return bytes < row.below; });
+}
+
+// A part lies in its slot as it does on the device, so that wide loads and stores line up.
+std::size_t skew_at(const std::byte* device) {
+  return reinterpret_cast<std::uintptr_t>(device) % array_alignment;
 }
 
 // Nsight Compute runs a kernel several times, and the host fills each slot once.
@@ -118,14 +127,12 @@ void StagedWork::enqueue_ready(Channel& channel, const SlotSignals& signals, cud
   if (!is_ready()) enqueue_wait_for(*order.ready, order.ready_value, stream);
 }
 
-Part StagedWork::part_of(Direction direction, const StagedCopy& copy, std::size_t done,
-                         std::size_t max_bytes) const {
-  // It lies in its slot as it does on the device, so that wide loads and stores line up.
-  const std::size_t skew = reinterpret_cast<std::uintptr_t>(copy.device + done) % array_alignment;
+Part StagedWork::part_of(Direction direction, const HostArray& host, std::size_t done,
+                         std::size_t max_bytes, std::size_t skew) const {
   const bool up = direction == Direction::up;
-  return {.host = copy.host,
-          .offset = copy.offset + done,
-          .bytes = std::min(copy.bytes - done, max_bytes - skew),
+  return {.host = host,
+          .offset = done,
+          .bytes = std::min(host.bytes() - done, max_bytes - skew),
           .skew = skew,
           .fill = up ? sizes_for(channels_.front().bytes).fill : nullptr,
           .drain = up ? nullptr : drain_streaming,
@@ -135,6 +142,22 @@ Part StagedWork::part_of(Direction direction, const StagedCopy& copy, std::size_
 
 void StagedWork::carry(Direction direction, std::span<const StagedCopy> copies, Carrier carrier,
                        cudaStream_t stream) {
+  std::vector<StagedCopy> rest;
+  if (std::ranges::any_of(copies,
+                          [](const StagedCopy& copy) { return copy.host.layout() != nullptr; })) {
+    for (const auto& [host, device] : copies) {
+      const std::optional<Rearranged> view = rearranged(host, direction == Direction::up);
+      if (!view || reinterpret_cast<std::uintptr_t>(device) % host.layout()->slot_bytes != 0) {
+        rest.push_back({host, device});
+        continue;
+      }
+      carry_rearranged(direction, *view, device + view->bytes.offset, stream);
+      const std::size_t end = view->bytes.offset + view->bytes.count;
+      rest.push_back({host.first(view->bytes.offset), device});
+      rest.push_back({host.part(end, host.bytes() - end), device + end});
+    }
+    copies = rest;
+  }
   // Behind the slots of others, a kernel might hold multiprocessors that they need.
   if (carrier == Carrier::kernel && !channel_of(direction).had_slots && !kernels_are_replayed())
     return carry_by_kernel(direction, copies, stream);
@@ -163,15 +186,43 @@ void StagedWork::carry_by_engines(Direction direction, std::span<const StagedCop
     room = slot_bytes;
   };
   for (const StagedCopy& copy : copies) {
-    for (std::size_t done = 0; done < copy.bytes;) {
+    for (std::size_t done = 0; done < copy.host.bytes();) {
       on_device.at(count) = copy.device + done;
-      const Part& part = parts.at(count++) = part_of(direction, copy, done, room);
+      const Part& part = parts.at(count++) =
+          part_of(direction, copy.host, done, room, skew_at(copy.device + done));
       done += part.bytes;
       room -= part.room();
       if (room == 0 || count == parts.size()) send();
     }
   }
   if (count != 0) send();
+}
+
+void StagedWork::carry_rearranged(Direction direction, const Rearranged& view, std::byte* device,
+                                  cudaStream_t stream) {
+  Channel& channel = channel_of(direction);
+  const std::size_t slot_bytes = std::min(sizes_for(channel.bytes).engine_slot, window_ / 4);
+  const ViewLayout& layout = *view.host.layout();
+  Rearrangement slot{.device = device,
+                     .slot_bytes = layout.slot_bytes,
+                     .slot_type = layout.slot_type,
+                     .device_type = view.device_type,
+                     .upload = direction == Direction::up};
+  for (const ViewLayout::Step& axis : layout.axes) {
+    slot.axes[slot.rank++] = {axis.length, axis.device};
+    if (axis.device < 0)
+      slot.first_place -= axis.device * static_cast<std::ptrdiff_t>(axis.length - 1);
+  }
+  for (std::size_t done = 0; done < view.host.bytes(); done += slot_bytes) {
+    Part part = part_of(direction, view.host, done, slot_bytes, 0);
+    SlotSignals& signals = add(channel, {&part, 1}, sizes_for(channel.bytes).piece);
+    enqueue_ready(channel, signals, stream);
+    slot.staged = part.staged;
+    slot.first = done / layout.slot_bytes;
+    slot.count = part.bytes / layout.slot_bytes;
+    rearrange(slot, stream);
+    enqueue_store(signals.done, signals.order.done_value, stream);
+  }
 }
 
 void StagedWork::carry_by_kernel(Direction direction, std::span<const StagedCopy> copies,
@@ -195,12 +246,15 @@ void StagedWork::carry_by_kernel(Direction direction, std::span<const StagedCopy
     slots.count = 0;
   };
   for (const StagedCopy& copy : copies) {
-    for (std::size_t done = 0; done < copy.bytes;) {
-      Part part = part_of(direction, copy, done, slot_bytes);
+    for (std::size_t done = 0; done < copy.host.bytes();) {
+      Part part = part_of(direction, copy.host, done, slot_bytes, skew_at(copy.device + done));
+      part.narrows = slots.upload && channel.bytes >= min_narrowed && part.skew == 0 &&
+                     part.bytes % narrowing_unit == 0 && copy.host.is_contiguous();
       SlotOrder& order = add(channel, {&part, 1}, slot_bytes).order;
       order.to = slots.upload ? copy.device + done : part.staged;
       order.from = slots.upload ? part.staged : copy.device + done;
       order.bytes = part.bytes;
+      order.narrows = part.narrows;
       done += part.bytes;
       // The next ones can then be described while these are carried.
       if (++slots.count == all.size() / 2) launch();

@@ -7,26 +7,21 @@
 #include <memory>
 #include <span>
 
+#include "streamlap/detail/plan/view_layout.hpp"
 #include "streamlap/detail/staging/pool.hpp"
 #include "streamlap/spec.hpp"
 
 namespace streamlap {
 
 // What takes slots across PCIe. The copy engines need no multiprocessor, so they suit a GPU that is
-// busy or shared. A kernel is faster on an idle one.
+// busy or shared. A kernel is faster on an idle one, and lets slots be narrowed.
 enum class Carrier : std::uint8_t { engines, kernel };
 
-// Bytes of a pageable array, and their place on the device.
+// A pageable array or a view, and its place on the device.
 struct StagedCopy {
-  HostRows host;
-  std::size_t offset = 0;
-  std::size_t bytes = 0;
+  HostArray host;
   std::byte* device = nullptr;
 };
-
-inline HostRows rows_of(const HostArray& array) {
-  return {array.data(), array.row_bytes(), array.pitch()};
-}
 
 // The staged transfers of one run or one copy, on the current device. Each is enqueued on a stream
 // as `cudaMemcpyAsync` would be on pinned memory, and then goes on with no help from the caller:
@@ -90,10 +85,12 @@ class StagedWork {
   void enqueue_ready(Channel& channel, const SlotSignals& signals, cudaStream_t stream);
   void carry_by_engines(Direction direction, std::span<const StagedCopy> copies,
                         cudaStream_t stream);
+  void carry_rearranged(Direction direction, const Rearranged& view, std::byte* device,
+                        cudaStream_t stream);
   void carry_by_kernel(Direction direction, std::span<const StagedCopy> copies,
                        cudaStream_t stream);
-  [[nodiscard]] Part part_of(Direction direction, const StagedCopy& copy, std::size_t done,
-                             std::size_t max_bytes) const;
+  [[nodiscard]] Part part_of(Direction direction, const HostArray& host, std::size_t done,
+                             std::size_t max_bytes, std::size_t skew) const;
   [[nodiscard]] Channel& channel_of(Direction direction) {
     return channels_.at(static_cast<std::size_t>(direction));
   }

@@ -138,7 +138,7 @@ Outputs SampleRuns::read(const Subject& subject, Piece items, bool (*wanted)(Rol
       const HostArray own = given->part(items.offset * array.bytes, items.count * array.bytes);
       kept.resize(own.bytes());
       if (*place < Place::device) {
-        fill_cached(rows_of(own), 0, kept);
+        fill_cached(own, 0, kept);
       } else {
         copy_array_async(kept, own, stream_.get());
         stream_.synchronize();

@@ -27,7 +27,7 @@ class RingTraffic {
     if (added_ == length || !ring.has_room(40)) return;
     const bool up = random_() % 2 == 0;
     const std::size_t bytes = std::min<std::size_t>(length - added_, 1 + (random_() % 3000));
-    Part part{.host = {(up ? host_in_ : host_out_).data()},
+    Part part{.host = up ? host_in_ : host_out_,
               .offset = added_,
               .bytes = bytes,
               .skew = random_() % array_alignment,
@@ -112,7 +112,7 @@ TEST(Ring, IsServedByItsThreadsWithoutTheCaller) {
 }
 
 TEST(Ring, AFillThatThrowsHoldsNothingUpAndIsToldOnce) {
-  RingTraffic traffic(1, [](const HostRows&, std::size_t, std::span<std::byte>) {
+  RingTraffic traffic(1, [](const HostArray&, std::size_t, std::span<std::byte>) {
     throw std::runtime_error("planted");
   });
   while (!traffic.has_ended()) traffic.step(true);
