@@ -11,17 +11,18 @@ new_run_folder() {
 require_toolkit() { has_toolkit || fail $no_gpu "nothing was measured: there is no CUDA Toolkit (nvcc is not on the PATH)"; }
 
 run_demo() {
-  local shown=$root/results/local/demo
+  local shown=$root/results/local/demo gate=$root/results/h100/gate consoles=("$root"/results/*/console.txt)
+  local recorded=${consoles[0]%/*}
   ensure_python
-  echo "RECORDED on an H100, and not measured on this machine. The whole table is in $recorded/console.txt."
-  head -n 1 "$recorded/console.txt"
+  echo "RECORDED, and not measured on this machine. The whole table is in $recorded/console.txt."
+  grep -m 1 ' cases$' "$recorded/console.txt"
   sed -En '/^Best case/,$p' "$recorded/console.txt"
   printf '\nRECORDED comparison: unchanged runs, against a build with slowed kernels and lost overlap.\n'
-  "$venv/bin/streamlap" compare "$recorded/gate/unchanged" "$recorded/gate/changed" || (($? == 1))
+  "$venv/bin/streamlap" compare "$gate/unchanged" "$gate/changed" || (($? == 1))
   printf '\nRECORDED profile of a pipeline that frees memory after each chunk.\n'
   "$venv/bin/streamlap" trace "$root/tests/fixtures/blocking_call.sqlite"
   printf '\nThe report of the RECORDED run:\n'
-  "$venv/bin/streamlap" report "$recorded/run.csv" -o "$shown" --advice --note "A recording from an H100. Nothing here was measured on this machine."
+  "$venv/bin/streamlap" report "$recorded/run.csv" -o "$shown" --advice --note "A recording. Nothing here was measured on this machine."
 }
 
 # Only a person at a bare command gets the recording: a script must never take it for a result.

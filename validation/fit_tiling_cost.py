@@ -1,7 +1,13 @@
 """Fits the constants of the loss's cost model to recordings of `time-tilings`. It needs no GPU.
 
-It reports the errors of the present and the fitted constants, and prints the fitted ones as rows
-for kernels/pixel_loss/cost_constants.hpp.
+    cmake --build build/release --target time-tilings streamlap_tiling_cost
+    build/release/time-tilings --seconds 60 > tilings.csv
+    .venv/bin/python validation/fit_tiling_cost.py tilings.csv
+
+It minimises the relative errors within each shape, with most weight on the fastest tilings, and
+constants that hardly affect the ranking stay near their present values. It reports the errors of
+the present and the fitted constants, also on a held-out half of the shapes, and prints the fitted
+ones as rows for kernels/pixel_loss/cost_constants.hpp.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Measures the loss over many shapes and the box filter over many radii, or describes a recording.
+"""Measures the loss over many shapes and the box filter over many radii.
 
 None of the loss's shapes was among those that its choice of tiles was fitted to.
 """
@@ -6,13 +6,6 @@ None of the loss's shapes was among those that its choice of tiles was fitted to
 import argparse
 import subprocess
 from pathlib import Path
-
-import pandas as pd
-
-from streamlap import style
-from streamlap.report.cases import axis, summarise_cases
-from streamlap.report.kernel_sweeps import kernel_sweeps
-from streamlap.results.load import load
 
 MEBI = 2**20
 LEAST_BYTES = 128 * MEBI
@@ -59,47 +52,13 @@ def measure(build: Path, recording: Path) -> None:
     subprocess.run(command, check=True)
 
 
-def groups_of(cases: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    samples = cases["name"].str.extract(r"/shape:(\d+)x", expand=False).astype(float)
-    large = 4 * cases["size"] / samples > 16 * MEBI
-    variant, radius = cases["variant"], axis(cases, "radius")
-    return {
-        "Loss, samples up to 16 MiB": cases[variant.eq("fused") & ~large],
-        "The same with the gradient": cases[variant.eq("fused_backward") & ~large],
-        "Loss, larger samples": cases[variant.eq("fused") & large],
-        "Those with the gradient": cases[variant.eq("fused_backward") & large],
-        "Box filter, r up to 15": cases[radius <= 15],
-        "Box filter, larger r": cases[radius > 15],
-    }
-
-
-def describe(recording: Path, figure_file: Path) -> None:
-    cases = summarise_cases(load([recording], detailed=True))
-    print("| Work | Inputs | Worst | Median | Best | The worst input |\n|---|---|---|---|---|---|")
-    for title, rows in groups_of(cases).items():
-        if not rows.empty:
-            shares = (f"{share:.2f}" for share in rows["efficiency"].quantile([0, 0.5, 1]))
-            worst = rows["axes"].iloc[rows["efficiency"].argmin()].removeprefix("shape ")
-            print(f"| {title} | {len(rows)} | {' | '.join(shares)} | {worst} |")
-    with style.house_style():
-        if figure := kernel_sweeps(cases):
-            figure.savefig(figure_file, metadata={"Date": None, "Creator": None})
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    measuring = commands.add_parser("measure", help="needs a GPU")
-    measuring.add_argument("recording", type=Path)
-    measuring.add_argument("--build", type=Path, default=Path("build/release"))
-    describing = commands.add_parser("describe", help="prints a table, and draws the figure")
-    describing.add_argument("recording", type=Path)
-    describing.add_argument("--figure", type=Path, default=Path("docs/figures/kernel_sweeps.svg"))
+    parser.add_argument("recording", type=Path, help="such as results/HOST/checks/kernel_sweep.csv")
+    parser.add_argument("--build", type=Path, default=Path("build/release"))
     arguments = parser.parse_args()
-    if arguments.command == "measure":
-        measure(arguments.build, arguments.recording)
-    else:
-        describe(arguments.recording, arguments.figure)
+    arguments.recording.parent.mkdir(parents=True, exist_ok=True)
+    measure(arguments.build, arguments.recording)
 
 
 if __name__ == "__main__":

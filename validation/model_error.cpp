@@ -1,5 +1,8 @@
 // The model's error over the full grid of pinned plans. It times each plan and nothing else, so it
-// takes seconds where `--sweep full` takes minutes. Rows go to standard output as CSV.
+// takes seconds where `--sweep full` takes minutes. Rows go to standard output as CSV. It ends with
+// the errors of the suite's prediction, of that from the first calibration alone (the adviser's)
+// and of the closed form, and with how far two passes differed, which shows how steady the host
+// was.
 #include <algorithm>
 #include <cmath>
 #include <iostream>

@@ -9,6 +9,10 @@ like each stands in for it. `costs` says where a recording's time went.
 
 `larger` is a check without resampling. It compares two commands that differ in `--sizes` and
 `--lengths`, one of each, so that the second really does more work in rows of the same names.
+
+    versus_rates.py record build/release/streamlap-bench --every 11 --time 280 -o mine
+    versus_rates.py rates results/h100/versus/first_host
+    versus_rates.py suite RUN.csv results/h100/versus/{first_host,second_host,noisy_link}
 """
 
 import argparse

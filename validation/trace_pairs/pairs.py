@@ -2,7 +2,10 @@
 
 The replay's constants were fitted on the `fitted` set, and checked on the `validation` set. The
 `held-out` set has other shapes, and is recorded only once the rules are fixed: a change to the
-rules that its scores prompted needs a new seed and new training loops.
+rules that its scores prompted needs a new seed and new training loops. The profiles are not kept.
+
+    python validation/trace_pairs/record.py held-out build/release/planted-causes recordings
+    PYTHONPATH=plots python validation/trace_pairs/score.py recordings results/h100/trace/pairs.csv
 """
 
 import random

@@ -1,4 +1,4 @@
-"""Rebuilds the graph from a profile. docs/replay.md gives the rules in words."""
+"""Rebuilds the graph from a profile. docs/profiling.md gives the rules in outline."""
 
 from collections.abc import Iterator
 
