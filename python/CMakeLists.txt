@@ -22,7 +22,7 @@ function(streamlap_python_module target package_name name)
 endfunction()
 
 streamlap_python_module(streamlap_python_native streamlap_cuda _native native/native.cpp
-                        native/exports.cpp native/pipelines.cpp)
+                        native/copies.cpp native/exports.cpp native/pipelines.cpp native/views.cpp)
 streamlap_compile_together(streamlap_python_native)
 target_link_libraries(streamlap_python_native PRIVATE streamlap::core)
 

@@ -92,8 +92,8 @@ run_profile() {
 run_peers() {
   require_toolkit
   ensure_venv
-  "$venv/bin/python" -c 'import cupy, torch' 2>/dev/null ||
-    fail 2 "this needs PyTorch and CuPy built for your CUDA version, in python3 or in $venv"
+  "$venv/bin/python" -c 'import cupy, torch, torchvision' 2>/dev/null ||
+    fail 2 "this needs PyTorch, torchvision and CuPy built for your CUDA version, in python3 or in $venv"
   ensure_module
   build_targets streamlap-bench streamlap_peers streamlap_python
   PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH} "$venv/bin/python" "$root/validation/peers/compare_peers.py" --build "$build" "$@"

@@ -28,6 +28,11 @@ void download(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
 Frame upload_async(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
 Frame download_async(const std::vector<Copy>& copies, cudaStream_t stream = nullptr);
 
+// For prefetching: it follows the work that is on `after` now, and runs on `stream`, beside the
+// work that `after` gets later. Its staging may begin while earlier copies on `stream` are still
+// going.
+Frame upload_beside(const std::vector<Copy>& copies, cudaStream_t after, cudaStream_t stream);
+
 inline Frame upload_async(const HostArray& device, const HostArray& host,
                           cudaStream_t stream = nullptr) {
   return upload_async({Copy{device, host}}, stream);

@@ -1,8 +1,8 @@
 // streamlap_cuda._native: pipelines, copies and DLPack. _native.pyi describes it.
 #include "bridge.hpp"
+#include "copies.hpp"
 #include "exports.hpp"
 #include "pipelines.hpp"
-#include "streamlap/copy.hpp"
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap_version.hpp"
 
@@ -20,16 +20,6 @@ void require_gpu() {
   const bool may_be_forked = status == cudaErrorInitializationError;
   throw NoGpu(std::string("no usable GPU: ") + cudaGetErrorString(status) +
               (may_be_forked ? "; CUDA does not survive a fork, so use 'spawn'" : ""));
-}
-
-using CopyFunction = void(const HostArray&, const HostArray&, cudaStream_t);
-
-template <CopyFunction* copy>
-void copy_bytes(std::uintptr_t to, std::uintptr_t from, std::size_t bytes, int device,
-                std::uintptr_t stream) {
-  const DeviceScope scope(device);
-  copy(std::span(pointer_from<std::byte*>(to), bytes),
-       std::span(pointer_from<const std::byte*>(from), bytes), pointer_from<cudaStream_t>(stream));
 }
 
 int device_of(std::uintptr_t address) {
@@ -59,8 +49,6 @@ NB_MODULE(_native, module) {
 
   const nb::call_guard<nb::gil_scoped_release> waits;
   module.def("require_gpu", require_gpu, waits);
-  module.def("upload", copy_bytes<upload>, waits);
-  module.def("download", copy_bytes<download>, waits);
   module.def("device_of", device_of, waits);
   module.def(
       "synchronize",
@@ -71,6 +59,7 @@ NB_MODULE(_native, module) {
       waits);
   module.def("order", order_streams, waits);
 
+  bind_copies(module);
   bind_exports(module);
   bind_pipelines(module);
 }

@@ -4,6 +4,7 @@ from ._native import CudaError, NoGpuError, __version__
 from .benchmarks import Results, benchmark
 from .checks import NotRowWiseError
 from .copies import download, upload
+from .feeds import batches, prefetch
 from .frameworks import Framework
 from .pipelines import Pipeline, pipeline
 
@@ -15,8 +16,10 @@ __all__ = [
     "Pipeline",
     "Results",
     "__version__",
+    "batches",
     "benchmark",
     "download",
     "pipeline",
+    "prefetch",
     "upload",
 ]

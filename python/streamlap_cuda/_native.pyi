@@ -12,14 +12,24 @@ Rows: TypeAlias = tuple[int, int, int, int]
 # Given a chunk's first row, its rows, those of the whole run, each array's address, and whether
 # it is a sample of the output check.
 Launch: TypeAlias = Callable[[int, int, int, list[int], bool], None]
+# A name, and DLPack's code and bits.
+_DType: TypeAlias = tuple[str, int, int]
+# A host array: address, shape, strides in bytes unless contiguous, dtype on the host and on the
+# device, and the address, count and dtype of indices that pick its rows.
+View: TypeAlias = tuple[
+    int, Sequence[int], Sequence[int] | None, _DType, _DType, tuple[int, int, _DType] | None
+]
+# The address on the device, and the host's end.
+Copy: TypeAlias = tuple[int, View]
+Copier: TypeAlias = Callable[[Sequence[Copy], int, int], None]
 
 class CudaError(RuntimeError): ...
 class NoGpuError(RuntimeError): ...
 class LaunchFaultError(ValueError): ...
 
 def require_gpu() -> None: ...
-def upload(to: int, source: int, size: int, device: int, stream: int, /) -> None: ...
-def download(to: int, source: int, size: int, device: int, stream: int, /) -> None: ...
+def upload(copies: Sequence[Copy], device: int, stream: int, /) -> None: ...
+def download(copies: Sequence[Copy], device: int, stream: int, /) -> None: ...
 def device_of(address: int, /) -> int: ...
 def synchronize(device: int, stream: int, /) -> None: ...
 def order(device: int, first: int, second: int, /) -> None:
@@ -43,6 +53,16 @@ def read_dlpack(
 
     A capsule from before version 1 has no flags. None is consumed, so each still owns its memory.
     """
+
+class PendingUpload:
+    """If it goes before its upload is done, it waits."""
+
+    def wait(self) -> None: ...
+
+class UploadStream:
+    def __init__(self, device: int, /) -> None: ...
+    def start(self, copies: Sequence[Copy], after: int, kept: object, /) -> PendingUpload:
+        """Follows the work that is on the stream `after` now, and runs beside its later work."""
 
 class Pipeline:
     def __init__(

@@ -83,6 +83,15 @@ class Memory:
         row_size = self.row.size
         return self.address, self.rows, row_size, row_size + self.gap
 
+    def view(
+        self, on_device: DType | None = None, indices: NDArray[Any] | None = None
+    ) -> "_native.View":
+        """For the library, which picks the rows at contiguous `indices` and converts the values."""
+        picks = None
+        if indices is not None:
+            picks = _native.address_of(indices), indices.size, dtypes.from_numpy(indices.dtype, "")
+        return self.address, self.shape, self.strides, self.dtype, on_device or self.dtype, picks
+
     def require_writable(self) -> None:
         if self.unwritable:
             raise ValueError(f"{self.name} {self.unwritable}")
@@ -108,10 +117,16 @@ class Memory:
             }
             copy[...] = np.asarray(SimpleNamespace(__array_interface__=interface))
         else:
-            for index, part in enumerate([copy] if rows.step == 1 else copy):
-                source = first + index * rows.step * pitch
-                _native.download(part.ctypes.data, source, part.size, self.device, stream)
+            parts = enumerate([copy] if rows.step == 1 else copy)
+            copies = [
+                (first + at * rows.step * pitch, _from_numpy(it, "").view()) for at, it in parts
+            ]
+            _native.download(copies, self.device, stream)
         return copy
+
+
+def write_bytes(address: int, raw: NDArray[Any], device: int, stream: int) -> None:
+    _native.upload([(address, _from_numpy(raw, "").view())], device, stream)
 
 
 def is_array(value: object) -> bool:

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from . import _native
-from .arrays import Memory, RowType, memory_of
+from .arrays import Memory, RowType, memory_of, write_bytes
 from .calls import Call
 
 # A compiler makes special code for a single row.
@@ -32,7 +31,7 @@ def _first_rows(call: Call, array: Memory, count: int) -> Any:
     raw = array.read(range(count), call.stream)
     rows = call.framework.empty((count, *array.row.shape), array.dtype)
     address = memory_of(rows, "a sample", call.stream).address
-    _native.upload(address, raw.ctypes.data, raw.size, call.device, call.stream)
+    write_bytes(address, raw, call.device, call.stream)
     return rows
 
 

@@ -15,6 +15,10 @@ class DType(NamedTuple):
     def size(self) -> int:
         return self.bits // 8
 
+    @property
+    def kind(self) -> str:
+        return {0: "integer", 1: "integer", 5: "complex", 6: "bool"}.get(self.code, "float")
+
     def in_numpy(self) -> np.dtype[Any]:
         if self.name.startswith(("bfloat", "float8")):
             try:
@@ -59,6 +63,35 @@ def from_name(name: str, array_name: str) -> DType:
     if (known := _BY_NAME.get(name.rpartition(".")[2])) is None:
         raise TypeError(f"{array_name} has the dtype {name}, which is not supported")
     return known
+
+
+def from_any(dtype: Any, name: str) -> DType:
+    """From a dtype of NumPy, PyTorch or JAX, or from its name."""
+    if type(dtype).__module__ == "torch" or (isinstance(dtype, str) and dtype in _BY_NAME):
+        return from_name(str(dtype), name)
+    try:
+        in_numpy = np.dtype(dtype)
+    except TypeError:
+        raise TypeError(f"{name} has to be a dtype, and is {dtype!r:.80}") from None
+    return from_numpy(in_numpy, name)
+
+
+_CONVERSIONS = {
+    "bool": ("integer", "float"),
+    "integer": ("integer", "float"),
+    "float": ("float",),
+    "complex": ("complex",),
+}
+
+
+def require_convertible(source: DType, target: DType, array_name: str) -> DType:
+    has_float8 = any(dtype.name.startswith("float8") for dtype in (source, target))
+    if source != target and (has_float8 or target.kind not in _CONVERSIONS[source.kind]):
+        raise TypeError(
+            f"{array_name} has the dtype {source.name}, which a copy does not convert to "
+            f"{target.name}"
+        )
+    return target
 
 
 def from_dlpack(code: int, bits: int, array_name: str) -> DType:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from . import _native, dtypes
-from .arrays import Bytes, Memory, extent_of, is_array
+from . import dtypes
+from .arrays import Bytes, Memory, extent_of, is_array, write_bytes
 from .calls import Call
 from .checks import NotRowWiseError
 from .copies import download
@@ -117,8 +117,7 @@ class Watch:
         if extent.device is None:
             ctypes.memmove(extent.address, contents.ctypes.data, extent.size)
         else:
-            source, stream = contents.ctypes.data, self._call.stream
-            _native.upload(extent.address, source, extent.size, extent.device, stream)
+            write_bytes(extent.address, contents, extent.device, self._call.stream)
         return True
 
     def require_unchanged(self) -> None:

@@ -1,4 +1,4 @@
-"""The little that is asked of PyTorch and CuPy. Neither is ever imported from here."""
+"""The little that is asked of PyTorch, CuPy and JAX. None is ever imported from here."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -7,7 +7,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from . import _native
+from . import _native, dtypes
 from .dtypes import DType
 
 _NOTHING = nullcontext()
@@ -74,6 +74,17 @@ class Framework(ABC):
         """The state in which the function is called."""
         return _NOTHING
 
+    def allocate(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
+        """An `empty` array, and its address."""
+        from .arrays import memory_of  # which imports this module
+
+        array = self.empty(shape, dtype)
+        return array, memory_of(array, "a new array", self.stream(), self).address
+
+    def dtype_for(self, dtype: DType) -> DType:
+        """The dtype in which it holds such values."""
+        return dtype
+
     def view(
         self, address: int, shape: tuple[int, ...], dtype: DType, device: int, owner: object = None
     ) -> Any:
@@ -97,6 +108,10 @@ class _PyTorch(Framework):
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype.name), device="cuda")
+
+    def allocate(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
+        array = self.empty(shape, dtype)
+        return array, array.data_ptr()
 
     def from_dlpack(self, capsule: object) -> Any:
         return self._torch.from_dlpack(capsule)
@@ -129,6 +144,10 @@ class _CuPy(Framework):
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
         return self._cupy.empty(shape, dtype.in_numpy())
 
+    def allocate(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
+        array = self.empty(shape, dtype)
+        return array, array.data.ptr
+
     def from_dlpack(self, capsule: object) -> Any:
         return self._cupy.from_dlpack(capsule)
 
@@ -140,6 +159,45 @@ class _CuPy(Framework):
         return _NOTHING if device == self.device() else self._cupy.cuda.Device(device)
 
 
+class _Jax(Framework):
+    """Serves only to make new arrays: JAX shows no stream, and nobody may write its arrays."""
+
+    name = "jax"
+
+    def __init__(self, jax: Any) -> None:
+        self._jax = jax
+        # A compiled function's result shares its memory with no other array.
+        self._empty = jax.jit(jax.numpy.empty, static_argnums=(0, 1))
+
+    def device(self) -> int:
+        device = self._jax.config.jax_default_device
+        if device is None or isinstance(device, str):
+            device = self._jax.local_devices(backend=device)[0]
+        if device.platform != "gpu":
+            raise RuntimeError(f"JAX's default device is {device}, and has to be a GPU")
+        return int(device.local_hardware_id)
+
+    def stream(self) -> int:
+        return 0
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
+        return self._empty(shape, dtype.in_numpy())
+
+    def allocate(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
+        array = self.empty(shape, dtype).block_until_ready()
+        return array, array.unsafe_buffer_pointer()
+
+    def dtype_for(self, dtype: DType) -> DType:
+        return dtypes.from_numpy(self._jax.dtypes.canonicalize_dtype(dtype.in_numpy()), "an array")
+
+    def from_dlpack(self, capsule: object) -> Any:
+        raise TypeError("JAX takes no capsule")
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, self._jax.Array)
+
+
+_jax = cache(_Jax)
 _KNOWN = {known.name: cache(known) for known in (_PyTorch, _CuPy)}
 Like = ModuleType | Framework
 
@@ -149,7 +207,15 @@ def framework_like(like: Like) -> Framework:
         return known(like)
     if isinstance(like, Framework):
         return like
-    raise TypeError(f"like has to be the module torch or cupy, or a Framework, and is {like!r:.80}")
+    raise TypeError(
+        "like has to be the module torch or cupy, a Framework or, for copies, jax, and is "
+        f"{like!r:.80}"
+    )
+
+
+def framework_to_fill(like: Like) -> Framework:
+    """For new arrays that a copy fills, which may be JAX's too."""
+    return _jax(like) if getattr(like, "__name__", "") == _Jax.name else framework_like(like)
 
 
 def framework_of(array: object) -> Framework | None:

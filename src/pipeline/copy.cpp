@@ -70,7 +70,9 @@ void copy_now(Direction direction, std::span<const Copy> copies, cudaStream_t st
 // The copy engines carry it, since its caller has other work for the GPU.
 class PendingCopy : public PendingWork {
  public:
-  PendingCopy(Direction direction, std::span<const StagedCopy> pageable, cudaStream_t stream) {
+  // The host arrays are ready once the earlier work on `after` is done.
+  PendingCopy(Direction direction, std::span<const StagedCopy> pageable, cudaStream_t after,
+              cudaStream_t stream) {
     std::size_t bytes = 0;
     for (const StagedCopy& copy : pageable) bytes += copy.host.bytes();
     const bool up = direction == Direction::up;
@@ -78,7 +80,7 @@ class PendingCopy : public PendingWork {
       if (bytes != 0) {
         staged_.emplace(StagedWork::Needs{.uploads = up ? bytes : 0, .downloads = up ? 0 : bytes},
                         [this, stream] { recorded_ ? is_done() : is_idle(stream); });
-        if (up && !is_idle(stream)) staged_->follow(stream);
+        if (up && !is_idle(after)) staged_->follow(after);
         staged_->carry(direction, pageable, Carrier::engines, stream);
         staged_->close();
         staged_->precede(stream);
@@ -112,10 +114,16 @@ class PendingCopy : public PendingWork {
   std::optional<StagedWork> staged_;
 };
 
-Frame copy_later(Direction direction, std::span<const Copy> copies, cudaStream_t stream) {
+Frame copy_later(Direction direction, std::span<const Copy> copies, cudaStream_t after,
+                 cudaStream_t stream) {
   const DeviceScope scope(current_device());
-  return Frame(std::make_shared<FrameState>(
-      std::make_unique<PendingCopy>(direction, pageable_rest(direction, copies, stream), stream)));
+  if (after != stream && !is_idle(after)) {
+    const Event ready;
+    ready.record(after);
+    stream_wait(stream, ready);
+  }
+  return Frame(std::make_shared<FrameState>(std::make_unique<PendingCopy>(
+      direction, pageable_rest(direction, copies, stream), after, stream)));
 }
 
 }  // namespace
@@ -134,10 +142,13 @@ void download(const std::vector<Copy>& copies, cudaStream_t stream) {
 }
 
 Frame upload_async(const std::vector<Copy>& copies, cudaStream_t stream) {
-  return copy_later(Direction::up, copies, stream);
+  return copy_later(Direction::up, copies, stream, stream);
 }
 Frame download_async(const std::vector<Copy>& copies, cudaStream_t stream) {
-  return copy_later(Direction::down, copies, stream);
+  return copy_later(Direction::down, copies, stream, stream);
+}
+Frame upload_beside(const std::vector<Copy>& copies, cudaStream_t after, cudaStream_t stream) {
+  return copy_later(Direction::up, copies, after, stream);
 }
 
 void set_staging_threads(std::size_t threads) { limit_staging_threads(threads); }

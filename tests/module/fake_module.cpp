@@ -1,8 +1,10 @@
 // Both extension modules as one file on one fake GPU, and a third through which tests reach it.
+#include "python/native/copies.cpp"     // NOLINT(*-suspicious-include)
 #include "python/native/exports.cpp"    // NOLINT(*-suspicious-include)
 #include "python/native/native.cpp"     // NOLINT(*-suspicious-include)
 #include "python/native/pipelines.cpp"  // NOLINT(*-suspicious-include)
 #include "python/native/suite.cpp"      // NOLINT(*-suspicious-include)
+#include "python/native/views.cpp"      // NOLINT(*-suspicious-include)
 #include "tests/fake_gpu/fake_gpu.hpp"
 
 namespace streamlap::python {

@@ -61,7 +61,6 @@ def test_copies_refuse_what_does_not_match(on):
         (lambda: on.sl.upload(array, like=np), TypeError, "torch or cupy"),
         (lambda: on.sl.upload(array, out=array), TypeError, "has to be on the GPU"),
         (lambda: on.upload(on_gpu), TypeError, "has to be in host memory"),
-        (lambda: on.upload(array[::2]), ValueError, "not contiguous"),
         (lambda: on.upload(array, stream="0"), TypeError, "__cuda_stream__"),
         (lambda: on.sl.upload(array[1:], out=on_gpu), ValueError, r"\(3001, 8\).*\(3000, 8\)"),
         (lambda: on.download(on_gpu, out=array.view("i4")), TypeError, "float32.*int32"),

@@ -1,9 +1,10 @@
-"""Times PyTorch, CuPy and NPP beside Streamlap's rows, and checks the loss against autograd."""
+"""Times PyTorch, CuPy and NPP beside Streamlap, and checks the loss against autograd."""
 
 import argparse
 import csv
 import io
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -17,10 +18,11 @@ import cupy
 import torch
 from cupyx.scipy.ndimage import uniform_filter
 
+import feeding
 import npp
+import numpy_arrays
 from bridge import SAMPLES, Bridge, LossInputs
 from loss import autograd_errors, compile_in_parallel, compiled_loss, loss_calls, mean_loss
-from numpy_arrays import numpy_comparisons
 
 SUM_SIZE = 64 * 2**20
 PYTORCH_STREAMS = 4
@@ -36,6 +38,14 @@ LOSS_SHAPES = (
 IMAGE_SHAPES = ((16384, 16384),)
 RADII = (1, 5, 7, 15, 50)
 LOSS_VARIANT_OF_WORK = {"loss": "fused", "loss and gradient": "fused_backward"}
+
+# The loss, the box filter and the pinned sum, which have rows of the suite.
+SUITE_WORKS = "Suite"
+PYTHON_WORKS = numpy_arrays.WORKS | feeding.WORKS
+LINE = (
+    "{work:<20} {input:<36} {peer:<30} {peer_us:9.1f} us, ours {row_us:9.1f} us: "
+    "{times_faster:6.2f}x ({method})"
+)
 
 
 class Timing(NamedTuple):
@@ -131,7 +141,7 @@ def pipeline_timing() -> Timing:
     )
 
 
-def compare(build: Path, shapes: Sequence[Shape], radii: Sequence[int]) -> dict[str, Any]:
+def compare_suite(build: Path, shapes: Sequence[Shape], radii: Sequence[int]) -> dict[str, Any]:
     bridge = Bridge(build)
     losses = [shape for shape in shapes if len(shape) == 4] or LOSS_SHAPES
     images = [shape for shape in shapes if len(shape) == 2] or IMAGE_SHAPES
@@ -161,9 +171,7 @@ def compare(build: Path, shapes: Sequence[Shape], radii: Sequence[int]) -> dict[
         )
     return {
         **{key: rows[0][key] for key in ("started", "gpu", "driver", "cuda", "commit")},
-        "torch": torch.__version__,
-        "cupy": cupy.__version__,
-        "comparisons": [*comparisons, *numpy_comparisons()],
+        "comparisons": comparisons,
         "against_float64_autograd": errors,
     }
 
@@ -190,23 +198,31 @@ def main() -> None:
         "--shape", type=shape_list, default=[], help="NxCxHxW for the loss, HxW for the filter"
     )
     parser.add_argument("--radius", type=radius_list, default=RADII, help="of the box filter")
+    parser.add_argument("--work", type=re.compile, default="", help="only those that match")
     arguments = parser.parse_args()
+    names = [SUITE_WORKS, *PYTHON_WORKS]
+    if not (works := list(filter(arguments.work.search, names))):
+        parser.error(f"--work matches none of: {', '.join(names)}")
     if not torch.cuda.is_available():
         parser.exit(3, "no usable GPU: PyTorch finds none\n")
 
-    results = compare(arguments.build, arguments.shape, arguments.radius)
-    line = (
-        "{work:<20} {input:<20} {peer:<30} {peer_us:9.1f} us, ours {row_us:9.1f} us: "
-        "{times_faster:6.2f}x ({method})"
-    )
-    for comparison in results["comparisons"]:
-        print(line.format(**comparison))
-    if not npp.LIBRARY:
-        print("NPP is left out: its library, libnppif, was not found.")
-    wrong = [
-        check for check in results["against_float64_autograd"] if not check["within_tolerance"]
-    ]
-    print(f"Against float64 autograd: {wrong or 'all within tolerance'}")
+    results: dict[str, Any] = {"torch": torch.__version__, "cupy": cupy.__version__}
+    comparisons: list[dict[str, Any]] = []
+    for work in works:
+        start = time.perf_counter()
+        if work == SUITE_WORKS:
+            results |= compare_suite(arguments.build, arguments.shape, arguments.radius)
+        rows = results["comparisons"] if work == SUITE_WORKS else list(PYTHON_WORKS[work](work))
+        print(*(LINE.format(**row) for row in rows), sep="\n")
+        print(f"{work} took {time.perf_counter() - start:.0f} s.", flush=True)
+        comparisons += rows
+    results["comparisons"] = comparisons
+    checks = results.get("against_float64_autograd", [])
+    wrong = [check for check in checks if not check["within_tolerance"]]
+    if checks:
+        print(f"Against float64 autograd: {wrong or 'all within tolerance'}")
+        if not npp.LIBRARY:
+            print("NPP is left out: its library, libnppif, was not found.")
     if arguments.out:
         arguments.out.write_text(json.dumps(results, indent=2) + "\n")
     sys.exit(1 if wrong else 0)

@@ -1,11 +1,6 @@
 """Times streamlap_cuda beside the usual ways of taking NumPy arrays through the GPU."""
 
-import itertools
-import statistics
-import time
-from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import cupy
 import numpy as np
@@ -13,36 +8,15 @@ import torch
 from numpy.typing import NDArray
 
 import streamlap_cuda as sl
+from ways import BY_HAND, Rows, Way, compared
 
 SIZE = 64 * 2**20
-ROUNDS = 3
-RUNS = 3
 SLOTS = 3
 CHUNK_SIZES = (2**21, 2**22, 2**23, 2**24)
-# PyTorch's threads spin for some milliseconds after a copy, and would slow whoever comes next.
-PAUSE_S = 0.03
-BY_HAND = "PyTorch by hand"
+SMALL_SIZES = (4 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20)
+SMALL_CALLS = 50
 
 Array = NDArray[np.float32]
-Way = Callable[[], object]
-
-
-def median_times(ways: dict[str, Way], verify: Callable[[Way], bool]) -> dict[str, float]:
-    """In µs by the host's clock. The ways take turns, and each turn's first run is not counted."""
-    for name, way in ways.items():
-        if not verify(way):
-            raise RuntimeError(f"{name} gave a wrong result")
-    times: dict[str, list[float]] = {name: [] for name in ways}
-    for _, (name, way) in itertools.product(range(ROUNDS), ways.items()):
-        time.sleep(PAUSE_S)
-        for run in range(1 + RUNS):
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            way()
-            torch.cuda.synchronize()
-            if run > 0:
-                times[name].append((time.perf_counter() - start) * 1e6)
-    return {name: statistics.median(samples) for name, samples in times.items()}
 
 
 def sum_by_hand(a: Array, b: Array, c: Array, chunk: int) -> Way:
@@ -106,52 +80,55 @@ def upload_ways(a: Array) -> tuple[dict[str, Way], dict[str, Way]]:
     return peers, ours
 
 
-def rows_of(
-    work: str, peers: dict[str, float], ours: dict[str, float], link_us: float
-) -> Iterator[dict[str, Any]]:
-    by_hand = sorted((name for name in peers if name.startswith(BY_HAND)), key=peers.__getitem__)
-    for (row, row_us), (peer, peer_us) in itertools.product(ours.items(), peers.items()):
-        if peer not in by_hand[1:]:
-            yield {
-                "work": work,
-                "input": f"256 MiB, {row.partition('/')[2]}",
-                "peer": peer,
-                "peer_us": peer_us,
-                "method": "host clock",
-                "row": row,
-                "row_us": row_us,
-                "row_efficiency": link_us / row_us,
-                "times_faster": peer_us / row_us,
-            }
-
-
-def numpy_comparisons() -> Iterator[dict[str, Any]]:
-    """Efficiency is against the upload alone of the same bytes from pinned memory."""
+def numpy_sum(work: str) -> Rows:
     a, b = np.random.default_rng(0).random((2, SIZE), np.float32)
-    c, wanted = np.empty_like(a), a + b
+    c, wanted = np.empty_like(a), torch.from_numpy(a + b)
 
     def sums(way: Way) -> bool:
-        c.fill(np.nan)
+        result = torch.from_numpy(c).fill_(torch.nan)
         way()
-        return np.array_equal(c, wanted)
+        return bool(torch.equal(result, wanted))
 
-    def uploads(way: Way) -> bool:
-        # A framework's cache would hand out the memory that holds the last way's right result.
-        for cached in (torch.empty(SIZE, device="cuda"), cupy.empty(SIZE, np.float32)):
-            cached[...] = 0
-        del cached
-        return bool(cupy.array_equal(cupy.asarray(way()), on_gpu))
+    return compared(work, "256 MiB", 2 * a.nbytes, *sum_ways(a, b, c), sums)
 
-    on_gpu = cupy.asarray(a)
-    link_us = median_times({"link": torch.from_numpy(a).pin_memory().cuda}, uploads)["link"]
-    for work, (peers, ours), verify, inputs in (
-        ("NumPy sum", sum_ways(a, b, c), sums, 2),
-        ("NumPy upload", upload_ways(a), uploads, 1),
-    ):
-        times = median_times(peers | ours, verify)
-        yield from rows_of(
-            work,
-            {name: times[name] for name in peers},
-            {name: times[name] for name in ours},
-            inputs * link_us,
-        )
+
+def _has(wanted: Array, way: Way) -> bool:
+    found = way()
+    is_right = np.array_equal(
+        found if isinstance(found, np.ndarray) else cupy.asarray(found).get(), wanted
+    )
+    found[...] = 0  # the next way may get its memory
+    return is_right
+
+
+def numpy_upload(work: str) -> Rows:
+    a = np.random.default_rng(0).random(SIZE, np.float32)
+    return compared(work, "256 MiB", a.nbytes, *upload_ways(a), partial(_has, a))
+
+
+def _repeated(way: Way) -> object:
+    for _ in range(SMALL_CALLS - 1):
+        way()
+    return way()
+
+
+def small_copies(work: str) -> Rows:
+    """Calls back to back, each into a new array."""
+    for size in SMALL_SIZES:
+        a = np.random.default_rng(0).random(size // 4, np.float32)
+        x = torch.from_numpy(a).cuda()
+        for name, plain, ours in (
+            ("upload", lambda a=a: torch.from_numpy(a).cuda(), partial(sl.upload, a, like=torch)),
+            ("download", lambda x=x: x.cpu().numpy(), partial(sl.download, x)),
+        ):
+            yield from compared(
+                work,
+                f"{SMALL_CALLS} {name}s of {size >> 10} KiB",
+                SMALL_CALLS * size,
+                {"PyTorch plain": partial(_repeated, plain)},
+                {f"streamlap_cuda.{name}/torch": partial(_repeated, ours)},
+                partial(_has, a),
+            )
+
+
+WORKS = {"NumPy sum": numpy_sum, "NumPy upload": numpy_upload, "Small copies": small_copies}
