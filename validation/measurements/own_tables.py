@@ -13,6 +13,7 @@ MEBI = 2**20
 FULL = f"size:{64 * MEBI}"
 LOSS = f"float/{FULL}/shape:64x16x256x256"
 IMAGE = f"size:{256 * MEBI}/shape:16384x16384/radius:5"
+FILLS = ("strided", "transposed", "gathered", "converted", "narrowed", "narrowed_pixels")
 # A row's label, and its benchmark's name with room for the schedule and the memory.
 PIPELINES = {
     "Sum, 256 Ki elements": "vector_sum/plain/{}/size:262144",
@@ -73,7 +74,7 @@ def frames(recordings: Recordings) -> Table:
 def copies(recordings: Recordings) -> Table:
     runs = recordings.runs
     sizes = (256 * 1024, 4 * MEBI, 32 * MEBI, 256 * MEBI)
-    variants = ("pageable", "staged", "strided", "gathered", "converted", "narrowed")
+    variants = ("pageable", "staged", *FILLS)
     columns = [(way, size) for way in ("h2d", "d2h") for size in sizes]
     rows = (
         [f"`{variant}`"]

@@ -31,9 +31,11 @@ _TRANSFERS = {
     "pageable": (style.VERMILION, "s", "-"),
     "staged": (style.GREEN, "^", "-"),
     "strided": (style.SKY, "<", ":"),
+    "transposed": (style.GREY, "P", ":"),
     "gathered": (style.PURPLE, ">", ":"),
     "converted": (style.ORANGE, "D", ":"),
     "narrowed": ("black", "v", ":"),
+    "narrowed_pixels": ("black", "*", ":"),
 }
 
 
