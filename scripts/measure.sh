@@ -27,7 +27,7 @@ run_demo() {
 
 # Only a person at a bare command gets the recording: a script must never take it for a result.
 demo_or_fail() {
-  [[ $1 == 0 && -z ${CI+set} ]] || fail $no_gpu "nothing was measured: $2"
+  [[ $1 == 0 && -z ${CI+set} ]] || fail $no_gpu "nothing was measured: $2. ./run demo shows a recorded run."
   say "nothing was measured: $2. Here is the recorded run instead."
   run_demo
   exit
@@ -50,8 +50,8 @@ run_bench() {
   [[ $runs =~ ^[1-9][0-9]{0,2}$ ]] || fail 2 "--runs takes a number from 1 to 999, not '$runs'"
   ((runs == 1)) || ! $own_output || fail 2 "--runs names its own files, so it cannot take --benchmark_out"
   has_toolkit || demo_or_fail "$given" "there is no CUDA Toolkit (nvcc is not on the PATH)"
-  # Spares a newcomer minutes of building. With any flag, the binary gives its own diagnosis.
-  if ((given == 0)) && ! has_gpu; then
+  # Spares a newcomer minutes of building. With other flags, the binary gives its own diagnosis.
+  if [[ ${flags[*]} =~ ^(--quick)?$ ]] && ! has_gpu; then
     demo_or_fail "$given" "there is no NVIDIA GPU, or no driver"
   fi
   build_targets streamlap-bench streamlap-advise

@@ -136,6 +136,7 @@ def test_only_a_bare_command_falls_back_to_the_recording(root, bench):
     }
     assert "RECORDED" not in call(root / "run", "bench", "--sizes=1", env=no_gpu, status=3)
     assert "RECORDED" not in call(root / "run", "bench", env=no_gpu | {"CI": "true"}, status=3)
+    assert "./run demo" in call(root / "run", "bench", "--quick", env=no_gpu, status=3)
     assert "--runs" in call(root / "run", "bench", "--runs", "0", env=no_gpu, status=2)
     output = call(root / "run", "bench", env=no_gpu)
     assert all(

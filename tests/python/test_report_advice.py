@@ -2,7 +2,7 @@
 
 import pytest
 from report_rows import MAP, pipeline, printed_advice, text_of_report
-from support import ROW
+from support import ROW, streamlap, write_rows
 
 
 def auto(time, **cells):
@@ -37,6 +37,18 @@ def test_the_console_gets_the_pages_advice_and_nothing_that_was_not_measured(tmp
     assert words in text_of_report(tmp_path, rows)
     assert words in printed_advice(tmp_path, rows)
     assert printed_advice(tmp_path, [ROW]) == ""
+
+
+def test_the_advice_alone_needs_no_folder(tmp_path):
+    run = write_rows(tmp_path / "run.csv", MAP)
+    assert "By hand, use 4 streams" in streamlap("report", run, "--advice")
+    assert "give -o DIR" in streamlap("report", run, status=2)
+    assert list(tmp_path.iterdir()) == [run]
+
+
+def test_a_tie_with_one_staged_stream_is_no_advice_to_copy_plainly(tmp_path):
+    advice = printed_advice(tmp_path, [pipeline("auto", "staged", 512, 10, speedup=1.01)])
+    assert "default options: 10 µs, 1.01 times as fast as one stream with staging" in advice
 
 
 def test_by_hand_it_takes_the_fewest_streams_within_noise(tmp_path):

@@ -10,6 +10,7 @@ from streamlap.report import snippets
 from streamlap.report.cases import WORKLOAD, family, problems, schedule_in_words, workload_of
 from streamlap.report.choices import (
     NOISE,
+    ONE_STAGED_STREAM,
     PAGEABLE,
     PINNED,
     Choice,
@@ -49,7 +50,7 @@ def _result(choice: Choice) -> str:
         parts.append(f"{case['bound_efficiency']:.2f} of the bound")
     if case["overlap_note"]:
         parts.append("with the copies inside the kernel")
-    elif case["overlap"] >= 0:
+    elif case["chunks"] > 1 and case["overlap"] >= 0:
         parts.append(f"overlap {case['overlap']:.2f}")
     return ", ".join(parts) + "."
 
@@ -76,11 +77,14 @@ def _tie(choice: Choice) -> str:
 
 
 def _pays(choice: Choice) -> bool:
+    # That baseline has the library's staging too, so a tie with it is no reason for plain copies.
+    if choice.baseline == ONE_STAGED_STREAM:
+        return True
     return choice.case["schedule"] != "serial" and choice.gain >= NOISE
 
 
 def _from_what_size(by_size: list[Choice]) -> str:
-    if len(by_size) == 1:
+    if len(by_size) == 1 or by_size[0].baseline == ONE_STAGED_STREAM:
         return ""
     paying = len(by_size) - 1
     while paying > 0 and _pays(by_size[paying - 1]):

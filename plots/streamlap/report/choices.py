@@ -11,6 +11,7 @@ from streamlap.report.cases import fastest
 # Less is within what two rows of one run differ by.
 NOISE = 1.05
 PINNED, PAGEABLE = "pinned", "pageable"
+ONE_STAGED_STREAM = "one stream with staging"
 # The variants that `streamlap_cuda.benchmark` gives. From Python, no plan can be named.
 _FRAMEWORKS = ("torch", "cupy")
 # The output check's verdict. Rows in chunks may still have passed the benchmark's own `verify`.
@@ -72,7 +73,8 @@ def _choose(memory: str, rows: pd.DataFrame) -> Choice:
     case = min((row for _, row in ties.iterrows()), key=_effort)
     plain = rows[rows["schedule"].eq("serial") & rows["memory"].eq(PAGEABLE)]
     if plain.empty:
-        return Choice(memory, case, best, case["speedup"], "one stream")
+        baseline = ONE_STAGED_STREAM if case["memory"] == "staged" else "one stream"
+        return Choice(memory, case, best, case["speedup"], baseline)
     return Choice(memory, case, best, plain["real_time"].min() / case["real_time"], "plain copies")
 
 

@@ -198,6 +198,10 @@ def _render(rows: pd.DataFrame, cases: pd.DataFrame, sections: list[Section], no
     )
 
 
+def advice_for(runs: list[Path]) -> str:
+    return advice_as_text(summarise_cases(latest_rows(load(runs, detailed=True))))
+
+
 def write_report(runs: list[Path], folder: Path, note: str = "") -> tuple[Path, str]:
     """Returns the page's path, and the advice that it opens with."""
     rows = load(runs, detailed=True)
