@@ -6,7 +6,7 @@ namespace streamlap::python {
 namespace {
 
 // DLPack's codes.
-enum class Code : std::uint8_t { integer, natural, real, bfloat = 4, complex, boolean };
+enum class Code : std::uint8_t { integer, natural, real, handle, bfloat, complex, boolean };
 
 Code code_of(const DType& dtype) { return static_cast<Code>(std::get<1>(dtype)); }
 std::size_t bytes_of(const DType& dtype) { return std::get<2>(dtype) / 8; }
@@ -37,9 +37,10 @@ HostArray host_array_of(const PythonView& described) {
                 .value_bytes = bytes_of(on_host),
                 .axes = std::vector<Axis>(shape.size())};
   std::size_t dense = view.value_bytes;
-  for (std::size_t axis = shape.size(); axis-- != 0; dense *= shape[axis])
+  for (std::size_t axis = shape.size(); axis-- != 0; dense *= shape[axis]) {
     view.axes[axis] = {shape[axis],
                        strides ? strides->at(axis) : static_cast<std::ptrdiff_t>(dense)};
+  }
   if (value_type_from(on_host) != value_type_from(on_device)) {
     view.host_type = value_type_from(on_host);
     view.device_type = value_type_from(on_device);

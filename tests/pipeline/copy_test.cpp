@@ -97,6 +97,23 @@ TEST_F(GpuCopy, ThatReturnsAtOnceKeepsItsPlaceInTheStream) {
   EXPECT_TRUE(last.read() == noise(count));
 }
 
+TEST_F(GpuCopy, BesideAStreamFollowsThatStreamsEarlierWork) {
+  constexpr std::size_t count = 300'000;
+  const Stream caller("caller");
+  const Stream side("side");
+  for (const Where where : {Where::pageable, Where::pinned}) {
+    const Placed host(where, noise(count, 2));
+    const Placed reused(Where::device, noise(count, 1));
+    const Placed earlier(Where::device, count);
+    spin(std::chrono::milliseconds(5), caller.get());
+    copy_async(earlier.span().data(), reused.span().data(), count * sizeof(Value),
+               cudaMemcpyDefault, caller.get());
+    upload_beside({{reused.span(), host.input()}}, caller.get(), side.get()).wait();
+    EXPECT_TRUE(earlier.read() == noise(count, 1));
+    EXPECT_TRUE(reused.read() == noise(count, 2));
+  }
+}
+
 TEST_F(GpuCopy, ServesManyThreadsAtOnce) {
   std::vector<std::jthread> threads;
   threads.reserve(12);

@@ -206,7 +206,11 @@ def main() -> None:
     if not torch.cuda.is_available():
         parser.exit(3, "no usable GPU: PyTorch finds none\n")
 
-    results: dict[str, Any] = {"torch": torch.__version__, "cupy": cupy.__version__}
+    results: dict[str, Any] = {
+        "gpu": torch.cuda.get_device_name(),
+        "torch": torch.__version__,
+        "cupy": cupy.__version__,
+    }
     comparisons: list[dict[str, Any]] = []
     for work in works:
         start = time.perf_counter()
