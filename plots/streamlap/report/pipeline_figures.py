@@ -73,7 +73,7 @@ def work_dial(cases: pd.DataFrame) -> Figure | None:
         pipelines["variant"].str.fullmatch(r"work\d+") & (pipelines["memory"] == "pinned")
     ].dropna(subset="kernel_alone_us")
     weighted = weighted[weighted["size"] == weighted["size"].max()]
-    if weighted.empty:
+    if weighted["variant"].nunique() < 2:
         return None
     best = weighted.loc[weighted.groupby("variant")["real_time"].idxmin()].sort_values(
         "kernel_alone_us"
