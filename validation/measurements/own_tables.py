@@ -85,6 +85,15 @@ def copies(recordings: Recordings) -> Table:
     return table([f"× a pinned copy {runs.where}", *head], rows)
 
 
+def narrowing(recordings: Recordings) -> Table:
+    if not recordings.narrowing:
+        return []
+    rows = pd.concat(recordings.narrowing)
+    speeds = rows.groupby("data", sort=False)["efficiency"]
+    head = [f"256 MiB of real data {on(rows['gpu'])}", "× a pinned copy"]
+    return table(head, ([str(data), span(each)] for data, each in speeds))
+
+
 def contended(recordings: Recordings) -> Table:
     runs, rows = recordings.runs, []
     staged = pd.concat(runs.matching("^contended/[^/]+/staged/")).drop_duplicates("name")
@@ -172,6 +181,6 @@ def model(recordings: Recordings) -> Table:
 
 
 TABLES: tuple[Callable[[Recordings], Table], ...] = (
-    *(hosts, pipelines, frames, copies, contended),
+    *(hosts, pipelines, frames, copies, narrowing, contended),
     *(shared_memory, kernel_sweep, peers, model),
 )

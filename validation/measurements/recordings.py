@@ -83,6 +83,7 @@ class Recordings:
     runs: Runs
     sweeps: Runs
     peers: list[dict[str, Any]]
+    narrowing: list[pd.DataFrame]
 
     @classmethod
     def read(cls, results: Path) -> "Recordings":
@@ -90,6 +91,7 @@ class Recordings:
             Runs.read(results, "run.csv"),
             Runs.read(results, "checks/kernel_sweep.csv"),
             [json.loads(path.read_text()) for path in sorted(results.glob("*/peers.json"))],
+            [pd.read_csv(path) for path in sorted(results.glob("*/checks/narrowing.csv"))],
         )
 
 
