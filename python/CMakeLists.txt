@@ -26,7 +26,9 @@ streamlap_python_module(streamlap_python_native streamlap_cuda _native native/na
 streamlap_compile_together(streamlap_python_native)
 target_link_libraries(streamlap_python_native PRIVATE streamlap::core)
 
-streamlap_python_module(streamlap_python_suite streamlap_cuda _suite native/suite.cpp)
+streamlap_python_module(streamlap_python_suite streamlap_cuda _suite native/suite.cpp
+                        native/views.cpp)
+streamlap_compile_together(streamlap_python_suite)
 target_link_libraries(streamlap_python_suite PRIVATE streamlap::harness)
 # CUPTI comes from NVIDIA's wheel, as PyTorch's does, and else from the toolkit.
 set_target_properties(streamlap_python_suite PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON

@@ -10,7 +10,7 @@
 
 #include <fmt/format.h>
 
-#include "bridge.hpp"
+#include "launches.hpp"
 #include "streamlap/detail/measure/grid.hpp"
 #include "streamlap/detail/measure/workbench.hpp"
 #include "streamlap/detail/results/console.hpp"
@@ -103,14 +103,16 @@ class Benchmark {
 
   std::tuple<std::string, std::string> run(
       const std::tuple<std::string, std::string, std::string, std::size_t>& name,
-      const std::vector<Declaration>& declarations, const std::vector<Rows>& arrays,
-      std::optional<double> tolerance, nb::handle function, std::uintptr_t stream) const {
+      const std::vector<Declaration>& declarations, const std::vector<PythonView>& arrays,
+      std::size_t batch, std::optional<double> tolerance, nb::handle function,
+      std::uintptr_t stream) const {
     return without_gil([&] {
       const DeviceScope scope(options_.devices.front());
-      const FrameworkLaunch launch(function, stream);
-      const Shape shape{.items = std::get<1>(arrays.front()),
+      const Shape shape{.items = std::get<1>(arrays.front()).front(),
                         .arrays = arrays_of(declarations),
-                        .mappable = false};
+                        .mappable = false,
+                        .batch = batch};
+      const FrameworkLaunch launch(function, stream, shape.arrays);
       ProblemSpec problem;
       std::tie(problem.workload, problem.variant, problem.dtype, problem.size) = name;
       problem.make = [&] {
@@ -201,8 +203,8 @@ NB_MODULE(_suite, module) {
   // NOLINTNEXTLINE(*-unnecessary-value-param): the macro's
   nb::class_<Benchmark>(module, "Benchmark")
       .def(nb::init<int, bool, int, double, const std::string&>())
-      .def("run", &Benchmark::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg());
+      .def("run", &Benchmark::run, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg(), nb::arg());
   send_warnings_to(warn_in_python);
 }
 

@@ -5,13 +5,13 @@ from typing import TypeAlias
 
 __version__: str
 
-# Name, whether it is an output, bytes of a row, halo, whether rows have gaps, dtype, and its bytes.
-Declaration: TypeAlias = tuple[str, bool, int, int, bool, str, int]
-# Address, rows, bytes of a row, and pitch.
-Rows: TypeAlias = tuple[int, int, int, int]
-# Given a chunk's first row, its rows, those of the whole run, each array's address, and whether
-# it is a sample of the output check.
-Launch: TypeAlias = Callable[[int, int, int, list[int], bool], None]
+# Name, role, bytes of a row, halo, whether it is strided, dtype, and the bytes of a value.
+Declaration: TypeAlias = tuple[str, str, int, int, bool, str, int]
+# For a launch of the output check, where the rows of its sample begin and end.
+Sample: TypeAlias = tuple[int, int] | None
+# Given a chunk's first row, its rows, those of the whole run and each array's address, it gives
+# the rows that it has written to each output.
+Launch: TypeAlias = Callable[[int, int, int, list[int], Sample], list[int]]
 # A name, and DLPack's code and bits.
 _DType: TypeAlias = tuple[str, int, int]
 # A host array: address, shape, strides in bytes unless contiguous, dtype on the host and on the
@@ -66,17 +66,30 @@ class UploadStream:
 
 class Pipeline:
     def __init__(
-        self, device: int, device_memory: int, tolerance: float | None, checked: bool, /
+        self,
+        *,
+        device: int,
+        device_memory: int,
+        tolerance: float | None,
+        checked: bool,
+        batch: int,
+        sample_bytes: int | None,
+        tiny_chunks: bool,
     ) -> None: ...
     def run(
         self,
         declarations: Sequence[Declaration],
         signature: int,
-        arrays: Sequence[Rows],
+        arrays: Sequence[View],
         launch: Launch,
         stream: int,
+        is_ready: bool,
         /,
-    ) -> None:
-        """What checks have shown holds only for later runs with the same `signature`."""
+    ) -> list[int]:
+        """Gives the rows of each packed output.
+
+        What checks have shown holds only for later runs with the same `signature`. If it
+        `is_ready`, the uploads do not wait for the stream.
+        """
 
     def report(self) -> str: ...

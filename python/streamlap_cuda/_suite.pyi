@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ._native import Declaration, Launch, Rows
+from ._native import Declaration, Launch, View
 
 class Benchmark:
     def __init__(
@@ -12,7 +12,8 @@ class Benchmark:
         self,
         name: tuple[str, str, str, int],
         declarations: Sequence[Declaration],
-        arrays: Sequence[Rows],
+        arrays: Sequence[View],
+        batch: int,
         tolerance: float | None,
         launch: Launch,
         stream: int,

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -63,26 +63,6 @@ class Memory:
     def size(self) -> int:
         return math.prod(self.shape) * self.dtype.size
 
-    @property
-    def gap(self) -> int:
-        """The bytes between one row and the next. Refuses an array that is strided otherwise."""
-        if self.strides is None:
-            return 0
-        size, dense = self.dtype.size, True
-        for length, stride in zip(self.shape[:0:-1], self.strides[:0:-1], strict=True):
-            dense &= length == 1 or stride == size
-            size *= length
-        if not dense or self.strides[0] < size:
-            raise ValueError(
-                f"{self.name} is not contiguous: it has the shape {self.shape}, and strides of "
-                f"{self.strides} bytes; copy it with ascontiguousarray() or contiguous()"
-            )
-        return self.strides[0] - size
-
-    def native(self) -> tuple[int, int, int, int]:
-        row_size = self.row.size
-        return self.address, self.rows, row_size, row_size + self.gap
-
     def view(
         self, on_device: DType | None = None, indices: NDArray[Any] | None = None
     ) -> "_native.View":
@@ -96,32 +76,36 @@ class Memory:
         if self.unwritable:
             raise ValueError(f"{self.name} {self.unwritable}")
 
-    def overlaps(self, other: "Memory") -> bool:
-        ends = [each.address + each.size + (each.rows - 1) * each.gap for each in (self, other)]
-        return max(self.address, other.address) < min(ends)
+    def extent(self) -> "Memory":
+        """Its bytes from the first to the last, as one row."""
+        address, size = self.address, self.size
+        if self.strides:
+            axes = zip(self.shape, self.strides, strict=True)
+            spans = [(length - 1) * stride for length, stride in axes]
+            address += sum(span for span in spans if span < 0)
+            size = sum(map(abs, spans)) + self.dtype.size
+        byte = dtypes.from_name("uint8", self.name)
+        return replace(self, address=address, shape=(1, size), dtype=byte, strides=None)
 
-    def read(self, rows: range, stream: int) -> Bytes:
-        """A contiguous copy, with a row of bytes for each of `rows`."""
-        _, _, row_size, pitch = self.native()
-        copy = np.empty((len(rows), row_size), np.uint8)
-        first = self.address + rows.start * pitch
-        if copy.size == 0:
-            return copy
-        if self.device is None:
+    def overlaps(self, other: "Memory") -> bool:
+        """Whether their extents do."""
+        one, two = self.extent(), other.extent()
+        return max(one.address, two.address) < min(one.address + one.size, two.address + two.size)
+
+    def read(self, stream: int) -> Bytes:
+        """A contiguous copy, with a last axis for the bytes of a value."""
+        copy = np.empty((*self.shape, self.dtype.size), np.uint8)
+        if self.device is not None:
+            _native.download([(self.address, _from_numpy(copy, "").view())], self.device, stream)
+        elif copy.size:
             interface = {
-                "data": (first, True),
+                "data": (self.address, True),
                 "shape": copy.shape,
-                "strides": (rows.step * pitch, 1),
+                "strides": self.strides and (*self.strides, 1),
                 "typestr": "|u1",
                 "version": 3,
             }
             copy[...] = np.asarray(SimpleNamespace(__array_interface__=interface))
-        else:
-            parts = enumerate([copy] if rows.step == 1 else copy)
-            copies = [
-                (first + at * rows.step * pitch, _from_numpy(it, "").view()) for at, it in parts
-            ]
-            _native.download(copies, self.device, stream)
         return copy
 
 
@@ -260,16 +244,8 @@ def memory_of(array: Any, name: str, stream: int, framework: Framework | None = 
 
 
 def extent_of(array: Any, name: str, stream: int) -> Memory | None:
-    """An array's bytes from its first to its last, as one row. None if it does not show them."""
+    """None if the array does not show its bytes."""
     try:
-        memory = describe(array, name, stream)
+        return describe(array, name, stream).extent()
     except (TypeError, ValueError, RuntimeError):  # sparse, uninitialised, or of an unknown dtype
         return None
-    size = memory.size
-    if memory.strides:
-        axes = zip(memory.shape, memory.strides, strict=True)
-        spans = [(length - 1) * stride for length, stride in axes]
-        memory.address += sum(span for span in spans if span < 0)
-        size = sum(map(abs, spans)) + memory.dtype.size
-    memory.shape, memory.dtype, memory.strides = (1, size), dtypes.from_name("uint8", name), None
-    return memory

@@ -12,7 +12,9 @@ import warnings
 from typing import Any
 
 from .arrays import Memory
-from .pipelines import Pipeline, whole_number
+from .calls import Call
+from .functions import whole_number
+from .pipelines import Pipeline
 from .process import require_gpu
 
 NAME = re.compile(r"\w[\w.-]*")
@@ -30,7 +32,7 @@ class Results:
 
 
 def _snapshot(array: Memory, stream: int) -> Memory:
-    copy = array.read(range(array.rows), stream)
+    copy = array.read(stream)
     return dataclasses.replace(
         array, array=copy, address=copy.ctypes.data, strides=None, device=None
     )
@@ -88,24 +90,40 @@ def benchmark(
     from . import _suite
 
     trace = bool(trace) and _cupti_is_free()
-    with pipeline.prepared(inputs, out, parameters) as (call, signature):
+
+    def measure(call: Call) -> tuple[str, str]:
+        function, first = call.function, call.inputs[0]
         if call.rows == 0:
             raise ValueError("there are no rows to time")
-        body = call.function.body
-        own_name = re.sub(r"\W", "", getattr(body, "__name__", type(body).__name__))
-        first = call.inputs[0]
+        if not function.is_row_wise:
+            raise ValueError("the suite verifies row by row, so it times no reduce or max_per_row")
+        own_name = re.sub(
+            r"\W", "", getattr(function.body, "__name__", type(function.body).__name__)
+        )
         path = "" if csv is None else os.fspath(csv)
         suite = _suite.Benchmark(call.device, trace, repetitions, min_time, path)
         given = [_snapshot(array, call.stream) for array in call.inputs]
-        pipeline.run(call, signature)
-        call.inputs = given
-        call.outputs = [_snapshot(array, call.stream) for array in call.outputs]
-        text, table = suite.run(
-            (name or own_name, call.framework.name, first.dtype.name, math.prod(first.shape)),
-            call.declarations(),
-            [array.native() for array in call.inputs + call.outputs],
-            pipeline.tolerance,
-            call.launch,
-            call.stream,
-        )
+        with pipeline.prepared(call) as (chunks, signature):
+            pipeline.run(chunks, signature)
+            outputs, call.inputs = call.outputs, given
+            call.outputs = [_snapshot(array, call.stream) for array in outputs]
+            try:
+                return suite.run(
+                    (
+                        name or own_name,
+                        call.framework.name,
+                        first.dtype.name,
+                        math.prod(first.shape),
+                    ),
+                    chunks.declarations(),
+                    chunks.arrays(),
+                    function.rows or 1,
+                    pipeline.tolerance,
+                    chunks.launch,
+                    call.stream,
+                )
+            finally:
+                call.outputs = outputs
+
+    text, table = pipeline.in_turn(measure, inputs, out, parameters)
     return Results(list(csv_format.DictReader(io.StringIO(text))), table)

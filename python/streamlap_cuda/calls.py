@@ -1,124 +1,143 @@
-"""One call of a pipeline: its arguments, and how the function is applied to a chunk of them."""
+"""One call of a pipeline: its arguments, its results, and whether they fit together."""
 
-import gc
-import inspect
-import traceback
-import weakref
-from collections.abc import Callable, Hashable, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import dtypes
+from . import _native, dtypes
 from .arrays import Memory, RowType, extent_of, is_array, memory_of
-from .copies import upload
-from .frameworks import Framework
-from .survey import Survey
+from .frameworks import version_of
+from .functions import Function
+from .trees import LEAF, Tree, flatten
+
+_NUMBERS = (int, float, complex, np.generic)
 
 
-class Function:
-    """The user's function, and what is fixed about how it is called."""
-
-    def __init__(self, body: Callable[..., Any], framework: Framework, halo: int) -> None:
-        self.body, self.framework, self.halo = body, framework, halo
-        try:
-            out = inspect.signature(body).parameters.get("out")
-        except ValueError:  # many built-in functions have no signature
-            out = None
-        self.takes_out = out is not None
-        self.needs_out = out is not None and out.default is out.empty
-        # Whether it holds on to its arguments, as a hook or a cache may. Unless it is known not to,
-        # it gets copies, since a chunk's memory serves the next chunk.
-        self.keeps: bool | None = None
+def _holds_arrays(value: Any) -> bool:
+    """Whether it is an array, or a container of nothing else."""
+    if isinstance(value, dict | list | tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return bool(parts) and all(map(_holds_arrays, parts))
+    if isinstance(value, (*_NUMBERS, Mapping)):
+        return False
+    return is_array(value) or flatten(value)[1] is not LEAF  # a table
 
 
-class _Lease(list[object]):
-    """Every array of one launch refers to it, so it outlives the launch if one is kept."""
-
-
-def _names(stem: str, count: int) -> list[str]:
-    return [stem] if count == 1 else [f"{stem} {index}" for index in range(count)]
+def _nothing() -> None:
+    pass
 
 
 class Call:
-    """Refuses arguments that do not fit together. `outputs` is empty until there are some."""
+    """`inputs` and `outputs` are the arrays at the leaves. There may be no outputs yet."""
+
+    # The structure of all inputs, if any is nested.
+    input_tree: Tree | None = None
+    # The results' structure, once it is known.
+    tree: Tree | None = None
+    # Each keyword array on the host, its copy on the GPU, and that copy's first version.
+    uploads: tuple[tuple[Memory, Any, int | None], ...] = ()
+    has_written = False
+    misfit = False  # whether the function's results did not fit the outputs
+    after_function: Callable[[], None] = staticmethod(_nothing)
+    after_samples: Callable[[], None] = staticmethod(_nothing)
 
     def __init__(
         self, function: Function, inputs: Sequence[Any], out: Any, parameters: dict[str, Any]
     ) -> None:
-        if not inputs:
-            raise TypeError("a pipeline needs at least one array to divide into chunks")
         if out is None and function.needs_out:
             raise TypeError("the function has a parameter 'out', so the call needs out=")
-        self.function, self.framework = function, function.framework
+        self.function, self.framework, self.out = function, function.framework, out
         self.device, self.stream = self.framework.device(), self.framework.stream()
-        self.inputs = self._chunked(inputs, "input")
-        self.rows = self.inputs[0].rows
+        self.inputs: list[Memory] = []
         self.outputs: list[Memory] = []
+        for index, value in enumerate(inputs):
+            leaves, tree = flatten(value)
+            stem = f"input {index}" if len(inputs) > 1 else "input"
+            if tree is LEAF:
+                self.inputs.append(self._input(value, stem))
+            else:
+                self.input_tree = self.input_tree or flatten(inputs)[1]
+                for leaf, name in zip(leaves, tree.names(stem), strict=True):
+                    self.inputs.append(self._input(leaf, name))
+        if not self.inputs:
+            raise TypeError(f"a pipeline needs at least one array to divide{_advice(parameters)}")
+        self.rows = self.inputs[0].shape[0]
         self.gives_out = out is not None and function.takes_out
-        self.several = isinstance(out, tuple | list)
-        # For each output, the input that it is, if there is one.
-        self.in_place: list[int | None] = []
-        self._require_rows(self.inputs)
         if out is not None:
-            self.set_outputs(out if self.several else [out])
-        self.parameters = {name: self._whole(value, name) for name, value in parameters.items()}
-        self.survey = Survey(function.body, self.parameters, self.framework, out is not None)
-        # Where this differs from the last call's, the function may behave in another way.
-        self.signature: Hashable = self.survey.signature
-        self.after_function: Callable[[], None] = lambda: None
-        self.after_samples: Callable[[], None] = lambda: None
-        self._has_sampled = self.has_written = False
-        self.last_chunk_rows = 0
-        self.misfit = False  # whether the function's results did not fit the outputs
-        self._kept: weakref.ref[_Lease] | None = None
+            self.set_outputs(*flatten(out))
+        self.parameters = parameters and {
+            name: self._keyword(value, name) for name, value in parameters.items()
+        }
 
-    def _chunked(self, arrays: Sequence[Any], stem: str) -> list[Memory]:
-        found = []
-        for array, name in zip(arrays, _names(stem, len(arrays)), strict=True):
-            if isinstance(array, int | float | np.generic):
-                raise TypeError(f"{name} is a number, which has to be given by keyword")
-            memory = self._on_this_device(memory_of(array, name, self.stream, self.framework))
-            if not memory.shape or memory.row.size == 0:
-                raise ValueError(f"{name} has the shape {memory.shape}, and so no rows to divide")
-            found.append(memory)
-        return found
-
-    def _on_this_device(self, memory: Memory) -> Memory:
-        if memory.device not in (None, self.device):
+    def _memory(self, array: Any, name: str) -> Memory:
+        memory = memory_of(array, name, self.stream, self.framework)
+        if memory.device is not None and memory.device != self.device:
             raise ValueError(
-                f"{memory.name} is on device {memory.device}, and the current one is {self.device}"
+                f"{name} is on device {memory.device}, and the current one is {self.device}"
             )
         return memory
 
-    def _require_rows(self, arrays: Sequence[Memory]) -> None:
-        for array in arrays:
-            if array.rows != self.rows:
-                raise ValueError(
-                    f"{array.name} has {array.rows} rows, and {self.inputs[0].name} {self.rows}; "
-                    "an array that every chunk needs whole is given by keyword"
-                )
-
-    def _whole(self, value: Any, name: str) -> Any:
-        if not is_array(value):
-            return value
-        if not self.framework.owns(value):
-            if isinstance(value, np.ndarray):
-                value = np.require(value, requirements="C")
-            memory = self._on_this_device(memory_of(value, f"'{name}'", self.stream))
-            if memory.device is None:
-                return upload(value, like=self.framework)
-            value = self.framework.view(
-                memory.address, memory.shape, memory.dtype, self.device, memory
+    def _input(self, array: Any, name: str) -> Memory:
+        if isinstance(array, _NUMBERS):
+            raise TypeError(
+                f"{name} is a number, and has to be an array; what every chunk needs whole is "
+                "given by keyword"
             )
-        # Every chunk has to see what it held before the call, as with an array on the host.
-        return self._copy(value) if self.writes_to(value) else value
+        memory = self._memory(array, name)
+        _require_rows(memory)
+        if self.inputs and memory.shape[0] != self.inputs[0].shape[0]:
+            raise ValueError(
+                f"{name} has {memory.rows} rows, and {self.inputs[0].name} {self.inputs[0].rows}; "
+                "an array that every chunk needs whole is given by keyword"
+            )
+        return memory
 
-    def _copy(self, array: Any) -> Any:
-        dtype = dtypes.from_name(str(array.dtype), "an array")
-        copy = self.framework.empty(tuple(array.shape), dtype)
+    def _keyword(self, value: Any, name: str) -> Any:
+        if not _holds_arrays(value):
+            return value
+        leaves, tree = flatten(value)
+        if tree is LEAF:
+            return self._on_gpu(value, f"'{name}'")
+        if all(map(self.framework.owns, leaves)):
+            return value
+        return tree.rebuild(list(map(self._on_gpu, leaves, tree.names(f"'{name}'"))))
+
+    def _on_gpu(self, array: Any, name: str) -> Any:
+        if not self.framework.owns(array):
+            memory = self._memory(array, name)
+            if memory.device is None:
+                (copy,) = self.copies_on_gpu([memory])
+                self.uploads = (*self.uploads, (memory, copy, version_of(copy)))
+                return copy
+            array = self.view(memory)
+        # Every chunk has to see what it held before the call, as with an array on the host.
+        return self.copy(array) if self.outputs and self.writes_to(array) else array
+
+    def view(self, memory: Memory) -> Any:
+        return self.framework.view(memory.address, memory.shape, memory.dtype, self.device, memory)
+
+    def copy(self, array: Any) -> Any:
+        copy = self.framework.empty(tuple(array.shape), dtype_of(array))
         copy[...] = array
         return copy
+
+    def copies_on_gpu(self, arrays: Sequence[Memory], rows: int | None = None) -> list[Any]:
+        """Arrays of the framework that hold these, or their first rows."""
+        copies, uploads = [], []
+        for array in arrays:
+            if rows is not None:
+                array = dataclasses.replace(array, shape=(rows, *array.shape[1:]))
+            copy, address = self.framework.allocate(array.shape, array.dtype)
+            copies.append(copy)
+            if array.device is None:
+                uploads.append((address, array.view()))
+            else:
+                copy[...] = self.view(array)
+        if uploads:
+            _native.upload(uploads, self.device, self.stream)
+        return copies
 
     def writes_to(self, array: Any) -> bool:
         """Whether an output shares memory with it."""
@@ -127,166 +146,169 @@ class Call:
         extent = extent_of(array, "", self.stream) if outputs else None
         return extent is not None and any(map(extent.overlaps, outputs))
 
-    def set_outputs(self, arrays: Sequence[Any]) -> None:
+    def set_outputs(self, arrays: Sequence[Any], tree: Tree) -> None:
         if not arrays:
             raise ValueError("out has no arrays")
-        self.outputs = self._chunked(arrays, "out")
-        self._require_rows(self.outputs)
-        places = [(array.address, array.row, array.gap) for array in self.inputs]
+        self.outputs, self.tree = list(map(self._memory, arrays, tree.names("out"))), tree
+        most = self.function.max_per_row
         for output in self.outputs:
             output.require_writable()
-            place = (output.address, output.row, output.gap)
-            self.in_place.append(places.index(place) if place in places else None)
+            if output.strides and not self.function.is_row_wise:
+                raise ValueError(f"{output.name} has to be contiguous for reduce and max_per_row")
+            if self.function.reduce is not None:
+                continue
+            _require_rows(output)
+            if output.shape[0] < self.rows * (most or 1) or (
+                output.shape[0] > self.rows and not most
+            ):
+                raise ValueError(
+                    f"{output.name} has {output.rows} rows, and {self.inputs[0].name} {self.rows}"
+                    + (f"; it needs room for {most} for each" if most else "")
+                )
 
-    def result(self) -> Any:
-        arrays = tuple(output.array for output in self.outputs)
-        return arrays if self.several else arrays[0]
+    def in_place(self) -> list[int | None]:
+        """For each output, the input that it is, if there is one."""
+        places = [(it.address, it.shape, it.dtype, it.strides) for it in self.inputs + self.outputs]
+        found = map(places.index, places[len(self.inputs) :])
+        return [index if index < len(self.inputs) else None for index in found]
 
-    def layout(self) -> Hashable:
-        """The kinds of array, whatever their length."""
-        arrays = self.inputs + self.outputs
-        kinds = tuple((array.row, array.gap > 0, array.device) for array in arrays)
-        return self.device, kinds, tuple(self.in_place)
+    def result(self, counts: Sequence[int] = ()) -> Any:
+        """`counts` are the rows that `max_per_row` has left in each output."""
+        if self.out is not None and not counts:
+            return self.out
+        arrays = [output.array for output in self.outputs]
+        if self.out is not None:
+            arrays = [array[:count] for array, count in zip(arrays, counts, strict=True)]
+        for array, count in zip(arrays, counts if self.out is None else (), strict=False):
+            array.resize((count, *array.shape[1:]), refcheck=False)
+        return self.rebuilt(arrays)
 
-    def declarations(self) -> list[tuple[str, bool, int, int, bool, str, int]]:
-        return [
-            (it.name, is_output, it.row.size, halo, it.gap > 0, it.dtype.name, it.dtype.bits // 8)
-            for arrays, is_output, halo in (
-                (self.inputs, False, self.function.halo),
-                (self.outputs, True, 0),
-            )
-            for it in arrays
-        ]
+    def rebuilt(self, arrays: list[Any]) -> Any:
+        if self.out is None and self.function.reduce is not None:
+            arrays = [array if array.ndim else array[()] for array in arrays]
+        return (self.tree or LEAF).rebuild(arrays)
 
     def apply(self, inputs: list[Any], outputs: list[Any]) -> list[Any]:
         """Calls the function. Its results are in `outputs` only if it chose to put them there."""
         keywords = self.parameters
         if self.gives_out:
-            keywords = {**keywords, "out": tuple(outputs) if self.several else outputs[0]}
-        returned = self.function.body(*inputs, **keywords)
+            keywords = {**keywords, "out": (self.tree or LEAF).rebuild(outputs)}
+        arguments = self.input_tree.rebuild(inputs) if self.input_tree else inputs
+        returned = self.function.body(*arguments, **keywords)
         self.after_function()
-        results = list(returned) if isinstance(returned, tuple | list) else [returned]
-        if results and all(map(self.framework.owns, results)):
-            if not self.outputs:
-                self.several = isinstance(returned, tuple | list)
-            return results
         # What a kernel's launch returns is of no interest.
-        if self.gives_out and not any(map(is_array, results)):
+        if self.gives_out and not any(map(is_array, flatten(returned)[0])):
             return outputs
-        if returned is None and self.outputs and None not in self.in_place:
-            return [inputs[index] for index in self.in_place if index is not None]
+        if returned is None and self.outputs and None not in (in_place := self.in_place()):
+            return [inputs[index] for index in in_place if index is not None]
+        return self.leaves_of(returned, "the function")
+
+    def leaves_of(self, returned: Any, source: str) -> list[Any]:
+        """The arrays of a result, in the order of the outputs."""
+        results, tree = flatten(returned)
+        if self.tree is None:
+            self.tree = tree
+        elif tree is not self.tree and tree != self.tree:
+            results = self._reordered(returned, results, source)
+        if self.function.reduce is not None:
+            results = [self._as_array(it) if isinstance(it, _NUMBERS) else it for it in results]
+        if results and all(map(self.framework.owns, results)):
+            return results
         found = next((each for each in results if not self.framework.owns(each)), returned)
         raise TypeError(
-            f"the function returned {'None' if found is None else type(found).__name__}; it has "
+            f"{source} returned {'None' if found is None else type(found).__name__}; it has "
             f"to return {self.framework.name} arrays on the GPU, or write to a parameter 'out'"
         )
 
-    def row_types(self, results: Sequence[Any], rows: int) -> list[RowType]:
-        """Those of the outputs that can hold these results."""
-        for result in results:
-            if tuple(result.shape[:1]) != (rows,):
-                raise ValueError(
-                    f"given {rows} rows, the function returned the shape {tuple(result.shape)}; "
-                    "it has to return a row for each"
-                )
-        return [
-            RowType(tuple(result.shape[1:]), dtypes.from_name(str(result.dtype), "a result"))
-            for result in results
-        ]
+    def _reordered(self, returned: Any, results: list[Any], source: str) -> list[Any]:
+        tree = self.tree or LEAF
+        names = tree.names("out")
+        if len(results) == len(names) == 1 or not any(map(is_array, results)):
+            return results
+        self.misfit = True
+        if len(results) != len(names):
+            raise ValueError(f"{source} returned {len(results)} arrays, and out has {len(names)}")
+        results = tree.leaves_of(returned, f"what {source} returned")
+        self.misfit = False
+        return results
 
-    def require_fit(self, results: Sequence[Any], rows: int) -> None:
-        if len(results) != len(self.outputs):
+    def _as_array(self, number: Any) -> Any:
+        array = self.framework.empty((), dtypes.from_numpy(np.asarray(number).dtype, "a result"))
+        array[...] = number.item() if isinstance(number, np.generic) else number
+        return array
+
+    def require_rows(self, results: Sequence[Any], rows: int) -> None:
+        """Refuses results that are too many or too few for this many rows of the inputs."""
+        most = self.function.max_per_row
+        for result in results if self.function.reduce is None else ():
+            shape = result.shape
+            if shape and (shape[0] <= rows * most if most else shape[0] == rows):
+                continue
+            self.misfit = True
             raise ValueError(
-                f"the function returned {len(results)} arrays, and out has {len(self.outputs)}"
+                f"given {rows} rows, the function returned the shape {tuple(shape)}; "
+                + (
+                    f"max_per_row allows {rows * most} rows"
+                    if most
+                    else "it has to return a row for each. For a total, give reduce=; for fewer "
+                    "or more rows, as from a filter, give max_per_row="
+                )
             )
-        for found, output in zip(self.row_types(results, rows), self.outputs, strict=True):
-            if found.dtype != output.dtype:
+
+    def types_of(self, arrays: Sequence[Any]) -> list[RowType]:
+        """Their rows' types. For a reduction, the whole result is one row."""
+        first = 1 if self.function.reduce is None else 0
+        return [RowType(tuple(array.shape[first:]), dtype_of(array)) for array in arrays]
+
+    def require_fit(self, results: Sequence[Any], rows: int, source: str = "the function") -> None:
+        self.require_rows(results, rows)
+        first, what = (1, "rows of shape") if self.function.reduce is None else (0, "the shape")
+        for result, output in zip(results, self.outputs, strict=True):
+            dtype, shape = dtype_of(result), tuple(result.shape[first:])
+            if dtype == output.dtype and shape == output.shape[first:]:
+                continue
+            self.misfit = True
+            if dtype != output.dtype:
                 raise TypeError(
-                    f"the function returned {found.dtype.name}, and {output.name} has the dtype "
+                    f"{source} returned {dtype.name}, and {output.name} has the dtype "
                     f"{output.dtype.name}"
                 )
-            if found.shape != output.row.shape:
-                raise ValueError(
-                    f"the function returned rows of shape {found.shape}, and {output.name} has "
-                    f"rows of shape {output.row.shape}"
-                )
+            raise ValueError(
+                f"{source} returned {what} {shape}, and {output.name} has {what} "
+                f"{output.shape[first:]}"
+            )
 
-    def launch(
-        self, offset: int, count: int, total: int, addresses: list[int], is_sample: bool
-    ) -> None:
-        if self._has_sampled and not is_sample:
-            self.after_samples()
-        self.has_written |= not is_sample
-        self._has_sampled, self.last_chunk_rows = is_sample, 0 if is_sample else count
-        function, lease = self.function, _Lease()
-        kept = weakref.ref(lease)
-        try:
-            self._compute(offset, count, total, addresses, lease)
-        except BaseException as error:
-            # A debugger would show the chunks in these frames after their memory has gone.
-            traceback.clear_frames(error.__traceback__)
-            raise
-        del lease
-        if function.keeps is False and kept() is not None:
-            self._kept = kept
-        function.keeps = function.keeps or kept() is not None
-
-    def require_nothing_kept(self) -> None:
-        """For the end of a run, by when a compiler has let go of the arguments that it traced."""
-        if self._kept is not None:
-            gc.collect()
-            if self._kept() is not None:
-                raise RuntimeError(
-                    "the function kept an argument, which it had not done before, and that memory "
-                    "has served other chunks since; discard it. Later calls give it copies"
-                )
-
-    def _argument(self, array: Memory, address: int | None, rows: int, lease: _Lease) -> Any:
-        """The rows at `address` themselves or, without one, memory that the function may keep."""
-        shape = (rows, *array.shape[1:])
-        if address is None:
-            own = self.framework.empty(shape, array.dtype)
-            if self.function.keeps is not None:
-                return own
-            lease.append(own)
-            address = memory_of(own, array.name, self.stream).address
-        return self.framework.view(address, shape, array.dtype, self.device, lease)
-
-    def _compute(
-        self, offset: int, count: int, total: int, addresses: list[int], lease: _Lease
-    ) -> None:
-        halo, lends = self.function.halo, self.function.keeps is False
-        before = min(halo, offset)
-        rows = before + count + min(halo, total - offset - count)
-        inputs = []
-        for array, address in zip(self.inputs, addresses, strict=False):
-            first = address - before * array.row.size if before else address
-            chunk = self._argument(array, first, rows, lease)
-            # On the GPU these are the caller's own rows, and the function may overwrite them.
-            if array.device is not None or not lends:
-                source, chunk = chunk, self._argument(array, None, rows, lease)
-                chunk[...] = source
-            inputs.append(chunk)
-        targets = [
-            self._argument(array, address, count, lease)
-            for array, address in zip(self.outputs, addresses[len(inputs) :], strict=True)
+    def advise(self, error: Exception) -> None:
+        """Names the keywords that may have made a chunk fail because they came whole."""
+        names = [
+            name
+            for name, value in self.parameters.items()
+            if _holds_arrays(value)
+            and any(tuple(leaf.shape[:1]) == (self.rows,) for leaf in flatten(value)[0])
         ]
-        outputs = targets
-        if self.gives_out and (rows != count or not lends):
-            outputs = [self._argument(array, None, rows, lease) for array in self.outputs]
-            for output, target in zip(outputs, targets, strict=True):
-                # So that what the function leaves unwritten stays so, and a check finds it.
-                output[before : before + count][...] = target
+        if names:
+            error.add_note(
+                f"The keyword {', '.join(names)} has {self.rows} rows, as {self.inputs[0].name} "
+                "has, and reaches every chunk whole. To have it divided, pass it by position, "
+                "alone or in a dict."
+            )
 
-        results = self.apply(inputs, outputs)
-        if self.function.keeps is None and self.framework.stream() != self.stream:
-            raise RuntimeError("the function left another stream current; it has to restore it")
-        if len(results) != len(targets) or any(
-            result.dtype != target.dtype or result.shape != (rows, *target.shape[1:])
-            for result, target in zip(results, targets, strict=True)
-        ):
-            self.misfit = True
-            self.require_fit(results, rows)
-        for result, target in zip(results, targets, strict=True):
-            if result is not target:
-                target[...] = result if rows == count else result[before : before + count]
+
+def _require_rows(memory: Memory) -> None:
+    if not memory.shape or 0 in memory.shape[1:]:
+        raise ValueError(f"{memory.name} has the shape {memory.shape}, and so no rows to divide")
+
+
+def _advice(parameters: dict[str, Any]) -> str:
+    names = ", ".join(name for name, value in parameters.items() if _holds_arrays(value))
+    return names and f"; keywords reach every chunk whole, so pass {names} by position or in a dict"
+
+
+_DTYPES: dict[Any, dtypes.DType] = {}
+
+
+def dtype_of(array: Any) -> dtypes.DType:
+    """Of a framework's array. Spelling a dtype takes microseconds."""
+    if (known := _DTYPES.get(array.dtype)) is None:
+        known = _DTYPES[array.dtype] = dtypes.from_name(str(array.dtype), "a result")
+    return known

@@ -1,42 +1,70 @@
 """What the library's output check leaves to Python: the results' shapes, and the error."""
 
+import re
 from typing import Any, NamedTuple
 
-from .arrays import Memory, RowType, memory_of, write_bytes
+import numpy as np
+
+from .arrays import RowType
 from .calls import Call
+from .functions import Function
+from .trees import LEAF, Tree
 
 # A compiler makes special code for a single row.
 SAMPLE_ROWS = 4
+# A filter keeps too little of less, and a reduction such as `topk` may refuse it.
+SAMPLE_BYTES_UNLESS_ROW_WISE = 2 << 20
 
 
 class NotRowWiseError(ValueError):
     """The function's result would depend on where the chunks end."""
 
 
-def not_row_wise(fault: Exception) -> NotRowWiseError:
-    cause = str(fault).partition(";")[0].replace("the launch", "it").replace("item", "row")
+def not_row_wise(fault: Exception, function: Function) -> NotRowWiseError:
+    cause = re.sub(r"\bitem", "row", str(fault).partition(";")[0].replace("the launch", "it"))
+    if function.reduce is not None:
+        rule = (
+            "Two chunks' results, reduced, have to give the result for both together. For a mean, "
+            "return the sum and len(x), and divide afterwards"
+        )
+    elif function.max_per_row:
+        rule = "What a row gives may depend only on that row, and results keep the rows' order"
+    else:
+        rule = (
+            "A row of the result may depend only on the same row of the inputs and on those within "
+            "halo=, and all of 'out' has to be written and none read"
+        )
     return NotRowWiseError(
-        f"the function is not row-wise: {cause}. A row of the result may depend only on the same "
-        "row of the inputs and on those within halo=, and all of 'out' has to be written and none "
-        "read. If only rounding differs, give tolerance=; for a random function, check=False."
+        f"the function is not row-wise: {cause}. {rule}. If only rounding differs, give "
+        "tolerance=; for a random function, check=False; for batches of your own size, rows=."
     )
 
 
 class Returned(NamedTuple):
-    rows: list[RowType]
-    several: bool
+    types: list[RowType]
+    tree: Tree
+
+    def make_outputs(self, call: Call) -> None:
+        # Pages that a filter leaves untouched take no memory.
+        rows = (
+            ()
+            if call.function.reduce is not None
+            else (call.rows * (call.function.max_per_row or 1),)
+        )
+        arrays = [np.empty(rows + shape, dtype.in_numpy()) for shape, dtype in self.types]
+        call.set_outputs(arrays, self.tree)
 
 
-def _first_rows(call: Call, array: Memory, count: int) -> Any:
-    raw = array.read(range(count), call.stream)
-    rows = call.framework.empty((count, *array.row.shape), array.dtype)
-    address = memory_of(rows, "a sample", call.stream).address
-    write_bytes(address, raw, call.device, call.stream)
-    return rows
+def first_results(call: Call, count: int) -> tuple[list[Any], Returned]:
+    """Calls the function on the first rows, with their halo."""
+    count = min(call.rows, count + call.function.halo)
+    results = call.apply(call.copies_on_gpu(call.inputs, count), [])
+    call.require_rows(results, count)
+    return results, Returned(call.types_of(results), call.tree or LEAF)
 
 
 def find_returned(call: Call) -> Returned:
-    """Calls the function on the first few rows."""
-    count = min(call.rows, SAMPLE_ROWS + 2 * call.function.halo)
-    results = call.apply([_first_rows(call, array, count) for array in call.inputs], [])
-    return Returned(call.row_types(results, count), call.several)
+    count = SAMPLE_ROWS + call.function.halo
+    if not call.function.is_row_wise:
+        count += SAMPLE_BYTES_UNLESS_ROW_WISE // sum(array.row.size for array in call.inputs)
+    return first_results(call, count)[1]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from . import dtypes
-from .arrays import Bytes, Memory, extent_of, is_array, write_bytes
+from .arrays import Bytes, Memory, extent_of, is_array, memory_of, write_bytes
 from .calls import Call
 from .checks import NotRowWiseError
 from .copies import download
@@ -36,11 +36,28 @@ def _kind(array: Any) -> list[str]:
     return [str(getattr(array, name, None)) for name in ("shape", "dtype", "device")]
 
 
+def require_uploads_unchanged(call: Call, earlier_calls: int) -> None:
+    """For a call without a `Watch`. What the function writes to a keyword's copy would be lost."""
+    for host, copy, version in call.uploads:
+        if version is not None:
+            changed = copy._version != version
+        elif earlier_calls.bit_count() > 1 or any(map(host.overlaps, call.outputs)):
+            continue
+        else:
+            on_gpu = memory_of(copy, host.name, call.stream)
+            changed = not np.array_equal(on_gpu.read(call.stream), host.read(call.stream))
+        if changed:
+            raise NotRowWiseError(
+                f"the function changes the keyword {host.name}, of which it has only a copy on the "
+                "GPU. Return such values, for each row or with reduce=."
+            )
+
+
 class Watch:
     """Encloses all of one call's uses of the function."""
 
-    def __init__(self, call: Call, earlier_calls: int) -> None:
-        self._call, self._places = call, call.survey.places
+    def __init__(self, call: Call, places: list[Place], earlier_calls: int) -> None:
+        self._call, self._places = call, places
         for place in self._places:
             if place.is_keyword and call.writes_to(place.array):
                 raise ValueError(
@@ -82,14 +99,14 @@ class Watch:
     def _contents(self, extent: Memory, whole: bool) -> Bytes | int:
         call = self._call
         if whole or extent.size < 16:
-            return extent.read(range(1), call.stream)
+            return extent.read(call.stream)
         first = extent.address + -extent.address % 8
         count = (extent.address + extent.size - first) // 8
         if extent.device is None:
             return int(np.asarray((ctypes.c_int64 * count).from_address(first)).sum())
         words = call.framework.view(first, (count,), dtypes.from_name("int64", ""), call.device)
         if not hasattr(words, "sum"):  # which a Framework need not have
-            return extent.read(range(1), call.stream)
+            return extent.read(call.stream)
         return int(download(words.sum(), stream=call.stream))
 
     def _differs(self, saved: _Saved, extent: Memory | None) -> bool:
@@ -141,8 +158,9 @@ class Watch:
         raise NotRowWiseError(
             f"the function is not row-wise: it changes {', '.join(names[:3])}{more}, and is called "
             f"for each chunk and for checks. That change {'is' if restored else 'could not be'} "
-            "undone. Return such values for each row, make scratch arrays inside the function, "
-            "and call eval() on a module."
+            "undone. Return such values, for each row or with reduce=, make scratch arrays inside "
+            "the function, and call eval() on a module; or give rows=, with which the function "
+            "gets each batch once."
         )
 
     def _require_same_versions(self) -> None:

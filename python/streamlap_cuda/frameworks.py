@@ -1,5 +1,6 @@
-"""The little that is asked of PyTorch, CuPy and JAX. None is ever imported from here."""
+"""The little that is asked of PyTorch, CuPy and JAX. Only unpickling ever imports one."""
 
+import importlib
 import sys
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
@@ -25,6 +26,10 @@ def is_module(value: object) -> bool:
 def has_version(array: Any) -> bool:
     """PyTorch counts the writes to a tensor in `_version`, by which autograd finds stale ones."""
     return is_tensor(array) and not array.is_inference()
+
+
+def version_of(array: Any) -> int | None:
+    return array._version if has_version(array) else None
 
 
 def count_write(array: Any) -> None:
@@ -81,6 +86,13 @@ class Framework(ABC):
         array = self.empty(shape, dtype)
         return array, memory_of(array, "a new array", self.stream(), self).address
 
+    def minimum(self, first: Any, second: Any) -> Any:
+        """Of each pair of values, for `reduce="min"`."""
+        raise TypeError(f"{self.name} has no minimum(), so give reduce a function")
+
+    def maximum(self, first: Any, second: Any) -> Any:
+        raise TypeError(f"{self.name} has no maximum(), so give reduce a function")
+
     def dtype_for(self, dtype: DType) -> DType:
         """The dtype in which it holds such values."""
         return dtype
@@ -93,7 +105,24 @@ class Framework(ABC):
         return self.from_dlpack(capsule)
 
 
-class _PyTorch(Framework):
+def _imported(name: str) -> Framework:
+    return framework_like(importlib.import_module(name))
+
+
+class _Library(Framework):
+    """Is pickled as its name."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _imported, (self.name,)
+
+    def minimum(self, first: Any, second: Any) -> Any:
+        return sys.modules[self.name].minimum(first, second)
+
+    def maximum(self, first: Any, second: Any) -> Any:
+        return sys.modules[self.name].maximum(first, second)
+
+
+class _PyTorch(_Library):
     name = "torch"
 
     def __init__(self, torch: Any) -> None:
@@ -125,10 +154,10 @@ class _PyTorch(Framework):
 
     def inference(self) -> Any:
         # Not inference_mode, whose tensors would spoil a module's caches for later training.
-        return self._torch.no_grad()
+        return self._torch.set_grad_enabled(False)
 
 
-class _CuPy(Framework):
+class _CuPy(_Library):
     name = "cupy"
 
     def __init__(self, cupy: Any) -> None:

@@ -50,7 +50,20 @@ class Array:
         self.framework, self.values, self.block = framework, values, block
         self.shape, self.dtype = values.shape, values.dtype
 
+    def __len__(self):
+        return self.shape[0]
+
+    @property
+    def T(self):  # noqa: N802
+        return Array(self.framework, self.values.T, self.block)
+
     def __getitem__(self, index):
+        if self.framework.owns(index):
+            # As in a real framework, the host has to wait for the result's length.
+            _native.synchronize(0, self.framework.current)
+            return self.framework.compute(operator.itemgetter(index.values.copy()), self)
+        index = index if isinstance(index, tuple) else (index,)
+        index += () if ... in index else (...,)  # a view, even of one value
         return Array(self.framework, self.values[index], self.block)
 
     def __setitem__(self, index, source):
@@ -78,7 +91,7 @@ class Array:
     __mul__, __truediv__ = _operation(operator.mul), _operation(operator.truediv)
     __matmul__, __gt__ = _operation(operator.matmul), _operation(operator.gt)
     sum, cumsum = _operation(np.sum), _operation(np.cumsum)
-    mean, max = _operation(np.mean), _operation(np.max)
+    mean, min, max = _operation(np.mean), _operation(np.min), _operation(np.max)
 
 
 class StandIn(Framework):
@@ -107,6 +120,15 @@ class StandIn(Framework):
 
     def owns(self, value):
         return isinstance(value, Array)
+
+    def minimum(self, first, second):
+        return self.compute(np.minimum, first, second)
+
+    def maximum(self, first, second):
+        return self.compute(np.maximum, first, second)
+
+    def __reduce__(self):
+        return StandIn, ()
 
     @contextmanager
     def side_stream(self):

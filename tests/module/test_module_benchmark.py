@@ -49,12 +49,8 @@ def test_a_wrong_result_fails_its_row_and_an_exception_keeps_the_old_file(fake, 
             raise KeyboardInterrupt
         return a + (len(calls) > plain_calls)
 
-    a, pipeline = noise(40, 8), fake.pipeline(drifting)
-    plain_calls, last_call = np.inf, 0
-    pipeline(a)
-    calls.clear()
-    pipeline(a)
-    plain_calls = 2 * len(calls)
+    a, pipeline = noise(40, 8), fake.pipeline(drifting, rows=20)
+    plain_calls, last_call = 2, 0
     rows = fake.sl.benchmark(pipeline, a, csv=path, repetitions=1, min_time=0).rows
     assert {row["error_message"] for row in rows} == {"out differs from a plain call's in row 0"}
 

@@ -270,7 +270,7 @@ def test_a_version_counter_stops_a_later_call_at_the_first_change(fake):
             counts[0] += 1
         return a * 2
 
-    counts, counts_now = [pytest.importorskip("torch").zeros(())], False
+    counts, counts_now = [pytest.importorskip("torch").zeros(()), "on the host"], False
     pipeline = fake.pipeline(counting)
     pipeline(noise(), counts=counts)
     counts_now = True

@@ -21,6 +21,7 @@ from cupyx.scipy.ndimage import uniform_filter
 import feeding
 import npp
 import numpy_arrays
+import pipeline_jobs
 from bridge import SAMPLES, Bridge, LossInputs
 from loss import autograd_errors, compile_in_parallel, compiled_loss, loss_calls, mean_loss
 
@@ -41,7 +42,7 @@ LOSS_VARIANT_OF_WORK = {"loss": "fused", "loss and gradient": "fused_backward"}
 
 # The loss, the box filter and the pinned sum, which have rows of the suite.
 SUITE_WORKS = "Suite"
-PYTHON_WORKS = numpy_arrays.WORKS | feeding.WORKS
+PYTHON_WORKS = numpy_arrays.WORKS | pipeline_jobs.WORKS | feeding.WORKS
 LINE = (
     "{work:<20} {input:<36} {peer:<30} {peer_us:9.1f} us, ours {row_us:9.1f} us: "
     "{times_faster:6.2f}x ({method})"

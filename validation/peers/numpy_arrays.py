@@ -92,7 +92,7 @@ def numpy_sum(work: str) -> Rows:
     return compared(work, "256 MiB", 2 * a.nbytes, *sum_ways(a, b, c), sums)
 
 
-def _has(wanted: Array, way: Way) -> bool:
+def has(wanted: Array, way: Way) -> bool:
     found = way()
     is_right = np.array_equal(
         found if isinstance(found, np.ndarray) else cupy.asarray(found).get(), wanted
@@ -103,10 +103,10 @@ def _has(wanted: Array, way: Way) -> bool:
 
 def numpy_upload(work: str) -> Rows:
     a = np.random.default_rng(0).random(SIZE, np.float32)
-    return compared(work, "256 MiB", a.nbytes, *upload_ways(a), partial(_has, a))
+    return compared(work, "256 MiB", a.nbytes, *upload_ways(a), partial(has, a))
 
 
-def _repeated(way: Way) -> object:
+def repeated(way: Way) -> object:
     for _ in range(SMALL_CALLS - 1):
         way()
     return way()
@@ -125,9 +125,9 @@ def small_copies(work: str) -> Rows:
                 work,
                 f"{SMALL_CALLS} {name}s of {size >> 10} KiB",
                 SMALL_CALLS * size,
-                {"PyTorch plain": partial(_repeated, plain)},
-                {f"streamlap_cuda.{name}/torch": partial(_repeated, ours)},
-                partial(_has, a),
+                {"PyTorch plain": partial(repeated, plain)},
+                {f"streamlap_cuda.{name}/torch": partial(repeated, ours)},
+                partial(has, a),
             )
 
 
