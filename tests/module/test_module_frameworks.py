@@ -32,7 +32,7 @@ def test_a_module_in_inference(with_torch, dtype, capfd):
     model(images[:8])
     model, images = model.eval().to("cuda", getattr(torch, dtype)), images.to(getattr(torch, dtype))
     out = torch.empty(3000, 10, dtype=images.dtype)
-    with_torch.pipeline(model, device_memory=None)(images, out=out)
+    with_torch.pipeline(model, device_memory=16 << 20)(images, out=out)
     wanted = model(images.cuda()).detach().cpu()
     assert (out - wanted).abs().max() < 0.05 * wanted.abs().max()
     assert capfd.readouterr().err == ""
