@@ -72,7 +72,7 @@ struct Transposed : Contiguous {
 struct Gathered : Contiguous {
   explicit Gathered(std::size_t values) : Contiguous(values), order(values / row_values) {
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::shuffle(order, std::mt19937(1));
+    std::ranges::shuffle(order, std::mt19937(1));  // NOLINT(*-generator-seed): runs must compare
   }
 
   [[nodiscard]] std::size_t place(std::size_t index) const {

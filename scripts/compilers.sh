@@ -2,7 +2,7 @@
 # `./run compilers`: checks the code with compilers and libraries other than this machine's. Needs
 # setup.sh.
 
-all_compilers=(gcc-12 gcc-13 gcc-16 clang-14 clang-22)
+all_compilers=(gcc-12 gcc-13 gcc-16 clang-14 clang-22 aarch64)
 # These two check only the public headers. CI builds all the rest with gcc-12.
 for_headers=(gcc-12 clang-14)
 libraries="cli11 nlohmann_json gtest gmock"
@@ -73,6 +73,16 @@ check_with() {
   if (($# == 1)) && [[ -v conda_packages[$name] ]]; then test_versus_with "$name"; fi
 }
 
+# Only the fills have code for one kind of processor.
+check_aarch64() {
+  local build=$root/build/quick cxx=aarch64-linux-gnu-g++
+  say "compiling the fills for aarch64"
+  has $cxx || apt_install g++-aarch64-linux-gnu || fail 1 "please install g++-aarch64-linux-gnu"
+  configure_build
+  cat "$root"/src/staging/{conversions,fills,narrowing,ring,runs}.cpp |
+    $cxx -std=c++20 -Wall -Werror -I"$root/include" -I"$build/include" -xc++ -c -o /dev/null -
+}
+
 run_compilers() {
   local word names=() paths=()
   for word; do
@@ -88,6 +98,7 @@ run_compilers() {
   ensure_libraries
   ensure_module_tools
   for word in "${all_compilers[@]}"; do
-    if ((${#names[@]} == 0)) || [[ " ${names[*]} " == *" $word "* ]]; then check_with "$word" "${paths[@]}"; fi
+    ((${#names[@]} == 0)) || [[ " ${names[*]} " == *" $word "* ]] || continue
+    if [[ $word == aarch64 ]]; then check_aarch64; else check_with "$word" "${paths[@]}"; fi
   done
 }

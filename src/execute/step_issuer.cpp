@@ -26,9 +26,10 @@ void StepIssuer::bind(const Plan& plan, const HostArrays& arrays, const Places& 
     if (array.role == Role::partial) {
       arrays_.push_back(HostArray(*partial++).first(array.bytes * plan.chunks.size()));
     } else {
-      if (given->layout() != nullptr && plan.spec.memory == Memory::registered)
+      if (given->layout() != nullptr && plan.spec.memory == Memory::registered) {
         throw std::invalid_argument(
             fmt::format("array '{}' is a view, which cannot be registered", array.name));
+      }
       arrays_.push_back(array.role == Role::packed ? given->first(0) : *given);
       ++given;
     }

@@ -93,11 +93,9 @@ HostArray HostArray::with_pitch(std::size_t row_bytes, std::size_t pitch) const 
 }
 
 bool overlap(const HostArray& first, const HostArray& second) {
-  if (first.layout() != nullptr || second.layout() != nullptr)
-    return overlap(first.hull(), second.hull());
-  const bool in_order = address_of(first) <= address_of(second);
-  const HostArray& low = in_order ? first : second;
-  const HostArray& high = in_order ? second : first;
+  HostArray low = first.hull();
+  HostArray high = second.hull();
+  if (address_of(low) > address_of(high)) std::swap(low, high);
   const std::size_t distance = address_of(high) - address_of(low);
   if (distance >= low.extent() || high.bytes() == 0) return false;
   if (low.pitch() == 0) return true;

@@ -138,9 +138,7 @@ HostArray::HostArray(const HostView& view)
   }
   bytes_ = values * layout.slot_bytes;
   join_axes(layout);
-  const bool is_dense =
-      layout.axes.size() == 1 && layout.axes.front().host == as_signed(view.value_bytes);
-  if (bytes_ != 0 && (converts || layout.is_indexed() || !is_dense))
+  if (bytes_ != 0 && (converts || !layout.is_dense()))
     layout_ = std::make_shared<const ViewLayout>(std::move(layout));
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "streamlap/detail/plan/values.hpp"
@@ -35,6 +36,9 @@ struct ViewLayout {
   std::vector<std::size_t> shape;  // as the caller gave it, for errors
 
   [[nodiscard]] bool is_indexed() const { return indices.type != ValueType::other; }
+  [[nodiscard]] bool is_dense() const {
+    return !is_indexed() && axes.size() == 1 && std::cmp_equal(axes.front().host, host_bytes);
+  }
   [[nodiscard]] bool converts() const { return host_type != slot_type; }
   [[nodiscard]] HostArray index_bytes() const {
     return std::span(static_cast<const std::byte*>(indices.first),

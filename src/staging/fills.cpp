@@ -48,11 +48,10 @@ void convert_view(const HostArray& host, std::size_t offset, std::span<std::byte
   const std::size_t size = layout.host_bytes;
   const std::size_t first = offset / layout.slot_bytes;
   const std::size_t values = staged.size() / layout.slot_bytes;
-  const bool is_dense = !layout.is_indexed() && layout.axes.size() == 1 &&
-                        layout.axes.front().host == static_cast<std::ptrdiff_t>(size);
-  if (upload && is_dense)
+  if (upload && layout.is_dense()) {
     return convert_or_throw(layout, first, values, true, host.data() + (first * size),
                             staged.data());
+  }
   alignas(cache_line) std::array<std::byte, batch_bytes> batch;  // NOLINT(*-member-init)
   for (std::size_t done = 0; done < values; done += batch_bytes / size) {
     const std::size_t count = std::min(values - done, batch_bytes / size);

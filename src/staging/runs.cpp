@@ -70,7 +70,7 @@ class RunCopier {
       axes_ = layout->axes;
       run_ = layout->host_bytes;
       while (axes_.size() > (indexed_ != nullptr ? 1 : 0) &&
-             axes_.back().host == static_cast<std::ptrdiff_t>(run_)) {
+             std::cmp_equal(axes_.back().host, run_)) {
         run_ *= axes_.back().length;
         axes_ = axes_.first(axes_.size() - 1);
       }

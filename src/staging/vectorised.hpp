@@ -10,7 +10,7 @@ namespace streamlap {
 
 enum class InstructionSet : std::uint8_t { baseline, avx2, avx512 };
 
-inline InstructionSet best_instruction_set() {
+inline InstructionSet best_instruction_set() noexcept {
 #ifdef __x86_64__
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&

@@ -24,9 +24,10 @@ void widen_slot(const SlotOrder& order, const Lanes& lanes) {
   const auto* plane = reinterpret_cast<const std::uint16_t*>(order.from);
   for (unsigned lane = 0; lane < Lanes::count; ++lane) {
     const auto same = static_cast<std::uint16_t>(lanes.base >> (16 * lane));
-    for (std::size_t word = 0; word < words; ++word)
+    for (std::size_t word = 0; word < words; ++word) {
       reinterpret_cast<std::uint16_t*>(order.to)[(word * Lanes::count) + lane] =
           lanes.varies(lane) ? *plane++ : same;
+    }
   }
 }
 

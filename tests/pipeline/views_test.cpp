@@ -124,9 +124,10 @@ TEST_F(GpuViews, NarrowedBytesArriveExactly) {
     for (unsigned lane = 0; lane < 4; ++lane)
       mask |= ((stretch >> lane) & 1U) * 0xffffU << (16 * lane);
     const std::uint64_t base = random();
-    for (std::size_t word = first; word < std::min(words.size(), first + 20'000); ++word)
+    for (std::size_t word = first; word < std::min(words.size(), first + 20'000); ++word) {
       words[word] =
           base ^ (random() & mask) ^ (random() % 15'000 == 0 ? 1ULL << (random() % 64) : 0);
+    }
   }
   const DeviceBuffer<std::byte> room(4 * mebi);
   const Stream stream("narrowed");
@@ -161,9 +162,10 @@ TEST_F(GpuViews, ServeAPipelineInEveryWayToStage) {
   const Values values = noise(rows * columns);
   const std::vector<std::uint16_t> fortran(values.begin(), values.end());
   std::vector<std::uint64_t> wanted(values.size());
-  for (std::size_t index = 0; index < wanted.size(); ++index)
+  for (std::size_t index = 0; index < wanted.size(); ++index) {
     wanted[(order[index / columns] * columns) + (index % columns)] =
         3ULL * fortran[(index % columns * rows) + (index / columns)];
+  }
 
   for (const PipelineOptions& options : ways_to_stage()) {
     Scaler pipeline = scaler(values.size(), scale, options);

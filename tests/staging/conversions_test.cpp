@@ -58,6 +58,7 @@ void expect_converted(const std::vector<From>& values, std::size_t from_skew, st
     const auto found = reference<double>(load<To>(&to[to_skew + (index * sizeof(To))]));
     const To wanted = reference<To>(values[index]);
     if (std::isnan(reference<double>(wanted)) && std::isnan(found)) continue;
+    // NOLINTNEXTLINE(*-memory-comparison): the sign of 0 counts
     ASSERT_EQ(std::memcmp(&to[to_skew + (index * sizeof(To))], &wanted, sizeof(To)), 0)
         << "value " << index;
   }
@@ -83,6 +84,7 @@ void expect_random_values_converted(std::mt19937_64& random) {
     }
     if constexpr (std::is_integral_v<To>) {
       // Each end of the range, and its neighbours.
+      // NOLINTNEXTLINE(*-signed-char-misuse)
       const auto end = static_cast<std::uint64_t>(trial % 2 == 0 ? std::numeric_limits<To>::max()
                                                                  : std::numeric_limits<To>::min());
       if (!values.empty())
@@ -112,14 +114,15 @@ TEST(Conversions, RoundEveryTieAndItsNeighbours) {
   std::vector<float> floats;
   for (std::uint32_t bits = 0; bits < 0x10000; ++bits) {
     halves.push_back(static_cast<Float16>(bits));
-    const float next = reference<float>(static_cast<Float16>(bits + 1));
+    const auto next = reference<float>(static_cast<Float16>(bits + 1));
     const float half_tie = (reference<float>(halves.back()) +
                             (std::isinf(next) ? std::copysign(65536.0F, next) : next)) /
                            2;
     for (const std::uint32_t tie :
-         {std::bit_cast<std::uint32_t>(half_tie), (bits << 16U) + 0x8000, bits << 16U})
+         {std::bit_cast<std::uint32_t>(half_tie), (bits << 16U) + 0x8000, bits << 16U}) {
       for (const std::uint32_t near : {tie - 1, tie, tie + 1})
         floats.push_back(std::bit_cast<float>(near));
+    }
   }
   expect_converted<float>(halves, 0, 0);
   expect_converted<Float16>(floats, 0, 0);

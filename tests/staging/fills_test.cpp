@@ -60,9 +60,10 @@ TEST(Fills, AndDrainsFollowAnyViewFromAnyByteToAnyOther) {
     const std::size_t skipped = random() % places.size();
     const std::size_t offset = random() % (places.size() - skipped) / 2;
     std::vector<std::byte> wanted(1 + (random() % (places.size() - skipped - offset)));
-    for (std::size_t byte = 0; byte < wanted.size(); ++byte)
+    for (std::size_t byte = 0; byte < wanted.size(); ++byte) {
       wanted[byte] = made.memory[places[skipped + offset + byte]] =
           static_cast<std::byte>(random());
+    }
 
     const HostArray part = HostArray(made.view).part(skipped, places.size() - skipped);
     std::vector<std::byte> slot(wanted.size());
@@ -110,7 +111,7 @@ TEST(Fills, NarrowToExactlyTheLanesThatVary) {
 TEST(Fills, SeemNarrowOnlyWhereAFairShareIs) {
   std::mt19937_64 random(4);
   std::vector<std::uint64_t> words(mebi);
-  std::ranges::generate(words, random);
+  std::ranges::generate(words, [&] { return random(); });
   EXPECT_FALSE(seems_narrow(std::as_bytes(std::span(words))));
   for (std::uint64_t& word : std::span(words).last(words.size() / 2)) word %= 50'000;
   EXPECT_TRUE(seems_narrow(std::as_bytes(std::span(words))));
