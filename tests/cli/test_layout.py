@@ -10,7 +10,7 @@ WITHOUT_CUDA = ("support", "plan", "model", "results", "runner")
 # A public header belongs to the folder that implements it.
 PUBLIC = {
     "support": ("errors", "units"),
-    "plan": ("shape", "spec", "plan"),
+    "plan": ("shape", "spec", "plan", "view"),
     "model": ("profile",),
     "cuda": ("cuda",),
     "execute": ("executor", "workload"),
