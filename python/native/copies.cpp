@@ -1,5 +1,6 @@
 #include "copies.hpp"
 
+#include <algorithm>
 #include <memory>
 
 #include <nanobind/stl/unique_ptr.h>
@@ -32,6 +33,19 @@ void copy_all(const PythonCopies& described, int device, std::uintptr_t stream) 
   const std::vector<Copy> copies = copies_of(described, is_upload);
   auto* const after = pointer_from<cudaStream_t>(stream);
   is_upload ? upload(copies, after) : download(copies, after);
+}
+
+// The wait for a small upload takes longer than its call.
+void send(const PythonCopies& described, int device, std::uintptr_t stream) {
+  constexpr std::size_t most_unawaited = 64 * kibi;
+  const DeviceScope scope(device);
+  const std::vector<Copy> copies = copies_of(described, true);
+  auto* const after = pointer_from<cudaStream_t>(stream);
+  const auto is_small = [](const Copy& copy) {
+    return copy.from.is_contiguous() && copy.from.bytes() <= most_unawaited;
+  };
+  if (!std::ranges::all_of(copies, is_small)) return upload(copies, after);
+  for (const auto& [to, from] : copies) copy_in_parts(to.data(), from.data(), from.bytes(), after);
 }
 
 class PendingUpload {
@@ -111,6 +125,7 @@ class UploadStream {
 void bind_copies(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> waits;
   module.def("upload", copy_all<true>, waits);
+  module.def("send", send, waits);
   module.def("download", copy_all<false>, waits);
   nb::class_<PendingUpload>(module, "PendingUpload").def("wait", &PendingUpload::wait, waits);
   nb::class_<UploadStream>(module, "UploadStream")

@@ -179,6 +179,15 @@ def _from_tensor(tensor: Any, name: str, stream: int, torch: Any) -> Memory:
     return Memory(name, tensor, address, shape, dtype, strides, device, None, capsule)
 
 
+def _from_cupy(array: Any, name: str, stream: int, cupy: Any) -> Memory:
+    # Its `__dlpack__` takes longer than a small copy.
+    data, shape, dtype = array.data, array.shape, dtypes.from_numpy(array.dtype, name)
+    if (producer := cupy.cuda.get_current_stream(data.device_id).ptr) != stream:
+        _native.order(data.device_id, producer, stream)
+    strides = _native.unless_contiguous(shape, array.strides, dtype.size)
+    return Memory(name, array, data.ptr, shape, dtype, strides, data.device_id, None)
+
+
 def _from_dlpack(array: Any, name: str, stream: int, framework: Framework | None) -> Memory:
     kind, index = array.__dlpack_device__()
     if kind not in _HOST_KINDS + _GPU_KINDS:
@@ -216,6 +225,8 @@ def describe(array: Any, name: str, stream: int, framework: Framework | None = N
         return _from_numpy(array, name)
     if (torch := sys.modules.get("torch")) is not None and isinstance(array, torch.Tensor):
         memory = _from_tensor(array, name, stream, torch)
+    elif (cupy := sys.modules.get("cupy")) is not None and isinstance(array, cupy.ndarray):
+        memory = _from_cupy(array, name, stream, cupy)
     elif is_column(array):
         return _from_column(array, name)
     elif hasattr(array, "__dlpack__"):

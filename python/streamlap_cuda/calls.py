@@ -136,7 +136,7 @@ class Call:
             else:
                 copy[...] = self.view(array)
         if uploads:
-            _native.upload(uploads, self.device, self.stream)
+            _native.send(uploads, self.device, self.stream)
         return copies
 
     def writes_to(self, array: Any) -> bool:
