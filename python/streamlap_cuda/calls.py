@@ -39,6 +39,7 @@ class Call:
     # Each keyword array on the host, its copy on the GPU, and that copy's first version.
     uploads: tuple[tuple[Memory, Any, int | None], ...] = ()
     has_written = False
+    sample_rows = 0  # those that the function has, while that is for a check
     misfit = False  # whether the function's results did not fit the outputs
     after_function: Callable[[], None] = staticmethod(_nothing)
     after_samples: Callable[[], None] = staticmethod(_nothing)
@@ -149,7 +150,8 @@ class Call:
     def set_outputs(self, arrays: Sequence[Any], tree: Tree) -> None:
         if not arrays:
             raise ValueError("out has no arrays")
-        self.outputs, self.tree = list(map(self._memory, arrays, tree.names("out"))), tree
+        names = tree.names("result" if self.out is None else "out")
+        self.outputs, self.tree = list(map(self._memory, arrays, names)), tree
         most = self.function.max_per_row
         for output in self.outputs:
             output.require_writable()
@@ -195,6 +197,7 @@ class Call:
             keywords = {**keywords, "out": (self.tree or LEAF).rebuild(outputs)}
         arguments = self.input_tree.rebuild(inputs) if self.input_tree else inputs
         returned = self.function.body(*arguments, **keywords)
+        self.sample_rows = 0
         self.after_function()
         # What a kernel's launch returns is of no interest.
         if self.gives_out and not any(map(is_array, flatten(returned)[0])):
@@ -268,18 +271,17 @@ class Call:
             if dtype == output.dtype and shape == output.shape[first:]:
                 continue
             self.misfit = True
+            other = "for other rows" if self.out is None else f"{output.name} has"
             if dtype != output.dtype:
                 raise TypeError(
-                    f"{source} returned {dtype.name}, and {output.name} has the dtype "
-                    f"{output.dtype.name}"
+                    f"{source} returned {dtype.name}, and {other} the dtype {output.dtype.name}"
                 )
             raise ValueError(
-                f"{source} returned {what} {shape}, and {output.name} has {what} "
-                f"{output.shape[first:]}"
+                f"{source} returned {what} {shape}, and {other} {what} {output.shape[first:]}"
             )
 
     def advise(self, error: Exception) -> None:
-        """Names the keywords that may have made a chunk fail because they came whole."""
+        """Notes what may have made a chunk fail where the whole arrays would not."""
         names = [
             name
             for name, value in self.parameters.items()
@@ -291,6 +293,11 @@ class Call:
                 f"The keyword {', '.join(names)} has {self.rows} rows, as {self.inputs[0].name} "
                 "has, and reaches every chunk whole. To have it divided, pass it by position, "
                 "alone or in a dict."
+            )
+        elif self.sample_rows:
+            error.add_note(
+                f"The function had {self.sample_rows} rows, as a check. With rows=, it gets only "
+                "batches of that size."
             )
 
 

@@ -67,4 +67,5 @@ def find_returned(call: Call) -> Returned:
     count = SAMPLE_ROWS + call.function.halo
     if not call.function.is_row_wise:
         count += SAMPLE_BYTES_UNLESS_ROW_WISE // sum(array.row.size for array in call.inputs)
+    call.sample_rows = min(call.rows, count)
     return first_results(call, count)[1]

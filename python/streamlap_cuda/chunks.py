@@ -52,6 +52,7 @@ class Chunks:
         if self._has_sampled and not sample:
             call.after_samples()
         call.has_written |= not sample
+        call.sample_rows = count if sample else 0
         self._has_sampled, self.last_rows = bool(sample), 0 if sample else count
         try:
             return self._launch(

@@ -52,7 +52,7 @@ def test_a_wrong_result_fails_its_row_and_an_exception_keeps_the_old_file(fake, 
     a, pipeline = noise(40, 8), fake.pipeline(drifting, rows=20)
     plain_calls, last_call = 2, 0
     rows = fake.sl.benchmark(pipeline, a, csv=path, repetitions=1, min_time=0).rows
-    assert {row["error_message"] for row in rows} == {"out differs from a plain call's in row 0"}
+    assert {row["error_message"] for row in rows} == {"result differs from a plain call's in row 0"}
 
     written, last_call = path.read_text(), len(calls) + 10
     with pytest.raises(KeyboardInterrupt):

@@ -190,8 +190,21 @@ def test_a_reduction_that_depends_on_the_chunks_is_refused(on, function, reduce)
         on.pipeline(function, reduce=reduce)(a)
 
 
+def test_a_run_of_several_windows_keeps_its_total_its_order_and_its_batches(fake):
+    def kept(a):
+        lengths.add(len(a))
+        return a[a[:, 0] > 900]
+
+    # A window is 128 times the device memory.
+    a, lengths, small = whole_numbers(6000, 128), set(), {"device_memory": 32 << 10}
+    assert_array_equal(fake.pipeline(lambda a: a.sum(0), reduce="sum", **small)(a), a.sum(0))
+    found = fake.pipeline(kept, max_per_row=1, rows=7, **small)(a)
+    assert_array_equal(found, a[a[:, 0] > 900])
+    assert lengths == {7, 6000 % 7}
+
+
 def test_a_reducer_keeps_the_results_types(on):
-    with pytest.raises(ValueError, match=r"reduce returned the shape \(\), and out has .*\(8,\)"):
+    with pytest.raises(ValueError, match=r"reduce returned the shape \(\), and for other .*\(8,\)"):
         on.pipeline(lambda a: a.sum(0), reduce=lambda a, b: (a + b).sum(), rows=100)(noise())
 
 
@@ -287,6 +300,17 @@ def test_a_keyword_that_should_have_been_divided_is_named(on):
     assert raised.value.__notes__[0].startswith("The keyword mask has 3001 rows, as input has")
     with pytest.raises(TypeError, match="pass a, mask by position"):
         pipeline(a=a, mask=a, gain=2.0)
+
+
+def test_a_function_that_needs_its_own_batch_size_is_told_of_rows(on):
+    def hundreds(a):
+        return a + a[99] * 0
+
+    for out in (None, noise(3000, 256)):
+        with pytest.raises(IndexError) as raised:
+            on.pipeline(hundreds)(noise(3000, 256), out=out)
+        assert "as a check. With rows=" in raised.value.__notes__[0]
+    assert_array_equal(on.pipeline(hundreds, rows=100)(noise(3000, 8)), noise(3000, 8))
 
 
 def test_results_of_another_length_are_told_the_options(make):
