@@ -66,13 +66,15 @@ class PendingUpload {
     }
   }
 
-  // A failure is kept for `wait`.
-  void start(auto&& enqueue) {
+  // A failure is kept for `wait`. False if there is nothing to wait for.
+  bool start(auto&& enqueue) {
     try {
-      frame_ = std::make_unique<Frame>(enqueue());
+      frame_ = enqueue();
+      if (frame_) process_ = getpid();
     } catch (...) {
       error_ = std::current_exception();
     }
+    return frame_ || error_;
   }
 
   void wait() {
@@ -84,7 +86,7 @@ class PendingUpload {
   nb::object kept_;
   std::unique_ptr<Frame> frame_;
   std::exception_ptr error_;
-  pid_t process_ = getpid();
+  pid_t process_ = 0;
 };
 
 class UploadStream {
@@ -94,26 +96,27 @@ class UploadStream {
   std::unique_ptr<PendingUpload> start(const PythonCopies& described, std::uintptr_t after,
                                        nb::object kept) {
     auto pending = std::make_unique<PendingUpload>(std::move(kept));
-    const nb::gil_scoped_release released;
-    pending->start([&] {
-      const DeviceScope scope(device_);
-      return enqueue(copies_of(described, true), pointer_from<cudaStream_t>(after));
+    const bool is_pending = without_gil([&] {
+      return pending->start([&] {
+        const DeviceScope scope(device_);
+        return enqueue(copies_of(described, true), pointer_from<cudaStream_t>(after));
+      });
     });
-    return pending;
+    return is_pending ? std::move(pending) : nullptr;
   }
 
  private:
-  Frame enqueue(const std::vector<Copy>& copies, cudaStream_t after) {
+  std::unique_ptr<Frame> enqueue(const std::vector<Copy>& copies, cudaStream_t after) {
     // Less is copied in about the time that a second stream's events and signals take.
     constexpr std::size_t worth_a_stream = 256 * kibi;
     std::size_t bytes = 0;
     for (const Copy& copy : copies) bytes += copy.to.bytes();
     if (bytes < worth_a_stream && is_idle(after)) {
       upload(copies, after);
-      return {};
+      return nullptr;
     }
     if (!stream_) stream_.emplace("streamlap prefetch");
-    return upload_beside(copies, after, stream_->get());
+    return std::make_unique<Frame>(upload_beside(copies, after, stream_->get()));
   }
 
   int device_;

@@ -64,8 +64,11 @@ class PendingUpload:
 
 class UploadStream:
     def __init__(self, device: int, /) -> None: ...
-    def start(self, copies: Sequence[Copy], after: int, kept: object, /) -> PendingUpload:
-        """Follows the work that is on the stream `after` now, and runs beside its later work."""
+    def start(self, copies: Sequence[Copy], after: int, kept: object, /) -> PendingUpload | None:
+        """Follows the work that is on the stream `after` now, and runs beside its later work.
+
+        None if it is done already.
+        """
 
 class Pipeline:
     def __init__(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from . import _native, dtypes
 from .columns import is_column, values_of
 from .dtypes import DType
-from .frameworks import Framework, framework_of, pytorch_stream
+from .frameworks import Framework, pytorch_stream
 
 # DLPack's kinds of device.
 _HOST_KINDS = (1, 3)
@@ -50,6 +50,7 @@ class Memory:
     device: int | None  # None for host memory
     unwritable: str | None  # the reason
     capsule: object = None  # its producer may free the memory when this goes
+    stream: int = 0  # whose later work follows the work that produces it
 
     @property
     def rows(self) -> int:
@@ -149,14 +150,21 @@ def _unwritable(array: Any, flags: int | None, framework: Framework | None) -> s
             return "was copied by its __dlpack__, so it would not get what is written"
         return "is read-only" if flags & _READ_ONLY else None
     # Before version 1, DLPack cannot say. PyArrow's and JAX's arrays, for two, are immutable.
-    if framework_of(array) or (framework and framework.owns(array)):
+    if framework and framework.owns(array):
         return None
     if interface := getattr(array, "__cuda_array_interface__", None):
         return "is read-only" if interface["data"][1] else None
     return "may be read-only: its __dlpack__ is older than version 1, and cannot say"
 
 
-def _from_tensor(tensor: Any, name: str, stream: int, torch: Any) -> Memory:
+def _following(device: int, producer: int, stream: int | None) -> int:
+    if stream is None or stream == producer:
+        return producer
+    _native.order(device, producer, stream)
+    return stream
+
+
+def _from_tensor(tensor: Any, name: str, stream: int | None, torch: Any) -> Memory:
     # DLPack has no word for these bits, and PyTorch drops the first silently.
     if tensor.is_neg() or tensor.is_conj():
         bit, method = ("negative", "neg") if tensor.is_neg() else ("conjugate", "conj")
@@ -164,7 +172,7 @@ def _from_tensor(tensor: Any, name: str, stream: int, torch: Any) -> Memory:
             f"{name} has PyTorch's {bit} bit set, so its memory does not hold its values; "
             f"copy it with resolve_{method}()"
         )
-    if not (tensor.is_cpu or tensor.is_cuda):
+    if not (tensor.is_cuda or tensor.is_cpu):
         raise TypeError(f"{name} is neither in host memory nor on a CUDA device")
     try:
         # `__dlpack__` does only this and the wait below, and takes longer than a small copy.
@@ -172,20 +180,21 @@ def _from_tensor(tensor: Any, name: str, stream: int, torch: Any) -> Memory:
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be shared by DLPack: {error}") from error
     address, shape, strides, code, bits, _ = _native.read_dlpack(capsule)
-    device = None if tensor.is_cpu else tensor.get_device()
-    if device is not None and (producer := pytorch_stream(torch, device)) != stream:
-        _native.order(device, producer, stream)
     dtype = dtypes.from_dlpack(code, bits, name)
-    return Memory(name, tensor, address, shape, dtype, strides, device, None, capsule)
+    if tensor.is_cpu:
+        return Memory(name, tensor, address, shape, dtype, strides, None, None, capsule)
+    device = tensor.get_device()
+    stream = _following(device, pytorch_stream(torch, device), stream)
+    return Memory(name, tensor, address, shape, dtype, strides, device, None, capsule, stream)
 
 
-def _from_cupy(array: Any, name: str, stream: int, cupy: Any) -> Memory:
+def _from_cupy(array: Any, name: str, stream: int | None, cupy: Any) -> Memory:
     # Its `__dlpack__` takes longer than a small copy.
     data, shape, dtype = array.data, array.shape, dtypes.from_numpy(array.dtype, name)
-    if (producer := cupy.cuda.get_current_stream(data.device_id).ptr) != stream:
-        _native.order(data.device_id, producer, stream)
+    device = data.device_id
+    stream = _following(device, cupy.cuda.get_current_stream(device).ptr, stream)
     strides = _native.unless_contiguous(shape, array.strides, dtype.size)
-    return Memory(name, array, data.ptr, shape, dtype, strides, data.device_id, None)
+    return Memory(name, array, data.ptr, shape, dtype, strides, device, None, None, stream)
 
 
 def _from_dlpack(array: Any, name: str, stream: int, framework: Framework | None) -> Memory:
@@ -203,10 +212,10 @@ def _from_dlpack(array: Any, name: str, stream: int, framework: Framework | None
     except (BufferError, TypeError) as error:
         raise TypeError(f"{name} cannot be shared by DLPack: {error}") from error
     dtype, unwritable = dtypes.from_dlpack(code, bits, name), _unwritable(array, flags, framework)
-    return Memory(name, array, address, shape, dtype, strides, device, unwritable, capsule)
+    return Memory(name, array, address, shape, dtype, strides, device, unwritable, capsule, stream)
 
 
-def _from_interface(array: Any, interface: dict[str, Any], name: str) -> Memory:
+def _from_interface(array: Any, interface: dict[str, Any], name: str, stream: int) -> Memory:
     if interface.get("mask") is not None:
         raise TypeError(f"{name} has a mask, which the function would not see")
     dtype = dtypes.from_numpy(np.dtype(interface["typestr"]), name)
@@ -216,10 +225,12 @@ def _from_interface(array: Any, interface: dict[str, Any], name: str) -> Memory:
         _native.synchronize(device, producer)
     shape = tuple(interface["shape"])
     strides = _native.unless_contiguous(shape, interface.get("strides") or (), dtype.size)
-    return Memory(name, array, address, shape, dtype, strides, device, unwritable)
+    return Memory(name, array, address, shape, dtype, strides, device, unwritable, None, stream)
 
 
-def describe(array: Any, name: str, stream: int, framework: Framework | None = None) -> Memory:
+def describe(
+    array: Any, name: str, stream: int | None, framework: Framework | None = None
+) -> Memory:
     """As `memory_of`, but an array on the GPU may be strided too."""
     if isinstance(array, np.ndarray):
         return _from_numpy(array, name)
@@ -230,9 +241,9 @@ def describe(array: Any, name: str, stream: int, framework: Framework | None = N
     elif is_column(array):
         return _from_column(array, name)
     elif hasattr(array, "__dlpack__"):
-        memory = _from_dlpack(array, name, stream, framework)
+        memory = _from_dlpack(array, name, stream or 0, framework)
     elif interface := getattr(array, "__cuda_array_interface__", None):
-        memory = _from_interface(array, interface, name)
+        memory = _from_interface(array, interface, name, stream or 0)
     else:
         raise TypeError(
             f"{name} is of type {type(array).__name__}, and has to be a NumPy array, a column of "
@@ -243,9 +254,12 @@ def describe(array: Any, name: str, stream: int, framework: Framework | None = N
     return memory
 
 
-def memory_of(array: Any, name: str, stream: int, framework: Framework | None = None) -> Memory:
+def memory_of(
+    array: Any, name: str, stream: int | None, framework: Framework | None = None
+) -> Memory:
     """Work that `stream` gets from now on follows the work that produces a GPU array.
 
+    None stands for PyTorch's or CuPy's current stream, if it is theirs, and else the default one.
     `framework` vouches that its own arrays are writable, where DLPack cannot say.
     """
     memory = describe(array, name, stream, framework)

@@ -11,7 +11,7 @@ from .dtypes import DType
 from .frameworks import Like, count_write, framework_of, framework_to_fill, is_tensor
 from .process import require_gpu
 from .transfers import Indices, Leaves, Transfer, indices_from, picked_shape
-from .trees import LEAF
+from .trees import LEAF, is_leaf
 
 
 class Stream(Protocol):
@@ -26,20 +26,17 @@ def _handle(stream: Stream | int | None) -> int | None:
     return stream.__cuda_stream__()[1]
 
 
-def _gpu_end(array: Any, name: str, stream: int | None, is_source: bool) -> tuple[Memory, int]:
-    """Also gives the stream whose work the copy has to follow."""
-    if (framework := framework_of(array)) is None:
-        return memory_of(array, name, stream or 0), stream or 0
-    with framework.using(array):
-        current = framework.stream()
-        after = current if stream is None else stream
-        gpu = (describe if is_source else memory_of)(array, name, after, framework)
-        if gpu.strides:
-            _native.order(framework.device(), after, current)
-            contiguous = framework.empty(gpu.shape, gpu.dtype)
-            contiguous[...] = array.detach() if is_tensor(array) else array
-            gpu = memory_of(contiguous, name, after, framework)
-        return gpu, after
+def _source(array: Any, name: str, stream: int | None) -> Memory:
+    """What is strided on the GPU is made contiguous there, if it is PyTorch's or CuPy's."""
+    gpu = describe(array, name, stream)
+    if gpu.strides is None or gpu.device is None:
+        return gpu
+    if (framework := framework_of(array)) is not None:
+        with framework.using(array):
+            _native.order(gpu.device, gpu.stream, framework.stream())
+            source, array = array, framework.empty(gpu.shape, gpu.dtype)
+            array[...] = source.detach() if is_tensor(source) else source
+    return memory_of(array, name, gpu.stream)
 
 
 def _require_out(out: Memory, source: Memory, dtype: DType) -> None:
@@ -54,9 +51,7 @@ def _require_out(out: Memory, source: Memory, dtype: DType) -> None:
 class _Transfers(dict[tuple[int, int], Transfer]):
     """One for each device and stream that the arrays have."""
 
-    def add(
-        self, name: str, gpu: Memory, after: int, host: Memory, indices: Indices | None
-    ) -> None:
+    def add(self, name: str, gpu: Memory, host: Memory, indices: Indices | None) -> None:
         if gpu.device is None:
             raise TypeError(f"{gpu.name} has to be on the GPU, and is in host memory")
         if host.device is not None:
@@ -64,7 +59,7 @@ class _Transfers(dict[tuple[int, int], Transfer]):
         if gpu.shape != (shape := picked_shape(host, indices)):
             picked = host.name if indices is None else f"{host.name}[indices]"
             raise ValueError(f"{gpu.name} has the shape {gpu.shape}, and {picked} {shape}")
-        transfer = self.setdefault((gpu.device, after), Transfer(gpu.device, after))
+        transfer = self.setdefault((gpu.device, gpu.stream), Transfer(gpu.device, gpu.stream))
         transfer.add(name, gpu.address, host.view(gpu.dtype, indices), (gpu, host))
 
     def run(self, copy: "_native.Copier", outs: Iterable[Any]) -> None:
@@ -89,6 +84,13 @@ def upload(
     default the framework's current one, and returns when the bytes have arrived.
     """
     require_gpu()
+    # Taking a structure apart would cost half as much again as a small copy.
+    if out is dtype is indices is stream is None and like is not None and is_leaf(array):
+        framework, host = framework_to_fill(like), describe(array, "the array", 0)
+        if host.device is None and framework.dtype_for(host.dtype) is host.dtype:
+            result, address = framework.allocate(host.shape, host.dtype)
+            _native.upload([(address, host.view())], framework.device(), framework.stream())
+            return result
     leaves, handle = Leaves(array, "the array", dtype), _handle(stream)
     rows = None if indices is None else indices_from(indices)
     if out is not None:
@@ -115,8 +117,8 @@ def _upload_into(out: Any, leaves: Leaves, rows: Indices | None, stream: int | N
     )
     for at in leaves.positions:
         host = describe(leaves.values[at], leaves.names[at], 0)
-        gpu, after = _gpu_end(outs[at], names[at], stream, is_source=False)
-        transfers.add(host.name, gpu, after, host, rows)
+        gpu = memory_of(outs[at], names[at], stream)
+        transfers.add(host.name, gpu, host, rows)
         _require_out(gpu, host, leaves.other_dtype(at, host))
     transfers.run(_native.upload, outs)
     return out
@@ -135,6 +137,13 @@ def download(
     `dtype` converts on the way, and `indices` names the rows of `out`. It waits as `upload` does.
     """
     require_gpu()
+    if out is dtype is indices is stream is None and is_leaf(array):
+        gpu = _source(array, "the array", None)
+        if gpu.device is not None:
+            out = np.empty(gpu.shape, gpu.dtype.in_numpy())
+            view = _native.address_of(out), gpu.shape, None, gpu.dtype, gpu.dtype, None
+            _native.download([(gpu.address, view)], gpu.device, gpu.stream)
+            return out
     leaves, handle, transfers = Leaves(array, "the array", dtype), _handle(stream), _Transfers()
     rows = None if indices is None else indices_from(indices)
     if out is None and rows is not None:
@@ -142,7 +151,7 @@ def download(
     tree = leaves.tree
     outs, names = leaves.values if out is None else tree.leaves_of(out, "out"), tree.names("out")
     for at in leaves.positions:
-        gpu, after = _gpu_end(leaves.values[at], leaves.names[at], handle, is_source=True)
+        gpu = _source(leaves.values[at], leaves.names[at], handle)
         arriving = leaves.other_dtype(at, gpu)
         if out is None:
             # An optimiser's state, for one, has its counters on the host.
@@ -150,7 +159,7 @@ def download(
                 continue
             outs[at] = np.empty(gpu.shape, arriving.in_numpy())
         host = describe(outs[at], names[at], 0)
-        transfers.add(gpu.name, gpu, after, host, rows)
+        transfers.add(gpu.name, gpu, host, rows)
         _require_out(host, gpu, arriving)
     transfers.run(_native.download, () if out is None else outs)
     return tree.rebuild(outs) if out is None else out

@@ -1,9 +1,13 @@
 """The types of elements, under the names that NumPy, PyTorch and CuPy share."""
 
 import importlib
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+
+# By DLPack's code.
+_KINDS = {0: "integer", 1: "integer", 5: "complex", 6: "bool"}
 
 
 class DType(NamedTuple):
@@ -17,8 +21,9 @@ class DType(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return {0: "integer", 1: "integer", 5: "complex", 6: "bool"}.get(self.code, "float")
+        return _KINDS.get(self.code, "float")
 
+    @cache  # noqa: B019, since there are few dtypes and they live for ever
     def in_numpy(self) -> np.dtype[Any]:
         if self.name.startswith(("bfloat", "float8")):
             try:
@@ -85,7 +90,7 @@ _CONVERSIONS = {
 
 
 def require_convertible(source: DType, target: DType, array_name: str) -> DType:
-    has_float8 = any(dtype.name.startswith("float8") for dtype in (source, target))
+    has_float8 = source.name.startswith("float8") or target.name.startswith("float8")
     if source != target and (has_float8 or target.kind not in _CONVERSIONS[source.kind]):
         raise TypeError(
             f"{array_name} has the dtype {source.name}, which a copy does not convert to "

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import replace
 from functools import cache, partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,30 +29,24 @@ Load = Callable[[Transfer], list[Any]]
 class _Arrival:
     """Batches on their way. If the loop is left, their upload waits before it frees anything."""
 
+    __slots__ = ("_transfer", "_upload", "batches", "error")
+
     def __init__(self, load: Load, transfer: Transfer, stream: _native.UploadStream) -> None:
-        self._batches = deque(load(transfer))
-        self._pending: tuple[Transfer, _native.PendingUpload] | None = (
-            transfer,
-            stream.start(transfer.copies, transfer.stream, transfer.kept),
-        )
-        self._error: Exception | None = None
+        self.batches = load(transfer)
+        self._upload = stream.start(transfer.copies, transfer.stream, transfer.kept)
+        self._transfer = transfer if self._upload else None
+        self.error: Exception | None = None
 
     def finish(self) -> None:
-        if self._pending is not None:
-            (transfer, upload), self._pending = self._pending, None
+        """After a bad value, the batches before it are left."""
+        if self._upload and self._transfer:
+            upload, transfer = self._upload, self._transfer
+            self._upload = self._transfer = None
             try:
                 upload.wait()
             except (IndexError, ValueError) as error:
-                copied, self._error = transfer.blamed(error, _native.upload)
-                whole = copied * len(self._batches) // len(transfer.copies)
-                self._batches = deque(islice(self._batches, whole))
-
-    def __iter__(self) -> Iterator[Any]:
-        self.finish()
-        while self._batches:
-            yield self._batches.popleft()
-        if self._error is not None:
-            raise self._error
+                copied, self.error = transfer.blamed(error, _native.upload)
+                del self.batches[copied * len(self.batches) // len(transfer.copies) :]
 
 
 def _fed(
@@ -62,27 +55,34 @@ def _fed(
     require_gpu()
     streams = cache(_native.UploadStream)
     arrivals: deque[_Arrival] = deque()
+    has_more, failure = True, None
     try:
-        while True:
-            if arrivals and reuses_buffers:
-                arrivals[-1].finish()
-            try:
-                if (load := next(loads, None)) is None:
-                    break
-                transfer = Transfer(framework.device(), framework.stream())
-                arrivals.append(_Arrival(load, transfer, streams(transfer.device)))
-                del load, transfer
-            except Exception:
-                while arrivals:
-                    yield from arrivals.popleft()
-                raise
-            if len(arrivals) > ahead:
-                yield from arrivals.popleft()
-        while arrivals:
-            yield from arrivals.popleft()
+        while has_more or arrivals:
+            if has_more and len(arrivals) <= ahead:
+                if arrivals and reuses_buffers:
+                    arrivals[-1].finish()
+                try:
+                    device = framework.device()
+                    arrivals.append(
+                        _Arrival(next(loads), Transfer(device, framework.stream()), streams(device))
+                    )
+                except StopIteration:
+                    has_more = False
+                except Exception as error:
+                    has_more, failure = False, error
+                continue
+            arrival = arrivals.popleft()
+            arrival.finish()
+            while arrival.batches:
+                yield arrival.batches.pop(0)
+            if arrival.error is not None:
+                raise arrival.error
+        if failure is not None:
+            raise failure
     finally:
         # An exception's traceback would keep them, and the source might be written meanwhile.
         arrivals.clear()
+        failure = None
 
 
 def _count(value: Any, name: str, least: int) -> int:

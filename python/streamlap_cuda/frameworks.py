@@ -128,15 +128,16 @@ class _PyTorch(_Library):
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self.out_of_memory = torch.cuda.OutOfMemoryError
+        self._gpu = torch.device("cuda")
 
     def device(self) -> int:
-        return int(self._torch.cuda.current_device())
+        return int(self._torch._C._cuda_getDevice())
 
     def stream(self) -> int:
-        return pytorch_stream(self._torch, self.device())
+        return pytorch_stream(self._torch, self._torch._C._cuda_getDevice())
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
-        return self._torch.empty(shape, dtype=getattr(self._torch, dtype.name), device="cuda")
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype.name), device=self._gpu)
 
     def allocate(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
         array = self.empty(shape, dtype)

@@ -10,11 +10,12 @@ from . import _native, dtypes
 from .arrays import Memory, describe, is_array
 from .dtypes import DType
 from .frameworks import Framework
-from .trees import LEAF, Tree, flatten
+from .trees import LEAF, Tree, flatten, is_leaf
 
 Indices = NDArray[np.integer[Any]]
 # A leaf's position, its memory, and its dtype at the other end.
 Moved = tuple[int, Memory, DType]
+_INDEX_TYPES = frozenset(map(np.dtype, ("int32", "int64", "uint32", "uint64")))
 
 
 def indices_from(given: Any) -> Indices:
@@ -28,10 +29,8 @@ def indices_from(given: Any) -> Indices:
     if indices.dtype.kind not in "iu" and indices.size:
         advice = "; np.flatnonzero() gives those of a mask" if indices.dtype == bool else ""
         raise TypeError(f"indices has to hold integers, and has the dtype {indices.dtype}{advice}")
-    is_native = indices.dtype.kind in "iu" and indices.itemsize >= 4
-    return np.require(
-        indices, indices.dtype.newbyteorder("=") if is_native else np.int64, ["C", "A"]
-    )
+    serves = indices.dtype in _INDEX_TYPES and indices.flags.aligned
+    return np.asarray(indices if serves else indices.astype(np.int64), order="C")
 
 
 def picked_shape(host: Memory, indices: Indices | None) -> tuple[int, ...]:
@@ -44,7 +43,7 @@ def picked_shape(host: Memory, indices: Indices | None) -> tuple[int, ...]:
 
 def _requests(dtype: Any, tree: Tree, name: str) -> list[tuple[DType | None, bool]]:
     """For each leaf the dtype that is asked for, and whether that was for this leaf alone."""
-    if not isinstance(dtype, Mapping | list | tuple):
+    if is_leaf(dtype):
         asked = None if dtype is None else dtypes.from_any(dtype, name)
         return [(asked, tree is LEAF)] * len(tree.names(""))
     if isinstance(dtype, Mapping):

@@ -136,6 +136,10 @@ def _taken_apart(container: Any, leaves: list[Any]) -> Tree:
     return Tree(type(container), keys, tuple(children), _maker(container))
 
 
+def is_leaf(value: object) -> bool:
+    return _opener(type(value)) is None
+
+
 def flatten(value: Any) -> tuple[list[Any], Tree]:
     """The leaves in order, and their structure, which is `LEAF` for a bare one."""
     if (opened := _opener(type(value))) is None:
