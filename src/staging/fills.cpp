@@ -26,12 +26,12 @@ constexpr std::size_t batch_bytes = 16 * kibi;
 
 // `walked` values come before these.
 void convert_or_throw(const ViewLayout& layout, std::size_t walked, std::size_t count, bool upload,
-                      std::byte* host, std::byte* slot) {
+                      std::byte* host, std::byte* slot, Stores stores) {
   const ValueType to = upload ? layout.slot_type : layout.host_type;
   const ValueType from = upload ? layout.host_type : layout.slot_type;
   const std::byte* source = upload ? host : slot;
-  const std::optional<std::size_t> misfit =
-      convert_values(to, upload ? slot : host, from, source, count);
+  const std::optional<std::size_t> misfit = convert_values(to, upload ? slot : host, from, source,
+                                                           count, upload ? stores : Stores::cached);
   if (!misfit) return;
   const std::string value = with_type(from, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>)
@@ -43,14 +43,14 @@ void convert_or_throw(const ViewLayout& layout, std::size_t walked, std::size_t 
 }
 
 void convert_view(const HostArray& host, std::size_t offset, std::span<std::byte> staged,
-                  bool upload) {
+                  bool upload, Stores stores) {
   const ViewLayout& layout = *host.layout();
   const std::size_t size = layout.host_bytes;
   const std::size_t first = offset / layout.slot_bytes;
   const std::size_t values = staged.size() / layout.slot_bytes;
   if (upload && layout.is_dense()) {
     return convert_or_throw(layout, first, values, true, host.data() + (first * size),
-                            staged.data());
+                            staged.data(), stores);
   }
   alignas(cache_line) std::array<std::byte, batch_bytes> batch;  // NOLINT(*-member-init)
   for (std::size_t done = 0; done < values; done += batch_bytes / size) {
@@ -58,7 +58,7 @@ void convert_view(const HostArray& host, std::size_t offset, std::span<std::byte
     const std::span own(batch.data(), count * size);
     if (upload) read_runs(host, (first + done) * size, own, Stores::cached);
     convert_or_throw(layout, first + done, count, upload, own.data(),
-                     &staged[done * layout.slot_bytes]);
+                     &staged[done * layout.slot_bytes], stores);
     if (!upload) write_runs(host, (first + done) * size, own);
   }
 }
@@ -69,7 +69,7 @@ bool converts(const HostArray& host) {
 
 void fill_by(Stores stores, const HostArray& host, std::size_t offset,
              std::span<std::byte> staged) {
-  if (converts(host)) return convert_view(host, host.skipped() + offset, staged, true);
+  if (converts(host)) return convert_view(host, host.skipped() + offset, staged, true, stores);
   read_runs(host, host.skipped() + offset, staged, stores);
 }
 
@@ -95,7 +95,8 @@ void fill_demoted(const HostArray& host, std::size_t offset, std::span<std::byte
 }
 
 void drain_streaming(const HostArray& host, std::size_t offset, std::span<std::byte> staged) {
-  if (converts(host)) return convert_view(host, host.skipped() + offset, staged, false);
+  if (converts(host))
+    return convert_view(host, host.skipped() + offset, staged, false, Stores::streaming);
   write_runs(host, host.skipped() + offset, staged);
 }
 

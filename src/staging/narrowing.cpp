@@ -1,6 +1,7 @@
 #include "streamlap/detail/staging/narrowing.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "streamlap/detail/plan/values.hpp"
 #include "streamlap/detail/staging/vectorised.hpp"
@@ -46,16 +47,20 @@ STREAMLAP_INLINE unsigned write_planes(std::byte* __restrict slot, const std::by
       std::byte* plane = slot + (done * sizeof(Lane));
       for (unsigned lane = 0; lane < Lanes::count; ++lane) {
         if (!expected.varies(lane)) continue;
+        alignas(cache_line) std::array<std::byte, tile_words * sizeof(Lane)>
+            made;  // NOLINT(*-member-init)
 #pragma GCC unroll 1
         for (std::size_t word = 0; word < tile_words; ++word) {
-          store(plane + (word * sizeof(Lane)),
+          store(made.data() + (word * sizeof(Lane)),
                 static_cast<Lane>(load<Word>(tile + (word * sizeof(Word))) >> (lane * lane_bits)));
         }
+        store_lines(plane, made.data(), made.size(), Stores::streaming);
         plane += words * sizeof(Lane);
       }
     }
     varying |= lanes_of(bits);
   }
+  finish_streaming();
   return varying;
 }
 

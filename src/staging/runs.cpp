@@ -1,6 +1,7 @@
 #include "streamlap/detail/staging/runs.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -31,8 +32,8 @@ constexpr std::size_t stride = 128;
                                                    std::size_t bytes) {
   constexpr std::size_t page = 4 * kibi;
   constexpr std::size_t block = 4 * page;
-  std::size_t done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % stride);
-  std::memcpy(to, from, done);
+  std::size_t done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
+  if (done != 0) std::memcpy(to, from, done);
   for (; done + block <= bytes; done += block) {
     for (std::size_t first = done; first < done + page; first += stride) {
       for (std::size_t at = first; at < done + block; at += page) stream_stride(to + at, from + at);
@@ -48,23 +49,19 @@ void streaming_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
 #ifdef __x86_64__
   if (used_instruction_set != InstructionSet::baseline) done = stream_strides(to, from, bytes);
 #endif
-  std::memcpy(to + done, from + done, bytes - done);
+  const std::size_t lines = (bytes - done) / cache_line * cache_line;
+  store_lines(to + done, from + done, lines, Stores::streaming);
+  done += lines;
+  if (done != bytes) std::memcpy(to + done, from + done, bytes - done);
 }
 
-// No later store may announce non-temporal ones that are still on their way.
-void finish_streaming() {
-#ifdef __x86_64__
-  _mm_sfence();
-#endif
-}
+// Most lines of a shorter run are partial, and non-temporal stores are slow for those.
+constexpr std::size_t min_long_run = kibi;
 
-// A shorter run is mostly partial lines, for which non-temporal stores are slow.
-constexpr std::size_t min_streamed_run = 1024;
-
-template <bool reads>
-class RunCopier {
+// Where a host array's contiguous runs are.
+class Runs {
  public:
-  RunCopier(const HostArray& host, Stores stores) : first_(host.data()), stores_(stores) {
+  explicit Runs(const HostArray& host) : first_(host.data()) {
     if (const ViewLayout* layout = host.layout()) {
       indexed_ = layout->is_indexed() ? layout : nullptr;
       axes_ = layout->axes;
@@ -80,38 +77,71 @@ class RunCopier {
       run_ = host.row_bytes();
     }
   }
-  RunCopier(const RunCopier&) = delete;
-  RunCopier& operator=(const RunCopier&) = delete;
+  Runs(const Runs&) = delete;
+  Runs& operator=(const Runs&) = delete;
 
-  void copy(std::size_t offset, std::span<std::byte> dense) const {
-    if (axes_.empty()) {
-      copy_run(first_ + offset, dense.data(), dense.size());
-    } else {
-      copy_lines(offset, dense);
-    }
-    if (stores_ == Stores::streaming) finish_streaming();
+  [[nodiscard]] bool are_short() const { return !axes_.empty() && run_ < min_long_run; }
+
+  [[nodiscard]] bool are_whole_lines() const {
+    std::size_t bits = reinterpret_cast<std::uintptr_t>(first_) | run_;
+    for (const ViewLayout::Step& axis : axes_) bits |= axis.host;
+    return bits % cache_line == 0;
   }
 
- private:
-  // A line is the runs along the last axis.
-  void copy_lines(std::size_t offset, std::span<std::byte> dense) const {
+  // Calls `use(offset, bytes)` for batches that cover these bytes, with the next one's short runs
+  // on their way to the cache. A tight loop of prefetches keeps the most page walks going.
+  void in_batches(std::size_t offset, std::size_t bytes, bool prefetches, auto use) const {
+    if (!are_short()) return use(offset, bytes);
+    // The processor's prefetcher follows these by itself.
+    prefetches &= is_last_indexed() || std::abs(axes_.back().host) > std::ptrdiff_t{cache_line};
+    const std::size_t end = offset + bytes;
+    for (std::size_t fetched = offset; offset < end; offset += run_batch) {
+      const std::size_t wanted = std::min(end, offset + run_batch + look_ahead_bytes);
+      if (prefetches) {
+        for_each(fetched, wanted - fetched, [](std::byte* run, std::size_t, auto size) {
+          const std::size_t skew = reinterpret_cast<std::uintptr_t>(run) % cache_line;
+          prefetch_lines(run - skew, size + skew);
+        });
+      }
+      fetched = wanted;
+      use(offset, std::min(run_batch, end - offset));
+    }
+  }
+
+  // Calls `use(run, bytes before it, its size)`. A common size is a constant, so that a copy is one
+  // move.
+  void for_each(std::size_t offset, std::size_t bytes, auto use) const {
+    if (axes_.empty()) return use(first_ + offset, 0, bytes);
+    // A line is the runs along the last axis.
     const std::size_t line_length = axes_.back().length;
-    while (!dense.empty()) {
-      const std::size_t number = offset / run_;
-      const std::size_t column = offset % run_;
+    for (std::size_t done = 0; done < bytes;) {
+      const std::size_t number = (offset + done) / run_;
+      const std::size_t column = (offset + done) % run_;
       const std::size_t along = number % line_length;
       std::byte* const line = line_at(number / line_length);
-      std::size_t bytes = std::min(dense.size() / run_, line_length - along) * run_;
-      if (column != 0 || bytes == 0) {
-        bytes = std::min(dense.size(), run_ - column);
-        copy_run(line + distance(axes_.size() - 1, along) + column, dense.data(), bytes);
-      } else {
-        copy_line(line, along, dense.first(bytes));
+      const std::size_t count = std::min((bytes - done) / run_, line_length - along);
+      if (column != 0 || count == 0) {
+        const std::size_t part = std::min(bytes - done, run_ - column);
+        use(line + distance(axes_.size() - 1, along) + column, done, part);
+        done += part;
+        continue;
       }
-      offset += bytes;
-      dense = dense.subspan(bytes);
+      const auto with = [&](auto size) { along_line(line, along, count, done, size, use); };
+      switch (run_) {
+        case 1: with(std::integral_constant<std::size_t, 1>()); break;
+        case 2: with(std::integral_constant<std::size_t, 2>()); break;
+        case 4: with(std::integral_constant<std::size_t, 4>()); break;
+        case 8: with(std::integral_constant<std::size_t, 8>()); break;
+        default: with(run_);
+      }
+      done += count * run_;
     }
   }
+
+  static constexpr std::size_t run_batch = 2 * kibi;
+
+ private:
+  [[nodiscard]] bool is_last_indexed() const { return indexed_ != nullptr && axes_.size() == 1; }
 
   [[nodiscard]] std::ptrdiff_t distance(std::size_t axis, std::size_t along) const {
     const std::size_t place = axis == 0 && indexed_ != nullptr ? indexed_->row(along) : along;
@@ -125,64 +155,22 @@ class RunCopier {
     return line;
   }
 
-  void copy_line(std::byte* line, std::size_t along, std::span<std::byte> dense) const {
-    switch (run_) {
-      case 1: return copy_line_of<1>(line, along, dense);
-      case 2: return copy_line_of<2>(line, along, dense);
-      case 4: return copy_line_of<4>(line, along, dense);
-      case 8: return copy_line_of<8>(line, along, dense);
-      default: return copy_line_of<0>(line, along, dense);
-    }
-  }
-
-  // With a known size, a run is one move.
-  template <std::size_t known>
-  void copy_line_of(std::byte* line, std::size_t along, std::span<std::byte> dense) const {
-    const std::size_t run = known != 0 ? known : run_;
-    const std::size_t count = dense.size() / run;
+  void along_line(std::byte* line, std::size_t along, std::size_t count, std::size_t done,
+                  auto size, auto use) const {
     const std::ptrdiff_t step = axes_.back().host;
-    const auto copy_one = [&](std::byte* array, std::size_t number) {
-      std::byte* const own = dense.data() + (number * run);
-      if constexpr (known == 0) return copy_run(array, own, run);
-      std::memcpy(reads ? own : array, reads ? array : own, known);
-    };
-    const ViewLayout* const indexed = axes_.size() == 1 ? indexed_ : nullptr;
-    const auto at = [&](std::size_t number) {
-      const std::size_t place = indexed != nullptr ? indexed->row(along + number) : along + number;
-      return line + (static_cast<std::ptrdiff_t>(place) * step);
-    };
-    // The processor's prefetcher follows these by itself.
-    if (indexed == nullptr && std::abs(step) <= std::ptrdiff_t{cache_line}) {
-      std::byte* array = at(0);
-#pragma GCC unroll 4
-      for (std::size_t number = 0; number < count; ++number, array += step) copy_one(array, number);
+    if (is_last_indexed()) {
+      for (std::size_t run = 0; run < count; ++run)
+        use(line + distance(0, along + run), done + (run * size), size);
       return;
     }
-    const std::size_t lead = std::clamp<std::size_t>(look_ahead_bytes / run, 1, 32);
-    const std::size_t fetched = !reads && is_streamed(run) ? 0 : std::min(run, tile_bytes);
-    for (std::size_t number = 0; number < count + lead; ++number) {
-      if (number < count && fetched != 0) {
-        const std::byte* const later = at(number);
-        prefetch_lines(later, fetched + (reinterpret_cast<std::uintptr_t>(later) % cache_line));
-      }
-      if (number >= lead) copy_one(at(number - lead), number - lead);
-    }
-  }
-
-  [[nodiscard]] bool is_streamed(std::size_t bytes) const {
-    return stores_ == Stores::streaming && bytes >= min_streamed_run;
-  }
-
-  void copy_run(std::byte* array, std::byte* own, std::size_t bytes) const {
-    if (is_streamed(bytes)) return streaming_copy(reads ? own : array, reads ? array : own, bytes);
-    // The C library's string moves write whole lines without reading them first, which counts since
-    // the GPU has taken a slot's lines from this core.
-    std::memcpy(reads ? own : array, reads ? array : own, bytes);
+    line += static_cast<std::ptrdiff_t>(along) * step;
+#pragma GCC unroll 4
+    for (std::size_t run = 0; run < count; ++run, line += step)
+      use(line, done + (run * size), size);
   }
 
   std::byte* first_;
-  Stores stores_;
-  std::size_t run_ = 0;                     // contiguous bytes
+  std::size_t run_ = 0;                     // its bytes
   std::span<const ViewLayout::Step> axes_;  // outside a run
   ViewLayout::Step rows_;
   const ViewLayout* indexed_ = nullptr;
@@ -191,11 +179,42 @@ class RunCopier {
 }  // namespace
 
 void read_runs(const HostArray& host, std::size_t offset, std::span<std::byte> to, Stores stores) {
-  RunCopier<true>(host, stores).copy(offset, to);
+  const Runs runs(host);
+  const bool streams = stores == Stores::streaming;
+  // Short runs are put together here, and leave as whole lines.
+  alignas(cache_line) std::array<std::byte, Runs::run_batch> batch;  // NOLINT(*-member-init)
+  runs.in_batches(offset, to.size(), true, [&](std::size_t first, std::size_t bytes) {
+    std::byte* const slot = to.data() + (first - offset);
+    if (streams && !runs.are_short()) {
+      return runs.for_each(first, bytes, [slot](std::byte* run, std::size_t before, auto size) {
+        streaming_copy(slot + before, run, size);
+      });
+    }
+    // For long runs, the C library's string moves write whole lines without reading them first.
+    std::byte* const dense = streams ? batch.data() : slot;
+    runs.for_each(first, bytes, [dense](std::byte* run, std::size_t before, auto size) {
+      std::memcpy(dense + before, run, size);
+    });
+    if (streams) streaming_copy(slot, dense, bytes);
+  });
+  if (streams) finish_streaming();
 }
 
 void write_runs(const HostArray& host, std::size_t offset, std::span<std::byte> from) {
-  RunCopier<false>(host, Stores::streaming).copy(offset, from);
+  const Runs runs(host);
+  const bool streams = !runs.are_short() || runs.are_whole_lines();
+  runs.in_batches(offset, from.size(), !streams, [&](std::size_t first, std::size_t bytes) {
+    const std::byte* const slot = from.data() + (first - offset);
+    if (streams) {
+      return runs.for_each(first, bytes, [slot](std::byte* run, std::size_t before, auto size) {
+        streaming_copy(run, slot + before, size);
+      });
+    }
+    runs.for_each(first, bytes, [slot](std::byte* run, std::size_t before, auto size) {
+      std::memcpy(run, slot + before, size);
+    });
+  });
+  finish_streaming();
 }
 
 }  // namespace streamlap

@@ -3,6 +3,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 // A plain loop is compiled for each instruction set, and the processor's best is chosen at run
 // time. On other processors than x86-64, the compiler's default has vectors already.
@@ -56,6 +61,32 @@ inline constexpr std::size_t look_ahead_bytes = 4096;
 
 [[gnu::always_inline]] inline void prefetch_lines(const std::byte* first, std::size_t bytes) {
   for (std::size_t at = 0; at < bytes; at += cache_line) __builtin_prefetch(first + at, 0, 2);
+}
+
+// Non-temporal stores save fetching each line before it is overwritten, which would cost a thread
+// as much as reading its source.
+enum class Stores : std::uint8_t { cached, streaming };
+
+// For a few whole lines, which are in the first-level cache.
+[[gnu::always_inline]] inline void store_lines(std::byte* to, const std::byte* from,
+                                               std::size_t bytes, [[maybe_unused]] Stores stores) {
+#ifdef __x86_64__
+  if (stores == Stores::streaming && reinterpret_cast<std::uintptr_t>(to) % cache_line == 0) {
+    for (std::size_t at = 0; at < bytes; at += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    }
+    return;
+  }
+#endif
+  std::memcpy(to, from, bytes);
+}
+
+// No later store may announce non-temporal ones that are still on their way.
+inline void finish_streaming() {
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
 }
 
 }  // namespace streamlap

@@ -51,8 +51,8 @@ void expect_converted(const std::vector<From>& values, std::size_t from_skew, st
                std::string(name_of(type_of(To{}))));
   const std::size_t fitting =
       std::ranges::find_if_not(values, is_representable<To, From>) - values.begin();
-  const auto misfit =
-      convert_values(type_of(To{}), &to[to_skew], type_of(From{}), &from[from_skew], values.size());
+  const auto misfit = convert_values(type_of(To{}), &to[to_skew], type_of(From{}), &from[from_skew],
+                                     values.size(), Stores::streaming);
   ASSERT_EQ(misfit.value_or(values.size()), fitting);
   for (std::size_t index = 0; index < fitting; ++index) {
     const auto found = reference<double>(load<To>(&to[to_skew + (index * sizeof(To))]));

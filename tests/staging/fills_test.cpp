@@ -50,7 +50,7 @@ TEST(Fills, AndDrainsAreExactAtAnyAlignmentLengthAndPitch) {
 TEST(Fills, AndDrainsFollowAnyViewFromAnyByteToAnyOther) {
   std::mt19937 random(2);
   for (int trial = 0; trial < 1500; ++trial) {
-    const std::size_t size = std::array{1, 2, 3, 4, 8, 40, 1100}.at(random() % 7);
+    const std::size_t size = std::array{1, 2, 3, 4, 8, 40, 64, 1100}.at(random() % 8);
     testing::RandomView made(random, size, random() % (8000 / size));
     if (made.memory.size() > 100'000) continue;
     std::vector<std::size_t> places;
