@@ -82,7 +82,8 @@ class Measurement {
   virtual void prepare_for_time_only() { prepare(false); }
   // Does the work once, and returns how long it took.
   virtual Microseconds iterate() = 0;
-  // Verifies, and reports on the iterations since the previous call, whose mean time it is given.
+  // Verifies, and reports on the iterations since the previous call. `mean` is their time, without
+  // the trial rounds in which Google Benchmark finds their number.
   virtual Figures conclude(Microseconds mean) = 0;
 };
 

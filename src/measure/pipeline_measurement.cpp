@@ -20,7 +20,7 @@ namespace {
 // A run longer than this is measured once in each pass, and a shorter one three times.
 constexpr Microseconds long_run = std::chrono::milliseconds(10);
 // In a longer run, what the set-up has left cold does not show.
-constexpr Microseconds warm_below = std::chrono::milliseconds(20);
+constexpr Microseconds warm_below = std::chrono::milliseconds(10);
 constexpr Microseconds rivals_budget = std::chrono::milliseconds(300);
 constexpr double more_in_full_sweep = 4;
 // By then the plans that are still on trial are within a few percent of each other.
@@ -51,7 +51,7 @@ class PipelineMeasurement : public Measurement {
   void prepare(bool last) override {
     if (last) run_->poison();
     if (bound_) bound_->sample();
-    {
+    if (floor_) {
       const NvtxRange range("floor");
       link_floor_.add(floor_->sample());
     }
@@ -69,10 +69,13 @@ class PipelineMeasurement : public Measurement {
     const NvtxRange range("verification");
     run_->verify();
 
-    const Plan plan = run_->plan();
-    const Microseconds link_floor = link_floor_.take();
     Figures figures = survey_.figures;
     figures.verified = 1;
+    add_to_label(figures, problem_->workload().row_label());
+    if (!floor_) return figures;
+
+    const Plan plan = run_->plan();
+    const Microseconds link_floor = link_floor_.take();
     figures.link_floor_us = link_floor.count();
     figures.set_floor(std::max(link_floor, survey_.kernel_alone), mean);
     // Where the engines' duplex is weak, the floor says too little of what the link can carry.
@@ -88,7 +91,6 @@ class PipelineMeasurement : public Measurement {
     if (const std::optional<Overlap>& traced = survey_.overlap) {
       figures.limit = limit_of(plan, *traced, {least_link_time, survey_.kernel_alone}, mean);
     }
-    add_to_label(figures, problem_->workload().row_label());
     return figures;
   }
 
@@ -228,20 +230,24 @@ std::unique_ptr<Measurement> measure_pipeline(const PipelineCase& pipeline, Work
   std::unique_ptr<PipelineRun> run = std::move(executed);
   if (tuned) run = std::move(tuned);
   add_traced_pass(survey, *run, passes, pipeline, bench);
+  // The two sides meet the same PCIe bandwidth, so they need no floor.
+  if (takes_turns) {
+    return std::make_unique<PipelineMeasurement>(pipeline, problem, std::move(run), nullptr,
+                                                 nullptr, std::move(survey));
+  }
   // It takes seconds, and the default run has the rivals as rows.
   const bool meets_rivals = options.full_sweep || !options.filter.empty();
-  if (!pipeline.planner && starts_pinned(pipeline.memory) && meets_rivals && !takes_turns)
+  if (!pipeline.planner && starts_pinned(pipeline.memory) && meets_rivals)
     survey.figures.against_best = against_the_grid(*run, pipeline.replayable, problem, bench);
 
   auto floor =
       std::make_unique<LinkFloor>(problem.uploads(), problem.downloads(), options.device_memory);
   // One card's link does not bound what several can do.
-  auto bound =
-      plan.spec.devices == 1 && !takes_turns
-          ? std::make_unique<Bound>(*floor, survey.least_kernel_time, bench.baselines().bound())
-          : nullptr;
+  auto bound = plan.spec.devices == 1 ? std::make_unique<Bound>(*floor, survey.least_kernel_time,
+                                                                bench.baselines().bound())
+                                      : nullptr;
   static_cast<void>(floor->sample());
-  if (length < warm_below && !takes_turns) run->time();
+  if (length < warm_below) run->time();
   return std::make_unique<PipelineMeasurement>(pipeline, problem, std::move(run), std::move(floor),
                                                std::move(bound), std::move(survey));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 
 #include <fmt/format.h>
@@ -17,18 +18,33 @@ constexpr const char* usual_min_time = "0.05s";
 
 class CaseFixture : public benchmark::Fixture {
  public:
-  CaseFixture(Session& session, const Case& benchmark) : session_(&session), case_(&benchmark) {}
+  CaseFixture(Session& session, const Case& benchmark, Microseconds min_time)
+      : session_(&session), case_(&benchmark), min_time_(min_time) {}
 
  protected:
-  void BenchmarkCase(benchmark::State& state) override { session_->run(*case_, state); }
+  void BenchmarkCase(benchmark::State& state) override { session_->run(*case_, state, min_time_); }
 
  private:
   Session* session_;
   const Case* case_;
+  Microseconds min_time_;
 };
 
+// 0 where the iterations are counted, as in the dry run of Google Benchmark 1.9.1 and later.
+Microseconds min_time_of(const Case& benchmark, const Options& options) {
+  const bool may_be_dry = std::getenv("BENCHMARK_DRY_RUN") != nullptr ||
+                          std::ranges::any_of(options.benchmark_flags, [](const std::string& flag) {
+                            return flag.starts_with("--benchmark_dry_run");
+                          });
+  if (benchmark.iterations || options.min_time.ends_with('x') || may_be_dry) return {};
+  return std::chrono::duration<double>(
+      options.min_time.empty() ? benchmark.default_seconds.value_or(std::stod(usual_min_time))
+                               : std::stod(options.min_time));
+}
+
 void register_case(Session& session, const Case& benchmark, const Options& options) {
-  const auto fixture = std::make_shared<CaseFixture>(session, benchmark);
+  const auto fixture =
+      std::make_shared<CaseFixture>(session, benchmark, min_time_of(benchmark, options));
   auto* registered = benchmark::RegisterBenchmark(
       benchmark.id.name().c_str(), [fixture](benchmark::State& state) { fixture->Run(state); });
   registered->UseManualTime();

@@ -43,6 +43,14 @@ void warm_up(Measurement& measurement, Microseconds length) {
   measurement.conclude(time.take());
 }
 
+// With margins, since a round that counts must never go unverified: Google Benchmark rounds its sum
+// differently, and also stops at its own limit of iterations.
+bool is_trial(Microseconds mean, benchmark::IterationCount iterations, Microseconds min_time) {
+  constexpr benchmark::IterationCount far_from_the_limit = 1'000'000;
+  return min_time > Microseconds::zero() && iterations < far_from_the_limit &&
+         mean * iterations < 0.99 * min_time;
+}
+
 // As Google Benchmark defines them. The values must not be empty.
 double statistic(const std::string& name, std::vector<double> values) {
   std::ranges::sort(values);
@@ -88,8 +96,9 @@ bool Session::any_failed() const {
                              [](const auto& entry) { return !entry.second.error.empty(); });
 }
 
-void Session::run(const Case& benchmark, benchmark::State& state) {
+void Session::run(const Case& benchmark, benchmark::State& state, Microseconds min_time) {
   Outcome& outcome = outcomes_.at(benchmark.id.name());
+  if (outcome.calls.empty()) outcome.min_time = min_time;
   outcome.calls.emplace_back();
   // Once a case has failed its later repetitions do too: a mixture crashes Google Benchmark.
   if (outcome.error.empty() && outcome.skipped.empty() && abandoned().empty())
@@ -141,8 +150,14 @@ void Session::measure(Outcome& outcome, benchmark::State& state) {
     state.SetIterationTime(std::chrono::duration<double>(sample).count());
     time.add(sample);
   }
+  const Microseconds mean = time.take();
+  if (is_trial(mean, state.max_iterations, outcome.min_time)) {
+    outcome.wall += std::chrono::steady_clock::now() - start;
+    return;
+  }
+  outcome.min_time = {};
   const std::vector<std::string> distortions = machine_->distortions();
-  Figures& figures = outcome.calls.back().emplace(live_->conclude(time.take()));
+  Figures& figures = outcome.calls.back().emplace(live_->conclude(mean));
   figures.cpu_cores = meter.cores();
   outcome.wall += std::chrono::steady_clock::now() - start;
   figures.wall_us = outcome.wall.count();

@@ -22,7 +22,9 @@ class Session {
  public:
   Session(const std::vector<Case>& cases, Machine& machine, Microseconds warm_up = {});
 
-  void run(const Case& benchmark, benchmark::State& state);
+  // Google Benchmark throws away its first rounds until one takes `min_time`, so those are not
+  // verified. It is 0 where every round counts.
+  void run(const Case& benchmark, benchmark::State& state, Microseconds min_time);
   void release() { live_.reset(); }
 
   // Cases not yet measured are dropped, as after Ctrl-C.
@@ -43,7 +45,8 @@ class Session {
     std::string error;
     std::string skipped;
     std::set<std::string> warnings;
-    Microseconds wall{};  // of all calls so far
+    Microseconds wall{};      // of all calls so far
+    Microseconds min_time{};  // 0 once a round has reached it
     // One for each call, empty if it was not measured. The last calls are the repetitions; earlier
     // ones found the number of iterations.
     std::vector<std::optional<Figures>> calls;

@@ -27,7 +27,7 @@ constexpr double seconds_for_a_kernel = 0.01;
 // spares them the trial run with which Google Benchmark would find one.
 void time_briefly(Case& cell, const Shape& shape) {
   if (traffic_of(shape) >= costly_traffic) {
-    cell.iterations = 4;
+    cell.iterations = 3;
   } else {
     cell.default_seconds = 0.015;
   }

@@ -171,6 +171,15 @@ def test_only_a_finished_run_replaces_the_file(fake, tmp_path, ending, number):
     assert list(tmp_path.iterdir()) == [out]
 
 
+@pytest.mark.parametrize("min_time", ["0.01", "0.0123456789", "0.0124", "0.05s", "1"])
+def test_every_repetition_is_verified_and_no_trial_round(fake, min_time):
+    flags = (f"--benchmark_min_time={min_time}", "--benchmark_repetitions=2")
+    rows = fake.rows("counts/calls", *flags)
+    assert [row["verified"] for row in rows] == ["true", "true"]
+    # Each verification counts itself in this column.
+    assert int(rows[0]["limit"]) == (min_time == "0.0124")
+
+
 def test_a_full_disk_leaves_whole_rows(fake, tmp_path):
     out = tmp_path / "run.csv"
     fake(GOOD, f"--benchmark_out={out}")
@@ -200,7 +209,7 @@ def test_each_repetition_has_its_own_figures_and_aggregates_agree_with_the_json(
     entries = entries_of(fake, "/counts/", *repeated)
     assert [float(row["registers"]) for row in rows] == [each["registers"] for each in entries[:4]]
     assert [2 ** int(row["limit"]) for row in rows] == [each["registers"] for each in entries[:4]]
-    assert entries[0]["registers"] > 1  # an earlier call found the number of iterations
+    assert entries[0]["iterations"] > 1  # an earlier call found the number of iterations
 
     rows = fake.rows("/counts/", *repeated, "--benchmark_report_aggregates_only")
     assert [float(row["registers"]) for row in rows] == pytest.approx(

@@ -202,11 +202,11 @@ TEST_F(SuiteOnFake, OnlyARowThatIsNamedSoMayChooseAGraph) {
 }
 
 TEST_F(SuiteOnFake, ACaseThatTakesTurnsIsVerifiedAndMeetsNoRivals) {
-  open({}, Fault::none, {.take_turns = true});
+  open({}, Fault::none, {.filter = "auto", .take_turns = true});
   EXPECT_THAT(run_default_cases(), IsEmpty());
   const Figures figures = measure(named("auto/pinned"));
   EXPECT_GT(figures.kernel_alone_us, 0);
-  EXPECT_GT(figures.link_floor_us, 0);
+  EXPECT_FALSE(figures.link_floor_us);
   EXPECT_FALSE(figures.against_best);
 }
 
