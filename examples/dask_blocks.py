@@ -6,6 +6,7 @@ It needs `dask[array,distributed]` and PyTorch.
 """
 
 import argparse
+import logging
 import os
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +29,9 @@ def worker_for_each_gpu(gpus: int, memory_limit: int) -> SpecCluster:
         device: {"cls": Nanny, "options": {**options, "env": {"CUDA_VISIBLE_DEVICES": device}}}
         for device in devices[:gpus]
     }
-    return SpecCluster(workers, scheduler={"cls": Scheduler, "options": local})
+    return SpecCluster(
+        workers, scheduler={"cls": Scheduler, "options": local}, silence_logs=logging.WARNING
+    )
 
 
 def similarity(x: Any, centres: Any) -> Any:

@@ -26,6 +26,7 @@ from .frameworks import Like, count_write, framework_like
 from .functions import Function, whole_number
 from .process import require_gpu
 from .reductions import Reducer
+from .small import is_small, run_small
 from .survey import Survey
 from .switching import short_switch_interval
 from .whole import goes_whole, run_whole
@@ -37,6 +38,7 @@ MOST_SIGNATURES = 64
 LEAST_MEMORY = 4 << 10
 # A limit on device memory is shared by this many chunks.
 SLOTS = 4
+IN_ONE_PIECE = "chose one piece, since the call is too small to gain from chunks"
 
 
 class _OutdatedError(ValueError):
@@ -145,41 +147,42 @@ class Pipeline:
             latest = self._latest
             return latest if isinstance(latest, str) else self._natives[latest].report()
 
-    def in_turn(
-        self,
-        work: Callable[[Call], Any],
-        inputs: tuple[Any, ...],
-        out: Any,
-        parameters: dict[str, Any],
-    ) -> Any:
+    def in_turn(self, work: Callable[..., Any], *arguments: Any) -> Any:
         require_gpu()
         with self._lock, self._function.framework.inference():
             if self._running:
                 raise RuntimeError("a pipeline was called from its own function")
-            call = Call(self._function, inputs, out, parameters)
             self._running = True
             try:
-                return work(call)
+                return work(*arguments)
             finally:
                 self._running = False
-                # After the watch, since views of one tensor share a counter.
-                for output in call.outputs if call.has_written and out is not None else ():
-                    count_write(output.array)
 
-    def _answer(self, call: Call) -> Any:
-        if call.rows == 0 and call.outputs and call.function.is_row_wise:
-            return call.out
+    def new_call(self, inputs: tuple[Any, ...], out: Any, parameters: dict[str, Any]) -> Call:
+        return Call(self._function, inputs, out, parameters)
+
+    def _answer(self, inputs: tuple[Any, ...], out: Any, parameters: dict[str, Any]) -> Any:
+        function = self._function
+        if self._progress is None and is_small(function, inputs, out, parameters, self._most_whole):
+            self._latest = IN_ONE_PIECE
+            try:
+                return run_small(function, inputs, out, parameters)
+            except function.framework.out_of_memory:
+                if function.rows:
+                    raise
+        call = self.new_call(inputs, out, parameters)
+        if call.rows == 0 and call.outputs and function.is_row_wise:
+            return out
         if goes_whole(call, self._most_whole):
+            self._latest = IN_ONE_PIECE
             try:
                 result = run_whole(call)
             except call.framework.out_of_memory:
-                if call.function.rows or call.rows == 0:
+                if function.rows or call.rows == 0:
                     raise
                 self._most_whole = sum(array.size for array in call.inputs + call.outputs) / 2
             else:
-                if call.uploads:
-                    self._require_uploads_unchanged(call)
-                self._latest = "chose one piece, since the call is too small to gain from chunks"
+                self._require_uploads_unchanged(call)
                 return self._finished(call, result)
         try:
             return self._divided(call)
@@ -207,6 +210,10 @@ class Pipeline:
         except Exception as error:
             call.advise(error)
             raise
+        finally:
+            # After the watch, since views of one tensor share a counter.
+            for output in call.outputs if call.has_written else ():
+                count_write(output.array)
         chunks.require_nothing_kept()
 
     @contextmanager

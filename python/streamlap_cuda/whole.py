@@ -11,6 +11,7 @@ import numpy as np
 from . import _native
 from .arrays import Memory, memory_of
 from .calls import Call
+from .frameworks import count_write
 
 # Below this, overlap saves less than a millisecond, and the first check would cost several.
 MOST_BYTES = 64 << 20
@@ -43,7 +44,11 @@ def run_whole(call: Call) -> Any:
     """Writes nothing to the outputs if it runs out of memory."""
     # With the old values of `out`, it does not matter what the function reads or leaves of it.
     arrays = call.copies_on_gpu(call.inputs + call.outputs if call.gives_out else call.inputs)
-    results = call.apply(arrays[: len(call.inputs)], arrays[len(call.inputs) :])
+    return deliver(call, call.apply(arrays[: len(call.inputs)], arrays[len(call.inputs) :]))
+
+
+def deliver(call: Call, results: list[Any]) -> Any:
+    """Brings the results for all rows to the outputs, or to new arrays."""
     if call.outputs:
         call.require_fit(results, call.rows)
     else:
@@ -53,7 +58,8 @@ def run_whole(call: Call) -> Any:
         arrays = [np.empty(source.shape, source.dtype.in_numpy()) for source in sources]
         _store(call, sources, [memory_of(array, "out", 0) for array in arrays])
         return call.rebuilt(arrays)
-    call.has_written = True
+    for output in call.outputs:
+        count_write(output.array)
     if not call.function.max_per_row:
         _store(call, sources, call.outputs)
         return call.out

@@ -142,7 +142,9 @@ class Candidates {
 
   void add_other_sizes(Schedule schedule) {
     add(schedule, (usual_ + 2) / 3);
-    add(schedule, std::max(2 * usual_, alone_));
+    // More chunks can hide no more than the copies.
+    if (situation_->launch_cost.count() < transfer_us(traffic_, usual_gbps) || usual_ < alone_)
+      add(schedule, std::max(2 * usual_, alone_));
     if (usual_ <= 4) add(schedule, 1);
   }
 

@@ -42,6 +42,15 @@ def test_a_module_in_inference(with_torch, dtype, capfd):
         with_torch.pipeline(model)(images, out=out)
 
 
+def test_the_function_runs_without_gradients_and_the_mode_is_restored(with_torch):
+    torch = with_torch.like
+    pipeline = with_torch.pipeline(lambda a: a + torch.is_grad_enabled())
+    for enabled in (False, True):
+        with torch.set_grad_enabled(enabled):
+            assert_array_equal(pipeline(noise(8)), noise(8))
+            assert torch.is_grad_enabled() == enabled
+
+
 def test_tensors_of_every_kind(with_torch):
     torch = with_torch.like
     a = torch.randn(3001, 8, requires_grad=True)

@@ -34,7 +34,9 @@ TEST(TunersCandidates, HaveFewerChunksForACostlyLaunchDownToOne) {
         .chunks;
   };
   EXPECT_GT(chunks(0), chunks(200));
-  EXPECT_EQ(chunks(5000), 1U);
+  for (const PlanSpec& spec :
+       specs_for(sum(4 * mebi), Place::pageable, {.launch_cost = Microseconds(5000)}))
+    EXPECT_EQ(spec.chunks, 1U);
 }
 
 TEST(TunersCandidates, DivideAlikeWhereTheLastBitsFollowTheChunks) {
