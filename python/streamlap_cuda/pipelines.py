@@ -29,6 +29,7 @@ from .reductions import Reducer
 from .small import is_small, run_small
 from .survey import Survey
 from .switching import short_switch_interval
+from .trees import flatten, is_leaf
 from .whole import goes_whole, run_whole
 
 Progress = Callable[[int, int], object]
@@ -163,10 +164,11 @@ class Pipeline:
 
     def _answer(self, inputs: tuple[Any, ...], out: Any, parameters: dict[str, Any]) -> Any:
         function = self._function
-        if self._progress is None and is_small(function, inputs, out, parameters, self._most_whole):
+        leaves, tree = (inputs, None) if inputs and is_leaf(inputs[0]) else flatten(inputs)
+        if self._progress is None and is_small(function, leaves, out, parameters, self._most_whole):
             self._latest = IN_ONE_PIECE
             try:
-                return run_small(function, inputs, out, parameters)
+                return run_small(function, leaves, tree, out, parameters)
             except function.framework.out_of_memory:
                 if function.rows:
                     raise

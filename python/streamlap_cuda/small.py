@@ -1,4 +1,4 @@
-"""A short cut through `whole` for the usual small call: contiguous NumPy arrays in, and one out.
+"""A short cut through `whole` for the usual small call: contiguous NumPy arrays in and out.
 
 Describing its arguments in full would take as long as its copies. Whatever is unusual, or wrong,
 goes the general way, which gives the same results and all the errors.
@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from . import _native, dtypes
-from .arrays import describe
-from .calls import Call
+from .calls import Call, dtype_of
 from .functions import Function
-from .trees import flatten
+from .trees import LEAF, Tree, flatten
 from .whole import deliver
 
 MOST_BYTES = 1 << 20
@@ -54,45 +53,54 @@ def _are_few_batches(function: Function, inputs: Sequence[Any], out: Any) -> boo
     return len(inputs[0]) <= MOST_BATCHES * (function.rows or 0) and not overlaps
 
 
-def run_small(function: Function, inputs: Sequence[Any], out: Any, keywords: dict[str, Any]) -> Any:
+def run_small(
+    function: Function, inputs: Sequence[Any], tree: Tree | None, out: Any, keywords: dict[str, Any]
+) -> Any:
+    """`inputs` are the leaves of `tree`, if there is one."""
     rows, step = len(inputs[0]), function.rows
     if step is None or rows <= step:
-        return _piece(function, inputs, out, keywords)
+        return _piece(function, inputs, tree, out, keywords)
     results = []
     for first in range(0, rows, step):
         batch = slice(first, first + step)
-        arrays = [array[batch] for array in inputs]
-        results.append(_piece(function, arrays, None if out is None else out[batch], keywords))
+        arrays, part = [array[batch] for array in inputs], None if out is None else out[batch]
+        results.append(_piece(function, arrays, tree, part, keywords))
     if out is not None:
         return out
-    tree = flatten(results[0])[1]
-    parts = zip(*[tree.leaves_of(it, "a later batch's result") for it in results], strict=True)
-    return tree.rebuild([np.concatenate(part, casting="no") for part in parts])
+    joined = flatten(results[0])[1]
+    parts = zip(*[joined.leaves_of(it, "a later batch's result") for it in results], strict=True)
+    return joined.rebuild([np.concatenate(part, casting="no") for part in parts])
 
 
-def _piece(function: Function, inputs: Sequence[Any], out: Any, keywords: dict[str, Any]) -> Any:
+def _piece(
+    function: Function, inputs: Sequence[Any], tree: Tree | None, out: Any, keywords: dict[str, Any]
+) -> Any:
     framework = function.framework
     device, stream = framework.device(), framework.stream()
-    arguments, uploads = [], []
+    arguments, addresses = [], []
     for array in inputs:
-        shape, dtype = array.shape, dtypes.from_numpy(array.dtype, "input")
-        argument, address = framework.allocate(shape, dtype)
+        argument, address = framework.allocate(array.shape, dtypes.from_numpy(array.dtype, ""))
         arguments.append(argument)
-        uploads.append((address, (_native.address_of(array), shape, None, dtype, dtype, None)))
-    _native.send(uploads, device, stream)
-    returned = function.body(*arguments, **keywords)
-    try:
-        result = describe(returned, "", stream) if framework.owns(returned) else None
-    except (TypeError, ValueError):
-        result = None
-    if result and result.device == device and not result.strides:
-        shape, dtype = result.shape, result.dtype
-        target = np.empty(shape, dtype.in_numpy()) if out is None else out
-        fits = out is None or (out.shape == shape and dtypes.from_numpy(out.dtype, "out") == dtype)
-        if fits and function.allows(shape, len(inputs[0])):
-            view = _native.address_of(target), shape, None, dtype, dtype, None
-            _native.download([(result.address, view)], device, stream)
-            return target if shape else target[()]
-    call = Call(function, inputs, out, {})
-    call.stream = stream
-    return deliver(call, call.results_of(returned, arguments, []))
+        addresses.append(address)
+    _native.send_arrays(addresses, inputs, device, stream)
+    returned = function.body(*(tree.rebuild(arguments) if tree else arguments), **keywords)
+
+    results, structure = flatten(returned)
+    targets, addresses = [], []
+    for result in results if out is None or structure is LEAF else ():
+        source = framework.address_of(result, device, stream)
+        if not source or not function.allows(shape := result.shape, len(inputs[0])):
+            break
+        dtype = dtype_of(result).in_numpy()
+        if out is not None and (out.shape != shape or out.dtype != dtype):
+            break
+        targets.append(np.empty(shape, dtype) if out is None else out)
+        addresses.append(source)
+    if not targets or len(targets) < len(results):
+        call = Call(function, inputs, out, {})
+        call.stream = stream
+        return deliver(call, call.results_of(returned, arguments, []))
+    _native.download_arrays(addresses, targets, device, stream)
+    return structure.rebuild(
+        [it if it.ndim else it[()] for it in targets] if function.reduce is not None else targets
+    )

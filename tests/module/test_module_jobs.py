@@ -84,6 +84,9 @@ def test_the_short_cut_gives_the_general_ways_results_and_errors(on, monkeypatch
                 lambda a: a[:5],
                 lambda a: {"a": a},
                 lambda a: a > 0,
+                lambda a: (a, a[:, :2]),
+                lambda a: [a, 2.0],
+                lambda a: (),
             ),
             ({}, {"rows": 60}, {"reduce": "sum"}, {"max_per_row": 1}),
             (
