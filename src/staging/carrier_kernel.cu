@@ -91,7 +91,8 @@ __device__ __forceinline__ void carry(const CarriedSlots& slots) {
     const auto& slot = *reinterpret_cast<const SlotOrder*>(order);
     if (threadIdx.x == 0 && slot.ready_value != 0) {
       const Signal ready(*const_cast<std::uint64_t*>(slot.ready));
-      while (ready.load(cuda::memory_order_acquire) < slot.ready_value) __nanosleep(100);
+      const std::uint64_t wanted = slot.ready_value;
+      while (ready.load(cuda::memory_order_acquire) < wanted) __nanosleep(100);
       if (slot.narrows) lanes = __ldcv(reinterpret_cast<const uint4*>(&signals.lanes));
     }
     __syncthreads();

@@ -57,7 +57,7 @@ inline constexpr std::size_t cache_line = 64;
 // A loop reads this much between its prefetches, so that its arithmetic overlaps them.
 inline constexpr std::size_t tile_bytes = 512;
 // The processor's own prefetcher stops at each page's end.
-inline constexpr std::size_t look_ahead_bytes = 4096;
+inline constexpr std::size_t look_ahead_bytes = 8192;
 
 [[gnu::always_inline]] inline void prefetch_lines(const std::byte* first, std::size_t bytes) {
   for (std::size_t at = 0; at < bytes; at += cache_line) __builtin_prefetch(first + at, 0, 2);
