@@ -35,43 +35,18 @@ void copy_all(const PythonCopies& described, int device, std::uintptr_t stream) 
   is_upload ? upload(copies, after) : download(copies, after);
 }
 
-// False if they are worth staging. Finding out where their ends are, and waiting for an upload,
-// take longer than a small copy's call.
-bool enqueue_if_small(const std::vector<Copy>& copies, cudaStream_t stream) {
-  constexpr std::size_t small = 64 * kibi;
-  const auto is_small = [](const Copy& copy) {
-    return copy.from.is_contiguous() && copy.from.bytes() <= small;
-  };
-  if (!std::ranges::all_of(copies, is_small)) return false;
-  for (const auto& [to, from] : copies) copy_in_parts(to.data(), from.data(), from.bytes(), stream);
-  return true;
-}
-
+// An upload that the caller need not wait for. Finding out where its ends are, and waiting, take
+// longer than a small copy's call.
 void send(const PythonCopies& described, int device, std::uintptr_t stream) {
+  constexpr std::size_t small = 64 * kibi;
   const DeviceScope scope(device);
   const std::vector<Copy> copies = copies_of(described, true);
   auto* const after = pointer_from<cudaStream_t>(stream);
-  if (!enqueue_if_small(copies, after)) upload(copies, after);
-}
-
-template <bool is_upload>
-void copy_buffers(const nb::list& addresses, nb::handle arrays, int device, std::uintptr_t stream) {
-  std::vector<Copy> copies;
-  for (const nb::handle array : arrays) {
-    Py_buffer buffer;
-    if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_C_CONTIGUOUS) != 0) throw nb::python_error();
-    const std::span host(static_cast<std::byte*>(buffer.buf), buffer.len);
-    PyBuffer_Release(&buffer);
-    const std::span gpu(
-        pointer_from<std::byte*>(nb::cast<std::uintptr_t>(addresses[copies.size()])), host.size());
-    copies.push_back(is_upload ? Copy{gpu, host} : Copy{host, gpu});
-  }
-  const nb::gil_scoped_release released;
-  const DeviceScope scope(device);
-  auto* const after = pointer_from<cudaStream_t>(stream);
-  if (!enqueue_if_small(copies, after))
-    return is_upload ? upload(copies, after) : download(copies, after);
-  if (!is_upload) synchronize_stream(after);
+  const auto is_small = [](const Copy& copy) {
+    return copy.from.is_contiguous() && copy.from.bytes() <= small;
+  };
+  if (!std::ranges::all_of(copies, is_small)) return upload(copies, after);
+  for (const auto& [to, from] : copies) copy_in_parts(to.data(), from.data(), from.bytes(), after);
 }
 
 class PendingUpload {
@@ -155,8 +130,6 @@ void bind_copies(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> waits;
   module.def("upload", copy_all<true>, waits);
   module.def("send", send, waits);
-  module.def("send_arrays", copy_buffers<true>);
-  module.def("download_arrays", copy_buffers<false>);
   module.def("download", copy_all<false>, waits);
   nb::class_<PendingUpload>(module, "PendingUpload").def("wait", &PendingUpload::wait, waits);
   nb::class_<UploadStream>(module, "UploadStream")

@@ -52,11 +52,6 @@ _BY_DLPACK = {(dtype.code, dtype.bits): dtype for dtype in _ALL}
 _BY_NUMPY: dict[np.dtype[Any], DType] = {}
 
 
-def is_known(dtype: np.dtype[Any]) -> bool:
-    """Whether `from_numpy` takes it."""
-    return dtype in _BY_NUMPY or (dtype.isnative and dtype.name in _BY_NAME)
-
-
 def from_numpy(dtype: np.dtype[Any], array_name: str) -> DType:
     if known := _BY_NUMPY.get(dtype):
         return known

@@ -86,16 +86,6 @@ class Framework(ABC):
         array = self.empty(shape, dtype)
         return array, memory_of(array, "a new array", self.stream(), self).address
 
-    def address_of(self, value: Any, device: int, stream: int) -> int | None:
-        """That of one of its contiguous arrays on the device, for work on the stream; else None."""
-        from .arrays import memory_of
-
-        try:
-            memory = memory_of(value, "", stream) if self.owns(value) else None
-        except (TypeError, ValueError):
-            return None
-        return memory.address if memory and memory.device == device else None
-
     def minimum(self, first: Any, second: Any) -> Any:
         """Of each pair of values, for `reduce="min"`."""
         raise TypeError(f"{self.name} has no minimum(), so give reduce a function")
@@ -167,17 +157,6 @@ class _PyTorch(_Library):
         array = self.empty(shape, dtype)
         return array, array.data_ptr()
 
-    def address_of(self, value: Any, device: int, stream: int) -> int | None:
-        is_plain = (
-            type(value) is self._torch.Tensor
-            and value.is_cuda
-            and value.get_device() == device
-            and value.is_contiguous()
-            and not (value.is_neg() or value.is_conj())
-            and self._torch._C._cuda_getCurrentRawStream(device) == stream
-        )
-        return value.data_ptr() if is_plain else None
-
     def from_dlpack(self, capsule: object) -> Any:
         return self._torch.from_dlpack(capsule)
 
@@ -212,10 +191,6 @@ class _CuPy(_Library):
     def allocate(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
         array = self.empty(shape, dtype)
         return array, array.data.ptr
-
-    def address_of(self, value: Any, device: int, stream: int) -> int | None:
-        is_plain = self.owns(value) and value.data.device_id == device and value.flags.c_contiguous
-        return value.data.ptr if is_plain and self.stream() == stream else None
 
     def from_dlpack(self, capsule: object) -> Any:
         return self._cupy.from_dlpack(capsule)

@@ -26,10 +26,8 @@ from .frameworks import Like, count_write, framework_like
 from .functions import Function, whole_number
 from .process import require_gpu
 from .reductions import Reducer
-from .small import is_small, run_small
 from .survey import Survey
 from .switching import short_switch_interval
-from .trees import flatten, is_leaf
 from .whole import goes_whole, run_whole
 
 Progress = Callable[[int, int], object]
@@ -164,14 +162,6 @@ class Pipeline:
 
     def _answer(self, inputs: tuple[Any, ...], out: Any, parameters: dict[str, Any]) -> Any:
         function = self._function
-        leaves, tree = (inputs, None) if inputs and is_leaf(inputs[0]) else flatten(inputs)
-        if self._progress is None and is_small(function, leaves, out, parameters, self._most_whole):
-            self._latest = IN_ONE_PIECE
-            try:
-                return run_small(function, leaves, tree, out, parameters)
-            except function.framework.out_of_memory:
-                if function.rows:
-                    raise
         call = self.new_call(inputs, out, parameters)
         if call.rows == 0 and call.outputs and function.is_row_wise:
             return out

@@ -44,10 +44,10 @@ def run_whole(call: Call) -> Any:
     """Writes nothing to the outputs if it runs out of memory."""
     # With the old values of `out`, it does not matter what the function reads or leaves of it.
     arrays = call.copies_on_gpu(call.inputs + call.outputs if call.gives_out else call.inputs)
-    return deliver(call, call.apply(arrays[: len(call.inputs)], arrays[len(call.inputs) :]))
+    return _deliver(call, call.apply(arrays[: len(call.inputs)], arrays[len(call.inputs) :]))
 
 
-def deliver(call: Call, results: list[Any]) -> Any:
+def _deliver(call: Call, results: list[Any]) -> Any:
     """Brings the results for all rows to the outputs, or to new arrays."""
     if call.outputs:
         call.require_fit(results, call.rows)

@@ -1,7 +1,5 @@
 """Batches of the user's own size, reductions, filters, nested arrays, and calls in one piece."""
 
-import itertools
-import pickle
 import sys
 from collections import namedtuple
 
@@ -13,11 +11,9 @@ from samples import ROWS, add, double, noise
 Pair = namedtuple("Pair", "left right")
 
 
-@pytest.fixture(params=["divided", "whole", "small"])
-def make(request, on, monkeypatch):
-    """Makes pipelines that divide the tests' arrays, or take them in one piece by either way."""
-    if request.param == "whole":
-        monkeypatch.setattr(on.sl.small, "MOST_BYTES", 0)
+@pytest.fixture(params=["divided", "whole"])
+def make(request, on):
+    """Makes pipelines that divide the tests' arrays, or take them in one piece."""
     limit = {} if request.param == "divided" else {"device_memory": None}
     return lambda function, **options: on.pipeline(function, **limit, **options)
 
@@ -61,51 +57,6 @@ def test_in_one_piece_a_function_finds_the_old_values_in_out(on):
     assert_array_equal(on.pipeline(partly, device_memory=None)(a, out=noise(seed=1)), wanted)
 
 
-def test_the_short_cut_gives_the_general_ways_results_and_errors(on, monkeypatch):
-    def doubling(a):
-        a *= 2
-
-    def outcome(function, options, arguments):
-        a = noise(60, 8)
-        *inputs, out = arguments(a)
-        try:
-            found = on.pipeline(function, **options)(*inputs, out=out)
-        except (TypeError, ValueError) as error:
-            return type(error), str(error)
-        return found is out, pickle.dumps(found), a.tobytes()
-
-    cases = list(
-        itertools.product(
-            (
-                double,
-                doubling,
-                lambda a: a[:, :2],
-                lambda a: a.sum(),
-                lambda a: a[:5],
-                lambda a: {"a": a},
-                lambda a: a > 0,
-                lambda a: (a, a[:, :2]),
-                lambda a: [a, 2.0],
-                lambda a: (),
-            ),
-            ({}, {"rows": 60}, {"reduce": "sum"}, {"max_per_row": 1}),
-            (
-                lambda a: (a, None),
-                lambda a: (a, a),
-                lambda a: (a, a * 0),
-                lambda a: (a[1:], a[:-1]),
-                lambda a: (a, a[1:] * 0),
-                lambda a: (a, np.broadcast_to(a, a.shape)),
-                lambda a: (a.astype(">f4"), None),
-                lambda a: (a[:, :0], None),
-            ),
-        )
-    )
-    by_short_cut = [outcome(*case) for case in cases]
-    monkeypatch.setattr(on.sl.small, "MOST_BYTES", 0)
-    assert by_short_cut == [outcome(*case) for case in cases]
-
-
 def test_batches_never_overwrite_the_next_ones_input(make):
     a = noise()
     with pytest.raises(ValueError, match="overlaps 'input'"):
@@ -113,8 +64,7 @@ def test_batches_never_overwrite_the_next_ones_input(make):
 
 
 def test_thick_halos_go_in_one_piece_and_large_calls_do_not(fake, monkeypatch):
-    for way in (fake.sl.small, fake.sl.whole):
-        monkeypatch.setattr(way, "MOST_BYTES", 1000)
+    monkeypatch.setattr(fake.sl.whole, "MOST_BYTES", 1000)
     for halo, is_whole in ((1, False), (100, True)):
         pipeline = fake.pipeline(double, halo=halo, device_memory=None)
         assert_array_equal(pipeline(noise()), noise() * 2)
