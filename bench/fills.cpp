@@ -13,7 +13,6 @@
 #include "streamlap/detail/measure/workbench.hpp"
 #include "streamlap/detail/support/host.hpp"
 #include "streamlap/detail/support/parallel.hpp"
-#include "streamlap/errors.hpp"
 #include "streamlap/verify.hpp"
 
 namespace streamlap::bench {
@@ -115,12 +114,13 @@ struct FloatPixels : Contiguous {
   }
 };
 
+// It takes as many whole rows as fit the size, and at least one.
 template <class Data>
 class FillMeasurement : public Measurement {
  public:
-  FillMeasurement(Workbench& bench, bool up, std::size_t bytes)
-      : up_(up), data_(bytes / sizeof(OnHost)) {
-    if (bytes % (row_values * sizeof(OnHost)) != 0) throw Unsupported("the size is not whole rows");
+  FillMeasurement(Workbench& bench, bool up, std::size_t size)
+      : up_(up), data_(std::max<std::size_t>(1, size / sizeof(OnHost) / row_values) * row_values) {
+    const std::size_t bytes = data_.count * sizeof(OnHost);
     bench.release_cold_timer();
     require_device_memory(2 * bytes);
     require_host_memory(Data::spread * bytes);

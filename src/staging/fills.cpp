@@ -90,6 +90,8 @@ void fill_streaming(const HostArray& host, std::size_t offset, std::span<std::by
 }
 
 void fill_demoted(const HostArray& host, std::size_t offset, std::span<std::byte> staged) {
+  // Only a long string move overwrites a slot's lines without fetching them.
+  if (converts(host) || has_short_runs(host)) return fill_streaming(host, offset, staged);
   fill_cached(host, offset, staged);
   demote(staged);
 }

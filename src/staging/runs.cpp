@@ -178,6 +178,8 @@ class Runs {
 
 }  // namespace
 
+bool has_short_runs(const HostArray& host) { return Runs(host).are_short(); }
+
 void read_runs(const HostArray& host, std::size_t offset, std::span<std::byte> to, Stores stores) {
   const Runs runs(host);
   const bool streams = stores == Stores::streaming;

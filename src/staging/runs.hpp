@@ -10,6 +10,7 @@
 // converted: `offset` counts bytes of the host's type, from the first of the whole view.
 namespace streamlap {
 
+bool has_short_runs(const HostArray& host);
 void read_runs(const HostArray& host, std::size_t offset, std::span<std::byte> to, Stores stores);
 void write_runs(const HostArray& host, std::size_t offset, std::span<std::byte> from);
 

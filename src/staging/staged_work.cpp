@@ -130,14 +130,11 @@ void StagedWork::enqueue_ready(Channel& channel, const SlotSignals& signals, cud
 Part StagedWork::part_of(Direction direction, const HostArray& host, std::size_t done,
                          std::size_t max_bytes, std::size_t skew) const {
   const bool up = direction == Direction::up;
-  // Only a long string move overwrites a slot's lines without fetching them.
-  const HostCopy fill =
-      host.is_contiguous() ? sizes_for(channels_.front().bytes).fill : fill_streaming;
   return {.host = host,
           .offset = done,
           .bytes = std::min(host.bytes() - done, max_bytes - skew),
           .skew = skew,
-          .fill = up ? fill : nullptr,
+          .fill = up ? sizes_for(channels_.front().bytes).fill : nullptr,
           .drain = up ? nullptr : drain_streaming,
           // Beside uploads, the threads have no time for it.
           .demotes_drained = channels_.front().bytes == 0};

@@ -133,6 +133,15 @@ TEST(LinkFamily, VerifiesEachDirectionAndMemoryBesideItsBound) {
   }
 }
 
+TEST(LinkFamily, VerifiesEachFillAtAnySize) {
+  const auto [rows, skips] = run_family(add_fills, "link", {}, {5, 5000, 1'100'001});
+  EXPECT_EQ(rows.size(), 30U);
+  for (const auto& [name, figures] : rows) {
+    EXPECT_EQ(figures.verified, 1) << name;
+    EXPECT_GT(figures.efficiency, 0) << name;
+  }
+}
+
 TEST(FramesFamily, VerifiesEachLoopFromEachKindOfMemory) {
   const auto [rows, skips] = run_family(add_frames, "", {}, {1001});
   EXPECT_EQ(rows.size(), 5U);

@@ -31,6 +31,11 @@ TEST(RouteChooser, FindsTheFastestAndThenLosesLittleToTheOthers) {
   }
 }
 
+TEST(RouteChooser, DoesNotSoonGoBackToARouteThatWasFarSlower) {
+  RouteChooser chooser;
+  EXPECT_LT(overhead(chooser, {800, 4300, 850}, 150), 1.1);
+}
+
 TEST(RouteChooser, FollowsAChangeOfConditions) {
   RouteChooser chooser;
   overhead(chooser, {45, 30, 90}, 20'000);
