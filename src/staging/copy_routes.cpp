@@ -19,8 +19,8 @@ constexpr std::size_t least_staged = 48 * kibi;
 // Long enough for threads to wake, which the first half of a stint leaves them time for.
 constexpr Microseconds stint_length = 1ms;
 constexpr double most_patience = 128;
-// No noise makes a route lose this share of its time. A kernel does on a GPU that other processes
-// use, and its stints hold those up too.
+// A kernel loses this share of its time only on a GPU that other processes use, and its stints hold
+// those up too.
 constexpr double far_behind = 2.0 / 3;
 // A kernel takes multiprocessors from other work, so it has to be clearly faster.
 constexpr double kernel_handicap = 1.05;
@@ -89,7 +89,7 @@ void RouteChooser::end_stint(double us_per_byte, std::size_t bytes) {
     Record& loser = wins ? best : own;
     const double lost = std::max(0.1, 1 - (best.us_per_byte / own.us_per_byte));
     loser.patience = wins ? 2 : std::min(most_patience, 4 * loser.patience);
-    if (!wins && lost > far_behind) loser.patience = most_patience;
+    if (route_ == Route::kernel && lost > far_behind) loser.patience = most_patience;
     loser.due = clock_ + (loser.patience * (wins ? 1 : lost) * stint_);
     if (wins) best_ = route_;
   }

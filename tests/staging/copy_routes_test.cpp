@@ -31,9 +31,15 @@ TEST(RouteChooser, FindsTheFastestAndThenLosesLittleToTheOthers) {
   }
 }
 
-TEST(RouteChooser, DoesNotSoonGoBackToARouteThatWasFarSlower) {
+TEST(RouteChooser, DoesNotSoonGoBackToAKernelThatWasFarSlower) {
   RouteChooser chooser;
   EXPECT_LT(overhead(chooser, {800, 4300, 850}, 150), 1.1);
+}
+
+TEST(RouteChooser, SoonGoesBackToTheDriverWhenCoresBecomeScarce) {
+  RouteChooser chooser;
+  overhead(chooser, {480, 480, 1600}, 20);
+  EXPECT_LT(overhead(chooser, {3800, 3800, 1700}, 100), 1.5);
 }
 
 TEST(RouteChooser, FollowsAChangeOfConditions) {
