@@ -96,7 +96,7 @@ def heat_map(
 def legend_for_all(figure: Figure) -> None:
     """One above the panels, with each label once."""
     lines = {line.get_label(): line for axes in figure.axes for line in axes.get_lines()}
-    figure.legend(handles=list(lines.values()), loc="outside upper right", ncols=9)
+    figure.legend(handles=list(lines.values()), loc="outside upper right", ncols=5)
 
 
 def panels(count: int, across: int, height: float) -> tuple[Figure, list[Axes]]:
