@@ -12,6 +12,7 @@ import warnings
 from typing import Any
 
 from .arrays import Memory
+from .calls import Call
 from .functions import whole_number
 from .pipelines import Pipeline
 from .process import require_gpu
@@ -90,8 +91,7 @@ def benchmark(
 
     trace = bool(trace) and _cupti_is_free()
 
-    def measure() -> tuple[str, str]:
-        call = pipeline.new_call(inputs, out, parameters)
+    def measure(call: Call) -> tuple[str, str]:
         function, first = call.function, call.inputs[0]
         if call.rows == 0:
             raise ValueError("there are no rows to time")
@@ -125,5 +125,5 @@ def benchmark(
             finally:
                 call.outputs = outputs
 
-    text, table = pipeline.in_turn(measure)
+    text, table = pipeline.in_turn(measure, inputs, out, parameters)
     return Results(list(csv_format.DictReader(io.StringIO(text))), table)

@@ -199,9 +199,6 @@ class Call:
         returned = self.function.body(*arguments, **keywords)
         self.sample_rows = 0
         self.after_function()
-        return self.results_of(returned, inputs, outputs)
-
-    def results_of(self, returned: Any, inputs: list[Any], outputs: list[Any]) -> list[Any]:
         # What a kernel's launch returns is of no interest.
         if self.gives_out and not any(map(is_array, flatten(returned)[0])):
             return outputs
@@ -246,8 +243,9 @@ class Call:
     def require_rows(self, results: Sequence[Any], rows: int) -> None:
         """Refuses results that are too many or too few for this many rows of the inputs."""
         most = self.function.max_per_row
-        for result in results:
-            if self.function.allows(shape := result.shape, rows):
+        for result in results if self.function.reduce is None else ():
+            shape = result.shape
+            if shape and (shape[0] <= rows * most if most else shape[0] == rows):
                 continue
             self.misfit = True
             raise ValueError(

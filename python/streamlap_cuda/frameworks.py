@@ -122,25 +122,11 @@ class _Library(Framework):
         return sys.modules[self.name].maximum(first, second)
 
 
-class _NoGrad:
-    """For where gradients are on. `torch.no_grad` takes a tenth of a small call's time."""
-
-    def __init__(self, set_enabled: Any) -> None:
-        self._set_enabled = set_enabled
-
-    def __enter__(self) -> None:
-        self._set_enabled(False)
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self._set_enabled(True)
-
-
 class _PyTorch(_Library):
     name = "torch"
 
     def __init__(self, torch: Any) -> None:
         self._torch = torch
-        self._no_grad = _NoGrad(torch._C._set_grad_enabled)
         self.out_of_memory = torch.cuda.OutOfMemoryError
         self._gpu = torch.device("cuda")
 
@@ -169,7 +155,7 @@ class _PyTorch(_Library):
 
     def inference(self) -> Any:
         # Not inference_mode, whose tensors would spoil a module's caches for later training.
-        return self._no_grad if self._torch.is_grad_enabled() else _NOTHING
+        return self._torch.set_grad_enabled(False)
 
 
 class _CuPy(_Library):

@@ -60,9 +60,3 @@ class Function:
         # Whether it holds on to its arguments, as a hook or a cache may. Unless it is known not to,
         # it gets copies, since a chunk's memory serves the next chunk.
         self.keeps: bool | None = None
-
-    def allows(self, shape: tuple[int, ...], rows: int) -> bool:
-        """Whether a result may have this shape, for so many rows of the inputs."""
-        if self.reduce is not None or not shape:
-            return self.reduce is not None
-        return shape[0] <= rows * self.max_per_row if self.max_per_row else shape[0] == rows

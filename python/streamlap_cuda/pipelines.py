@@ -37,7 +37,6 @@ MOST_SIGNATURES = 64
 LEAST_MEMORY = 4 << 10
 # A limit on device memory is shared by this many chunks.
 SLOTS = 4
-IN_ONE_PIECE = "chose one piece, since the call is too small to gain from chunks"
 
 
 class _OutdatedError(ValueError):
@@ -146,31 +145,36 @@ class Pipeline:
             latest = self._latest
             return latest if isinstance(latest, str) else self._natives[latest].report()
 
-    def in_turn(self, work: Callable[..., Any], *arguments: Any) -> Any:
+    def in_turn(
+        self,
+        work: Callable[[Call], Any],
+        inputs: tuple[Any, ...],
+        out: Any,
+        parameters: dict[str, Any],
+    ) -> Any:
         require_gpu()
         with self._lock, self._function.framework.inference():
             if self._running:
                 raise RuntimeError("a pipeline was called from its own function")
+            call = Call(self._function, inputs, out, parameters)
             self._running = True
             try:
-                return work(*arguments)
+                return work(call)
             finally:
                 self._running = False
+                # After the watch, since views of one tensor share a counter.
+                for output in call.outputs if call.has_written and out is not None else ():
+                    count_write(output.array)
 
-    def new_call(self, inputs: tuple[Any, ...], out: Any, parameters: dict[str, Any]) -> Call:
-        return Call(self._function, inputs, out, parameters)
-
-    def _answer(self, inputs: tuple[Any, ...], out: Any, parameters: dict[str, Any]) -> Any:
-        function = self._function
-        call = self.new_call(inputs, out, parameters)
-        if call.rows == 0 and call.outputs and function.is_row_wise:
-            return out
+    def _answer(self, call: Call) -> Any:
+        if call.rows == 0 and call.outputs and call.function.is_row_wise:
+            return call.out
         if goes_whole(call, self._most_whole):
-            self._latest = IN_ONE_PIECE
+            self._latest = "chose one piece, since the call is too small to gain from chunks"
             try:
                 result = run_whole(call)
             except call.framework.out_of_memory:
-                if function.rows or call.rows == 0:
+                if call.function.rows or call.rows == 0:
                     raise
                 self._most_whole = sum(array.size for array in call.inputs + call.outputs) / 2
             else:
@@ -202,10 +206,6 @@ class Pipeline:
         except Exception as error:
             call.advise(error)
             raise
-        finally:
-            # After the watch, since views of one tensor share a counter.
-            for output in call.outputs if call.has_written else ():
-                count_write(output.array)
         chunks.require_nothing_kept()
 
     @contextmanager

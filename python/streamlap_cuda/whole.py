@@ -11,7 +11,6 @@ import numpy as np
 from . import _native
 from .arrays import Memory, memory_of
 from .calls import Call
-from .frameworks import count_write
 
 # Below this, overlap saves less than a millisecond, and the first check would cost several.
 MOST_BYTES = 64 << 20
@@ -44,11 +43,7 @@ def run_whole(call: Call) -> Any:
     """Writes nothing to the outputs if it runs out of memory."""
     # With the old values of `out`, it does not matter what the function reads or leaves of it.
     arrays = call.copies_on_gpu(call.inputs + call.outputs if call.gives_out else call.inputs)
-    return _deliver(call, call.apply(arrays[: len(call.inputs)], arrays[len(call.inputs) :]))
-
-
-def _deliver(call: Call, results: list[Any]) -> Any:
-    """Brings the results for all rows to the outputs, or to new arrays."""
+    results = call.apply(arrays[: len(call.inputs)], arrays[len(call.inputs) :])
     if call.outputs:
         call.require_fit(results, call.rows)
     else:
@@ -58,8 +53,7 @@ def _deliver(call: Call, results: list[Any]) -> Any:
         arrays = [np.empty(source.shape, source.dtype.in_numpy()) for source in sources]
         _store(call, sources, [memory_of(array, "out", 0) for array in arrays])
         return call.rebuilt(arrays)
-    for output in call.outputs:
-        count_write(output.array)
+    call.has_written = True
     if not call.function.max_per_row:
         _store(call, sources, call.outputs)
         return call.out
