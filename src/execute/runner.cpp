@@ -123,11 +123,12 @@ void Runner::issue_steps(std::size_t begin, std::size_t end, std::span<const Eve
     if (plan_->spec.devices > 1) use_context(resources_.contexts[device]);
     cudaStream_t own = step.lane.on_host ? nullptr : stream(step.lane.index);
     if (options_.before_step) options_.before_step(step, own);
-    const bool in_order = !launch_order.empty() && step.kind == StepKind::compute;
-    if (in_order && step.chunk < plan_->spec.devices) stream_wait(own, launch_order[device]);
-    issuer_.issue(step, staged_.empty() ? nullptr : &staged_[device]);
-    if (in_order && step.chunk + plan_->spec.devices >= plan_->chunks.size())
-      launch_order[device].record(own);
+    LaunchTurn turn;
+    if (!launch_order.empty() && step.chunk < plan_->spec.devices)
+      turn.begins_after = &launch_order[device];
+    if (!launch_order.empty() && step.chunk + plan_->spec.devices >= plan_->chunks.size())
+      turn.end = &launch_order[device];
+    issuer_.issue(step, staged_.empty() ? nullptr : &staged_[device], turn);
   }
   if (plan_->spec.devices > 1) use_context(resources_.contexts.front());
 }

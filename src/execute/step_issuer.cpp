@@ -64,11 +64,11 @@ StagedWork::Needs StepIssuer::staging_needs() const {
   return needs;
 }
 
-void StepIssuer::issue(const Step& step, StagedWork* staged) {
+void StepIssuer::issue(const Step& step, StagedWork* staged, LaunchTurn turn) {
   switch (step.kind) {
     case StepKind::upload:
     case StepKind::download: return transfer(step, staged);
-    case StepKind::compute: return launch(step, staged);
+    case StepKind::compute: return launch(step, staged, turn);
     case StepKind::collect: return collect(step);
     case StepKind::record: return resources_->events[step.event].record(stream_of(step));
     case StepKind::wait:
@@ -167,7 +167,7 @@ void StepIssuer::describe_chunk(const Step& step) {
   }
 }
 
-void StepIssuer::launch(const Step& step, StagedWork* staged) {
+void StepIssuer::launch(const Step& step, StagedWork* staged, LaunchTurn turn) {
   describe_chunk(step);
   const auto call = [&] {
     for (std::size_t index = 0, part = 0; part < parts_.size(); ++index) {
@@ -175,9 +175,11 @@ void StepIssuer::launch(const Step& step, StagedWork* staged) {
       chunk_.arrays[index] = parts_[part++].staged + leading_halo_bytes(plan_->shape.arrays[index],
                                                                         plan_->chunks[step.chunk]);
     }
+    if (turn.begins_after != nullptr) stream_wait(stream_of(step), *turn.begins_after);
     (*launch_)(chunk_, stream_of(step));
     if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess)
       throw CudaError(status, fmt::format("the workload's launch of chunk {}", step.chunk));
+    if (turn.end != nullptr) turn.end->record(stream_of(step));
   };
   if (parts_.empty()) return call();
   staged->launch_on_slot(parts_, stream_of(step), call);

@@ -9,6 +9,12 @@
 
 namespace streamlap {
 
+// A launch's place among those of other runs. Its slot's signals cross PCIe outside its turn.
+struct LaunchTurn {
+  const Event* begins_after = nullptr;
+  const Event* end = nullptr;
+};
+
 // Turns single steps of a plan into CUDA calls.
 class StepIssuer {
  public:
@@ -22,7 +28,7 @@ class StepIssuer {
   [[nodiscard]] StagedWork::Needs staging_needs() const;
 
   // In the step's own context. `staged` is that device's, if the run needs one.
-  void issue(const Step& step, StagedWork* staged = nullptr);
+  void issue(const Step& step, StagedWork* staged = nullptr, LaunchTurn turn = {});
   // After a failure.
   void unregister() { registered_.clear(); }
 
@@ -39,7 +45,7 @@ class StepIssuer {
   [[nodiscard]] bool stages(std::size_t array) const;
   void transfer(const Step& step, StagedWork* staged);
   void describe_chunk(const Step& step);
-  void launch(const Step& step, StagedWork* staged);
+  void launch(const Step& step, StagedWork* staged, LaunchTurn turn);
   void collect(const Step& step);
   void register_arrays(const Step& step);
 
