@@ -274,7 +274,8 @@ void StagedWork::launch_on_slot(std::span<Part> parts, cudaStream_t stream,
                                   format_bytes(bytes),
                                   format_bytes(channel.ring().memory().size())));
   }
-  SlotSignals& signals = add(channel, parts, sizes_for(channel.bytes).piece);
+  // Few such slots fit into a ring, so each needs pieces enough for all threads.
+  SlotSignals& signals = add(channel, parts, sizes_for(bytes).piece);
   enqueue_ready(channel, signals, stream);
   launch();
   enqueue_store(signals.done, signals.order.done_value, stream);
