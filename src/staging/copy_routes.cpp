@@ -19,9 +19,8 @@ constexpr std::size_t least_staged = 48 * kibi;
 // Long enough for threads to wake, which the first half of a stint leaves them time for.
 constexpr Microseconds stint_length = 1ms;
 constexpr double most_patience = 128;
-// A kernel loses this share of its time only on a GPU that other processes use, and its stints hold
-// those up too.
-constexpr double far_behind = 2.0 / 3;
+// Threads that slow down by this much may have lost their cores, which the driver does not need.
+constexpr double threads_slowed = 1.5;
 // A kernel takes multiprocessors from other work, so it has to be clearly faster.
 constexpr double kernel_handicap = 1.05;
 // From here on a stint is one copy, and the engines do as well as a kernel.
@@ -88,9 +87,11 @@ void RouteChooser::end_stint(double us_per_byte, std::size_t bytes) {
     const bool wins = own.us_per_byte < best.us_per_byte;
     Record& loser = wins ? best : own;
     const double lost = std::max(0.1, 1 - (best.us_per_byte / own.us_per_byte));
-    loser.patience = wins ? 2 : std::min(most_patience, 4 * loser.patience);
-    if (route_ == Route::kernel && lost > far_behind) loser.patience = most_patience;
+    // A narrow loss may be chance, and a wide one is not.
+    loser.patience =
+        wins ? 2 : std::clamp(4 * loser.patience, most_patience * lost * lost, most_patience);
     loser.due = clock_ + (loser.patience * (wins ? 1 : lost) * stint_);
+    loser.lost_to = std::min(own.us_per_byte, best.us_per_byte);
     if (wins) best_ = route_;
   }
   route_ = best_;
@@ -100,7 +101,10 @@ void RouteChooser::end_stint(double us_per_byte, std::size_t bytes) {
         route == Route::driver
             ? content_ == Content::view || to_beat < drivers_best_us_per_byte
             : route == Route::kernel && content_ == Content::plain && bytes >= large_copy;
-    if (route != best_ && !hopeless && records_.at(index_of(route)).due <= clock_) route_ = route;
+    const Record& other = records_.at(index_of(route));
+    const bool is_due =
+        other.due <= clock_ || (route == Route::driver && to_beat > threads_slowed * other.lost_to);
+    if (route != best_ && !hopeless && is_due) route_ = route;
   }
   calls_ = timed_bytes_ = 0;
   stint_ = timed_ = {};

@@ -34,6 +34,7 @@ class RouteChooser {
     double us_per_byte = 0;  // 0 if it was never timed
     Microseconds due{};      // by `clock_`
     double patience = 1;
+    double lost_to = 0;  // the winner's `us_per_byte`
   };
 
   void end_stint(double us_per_byte, std::size_t bytes);
