@@ -34,6 +34,7 @@ struct ChildControl {
   std::atomic<Order> order = Order::rest;
   std::atomic<std::size_t> arrivals = 0;
   std::array<std::atomic<Order>, max_children> obeyed{};
+  std::atomic<std::size_t> runs = 0;
   std::atomic<bool> failed = false;
   std::array<char, 256> first_error{};
 };
@@ -83,6 +84,7 @@ ChildControl* map_control(int file) {
     obeyed = order;
     if (job && order != Order::rest) {
       job->run(order == Order::staged ? Method::staged : Method::plain);
+      ++control.runs;
     } else {
       std::this_thread::sleep_for(poll_interval);
     }
@@ -131,6 +133,8 @@ void Children::work_by(Method method) {
   control_->order = method == Method::staged ? Order::staged : Order::plain;
   wait_until_obeyed();
 }
+
+std::size_t Children::runs() const { return control_->runs; }
 
 void Children::rest() { control_->order = Order::rest; }
 

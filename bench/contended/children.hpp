@@ -33,6 +33,8 @@ class Children {
   void work_by(Method method);
   // They stop after the run that is under way.
   void rest();
+  // How often they have run their job, all together.
+  [[nodiscard]] std::size_t runs() const;
 
  private:
   void start(int control_file);

@@ -85,8 +85,29 @@ class BesideChildren : public Condition {
     return turn;
   }
 
+ protected:
+  [[nodiscard]] const Children& children() const { return children_; }
+
  private:
   Children children_;
+};
+
+// Together they saturate PCIe, so what one gains in a turn another loses. The time is therefore the
+// mean of all processes' runs.
+class Processes : public BesideChildren {
+ public:
+  Processes(std::size_t count, ChildTask task) : BesideChildren(count - 1, task), count_(count) {}
+
+  Turn take_turn(Job& job, Method method) override {
+    const std::size_t before = children().runs();
+    Turn own;
+    const Microseconds time = host_time([&] { own = BesideChildren::take_turn(job, method); });
+    const double runs = (time / own.run) + static_cast<double>(children().runs() - before);
+    return {time * static_cast<double>(count_) / runs};
+  }
+
+ private:
+  std::size_t count_;
 };
 
 }  // namespace
@@ -115,7 +136,7 @@ std::unique_ptr<Condition> busy_cores() {
 }
 
 std::unique_ptr<Condition> processes(std::size_t count, JobKind kind, std::size_t bytes) {
-  return std::make_unique<BesideChildren>(count - 1, ChildTask{.job = kind, .bytes = bytes});
+  return std::make_unique<Processes>(count, ChildTask{.job = kind, .bytes = bytes});
 }
 
 }  // namespace streamlap::bench
