@@ -1,7 +1,8 @@
 """Fills in the manual's tables and draws its figures, from the recordings in results/.
 
 A host's folder may have run.csv, with the console.txt and timelines/ of that default run;
-peers.json; and checks/kernel_sweep.csv. A table takes all hosts, and a figure the first by name.
+peers.json; and kernel_sweep.csv, processes.csv and narrowing.csv in checks/. A table takes all
+hosts, and a figure the first by name.
 """
 
 import argparse

@@ -95,14 +95,16 @@ def narrowing(recordings: Recordings) -> Table:
 
 
 def contended(recordings: Recordings) -> Table:
-    runs, rows = recordings.runs, []
-    staged = pd.concat(runs.matching("^contended/[^/]+/staged/")).drop_duplicates("name")
-    for row in staged.to_dict("records"):
-        name = f"^{row['name']}$"
-        figures = (runs.cell(name, column) for column in ("speedup", "compute_speed"))
-        cores = runs.cell(name, "cpu_cores", "{:.1f}".format)
-        rows.append([f"`{row['workload']}`, {text.count(row['size'])}B", *figures, cores])
-    return table([f"Condition {runs.where}", "× plain copies", "Other work's speed", "Cores"], rows)
+    rows = []
+    for runs in (recordings.runs, recordings.processes):
+        staged = pd.concat(runs.matching("^contended/[^/]+/staged/")).drop_duplicates("name")
+        for row in staged.to_dict("records"):
+            name = f"^{row['name']}$"
+            figures = (runs.cell(name, column) for column in ("speedup", "compute_speed"))
+            cores = runs.cell(name, "cpu_cores", "{:.1f}".format)
+            rows.append([f"`{row['workload']}`, {text.count(row['size'])}B", *figures, cores])
+    head = [f"Condition {recordings.runs.where}", "× plain copies", "Other work's speed", "Cores"]
+    return table(head, rows)
 
 
 def shared_memory(recordings: Recordings) -> Table:
@@ -153,7 +155,7 @@ def peers(recordings: Recordings) -> Table:
     leads: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for host in recordings.peers:
         for row in host["comparisons"]:
-            peer = re.sub(r", \d+ chunks$", "", row["peer"])
+            peer = re.sub(r", (\d+ chunks|one stream|two streams)$", "", row["peer"])
             leads.setdefault((row["work"], peer), []).append(row)
     lines = (
         [

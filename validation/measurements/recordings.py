@@ -1,6 +1,7 @@
 """The recordings in results/, and a table's cells: one figure, or its range over the hosts."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +71,8 @@ class Runs:
         return span((value for values in found for value in values), form)
 
     def time(self, pattern: str) -> str:
-        return self.cell(pattern, form=lambda time: text.duration(float(f"{time:.3g}")))
+        ends = self.cell(pattern, form=lambda time: text.duration(float(f"{time:.3g}")))
+        return re.sub(r" (\w+)(–\S+ \1)$", r"\2", ends)  # a shared unit stands once
 
     def speed(self, pattern: str, against: str) -> str:
         """How many times as fast as the other row of the same host."""
@@ -82,6 +84,7 @@ class Runs:
 class Recordings:
     runs: Runs
     sweeps: Runs
+    processes: Runs
     peers: list[dict[str, Any]]
     narrowing: list[pd.DataFrame]
 
@@ -90,6 +93,7 @@ class Recordings:
         return cls(
             Runs.read(results, "run.csv"),
             Runs.read(results, "checks/kernel_sweep.csv"),
+            Runs.read(results, "checks/processes.csv"),
             [json.loads(path.read_text()) for path in sorted(results.glob("*/peers.json"))],
             [pd.read_csv(path) for path in sorted(results.glob("*/checks/narrowing.csv"))],
         )
