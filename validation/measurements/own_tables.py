@@ -97,6 +97,8 @@ def narrowing(recordings: Recordings) -> Table:
 def contended(recordings: Recordings) -> Table:
     rows = []
     for runs in (recordings.runs, recordings.processes):
+        if not runs.by_host:
+            continue
         staged = pd.concat(runs.matching("^contended/[^/]+/staged/")).drop_duplicates("name")
         for row in staged.to_dict("records"):
             name = f"^{row['name']}$"
