@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from fleet_support import Script, is_alive, named, states
-from support import RECORDED, as_json, streamlap
+from support import FIXTURES, as_json, streamlap
 
 from streamlap.fleet.check.figures import FIGURES, MEANS, figure_of
 from streamlap.fleet.run import benchmark, rounds, topology
@@ -167,7 +167,7 @@ def test_bad_options_measure_nothing(script, option, words):
 
 
 def test_the_default_measurement_selects_recorded_rows_for_each_figure():
-    rows = (RECORDED / "checks" / "fleet_gpu.csv").read_text().splitlines()
+    rows = (FIXTURES / "fleet_gpu.csv").read_text().splitlines()
     names = [row.split(",")[0] for row in rows]
 
     def figures(flags, placement):

@@ -6,7 +6,7 @@ import random
 import pytest
 from record_profiles import CAUSES
 from simulated_program import ALL_REDUCE, DOWN, UP, Program
-from support import FIXTURES, RECORDED, as_json, gpu_event, host_event, write_trace
+from support import FIXTURES, as_json, gpu_event, host_event, write_trace
 
 RECORDINGS = sorted([*FIXTURES.glob("*.sqlite"), *FIXTURES.glob("torch-*")])
 
@@ -32,7 +32,7 @@ def test_the_unchanged_replay_gives_the_span_and_findings_are_ranked_by_saving(p
     "cause", ["host_work", "slow_call", "held_on_device", "streams_in_turn", "page_faults"]
 )
 def test_the_top_saving_is_what_the_h100_gained_from_that_fix(cause):
-    with (RECORDED / "trace" / "earlier_rules.csv").open() as file:
+    with (FIXTURES / "fixed_programs.csv").open() as file:
         measured = {
             (row["set"], row["program"]): row["measured_us"] for row in csv.DictReader(file)
         }

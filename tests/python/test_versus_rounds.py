@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 import pytest
-from support import RECORDED, as_json
+from support import FIXTURES, RECORDED, as_json
 
 from streamlap.compare.comparison import Policy
 from streamlap.verdict import Result
@@ -99,5 +99,5 @@ def test_rows_of_every_family_from_recorded_pairs():
 
 @pytest.mark.parametrize(("folder", "rows"), [("larger_by_2", 12), ("larger_by_10", 6)])
 def test_recorded_extra_work_fails_every_row(folder, rows):
-    result = as_json("versus", "--redo", RECORDED / "versus" / folder, "--threshold=1%", status=1)
+    result = as_json("versus", "--redo", FIXTURES / "versus" / folder, "--threshold=1%", status=1)
     assert [row["verdict"] for row in result["benchmarks"]] == ["regression"] * rows
