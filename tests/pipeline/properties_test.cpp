@@ -2,6 +2,7 @@
 #include <random>
 
 #include "streamlap/detail/cuda/device.hpp"
+#include "streamlap/detail/cuda/kernels.hpp"
 #include "streamlap/detail/staging/pool.hpp"
 #include "tests/fake_gpu/fake_gpu.hpp"
 #include "tests/gpu/backend.hpp"
@@ -162,6 +163,30 @@ TEST_F(Programs, OnCoherentMemoryStillGetAlignedArrays) {
              {.plan = PlanSpec{Schedule::zero_copy, Memory::mapped}});
   pipeline.run(std::span(in).subspan(1), out, Value{3});
   EXPECT_EQ(out.back(), 3 * in.back());
+}
+
+TEST_F(Programs, MayGiveAllFramesOneWorkspace) {
+  constexpr std::size_t length = 20'000;
+  const Values in = noise(length);
+  const std::array plans{PlanSpec{Schedule::zero_copy, Memory::staged, 1, 1},
+                         PlanSpec{Schedule::zero_copy, Memory::staged, 1, 3},
+                         PlanSpec{Schedule::pieces, Memory::staged, 3, 2},
+                         PlanSpec{Schedule::engines, Memory::staged, 3, 2}};
+  for (unsigned seed = 0; seed < 2 * plans.size(); ++seed) {
+    fake_gpu::reset({.order = fake_gpu::Order::eager, .seed = seed});
+    const Placed workspace(Where::device, length);
+    Scaler pipeline = scaler(length,
+                             [&](Launch at, auto x, auto y, Value gain) {
+                               scale(at, x, {workspace.span().data(), at.count}, gain);
+                               spin(std::chrono::microseconds(500), at.stream);
+                               scale(at, {workspace.span().data(), at.count}, y, 1);
+                             },
+                             {.plan = plans.at(seed % plans.size())});
+    std::vector<Values> outs(12, Values(length));
+    for (Value gain = 1; Values& out : outs) pipeline.submit(in, out, gain++);
+    pipeline.wait();
+    for (Value gain = 1; const Values& out : outs) ASSERT_TRUE(out == blended(in, gain++)) << seed;
+  }
 }
 
 TEST_F(Programs, ShareOneBoundedAmountOfPinnedMemory) {
