@@ -21,6 +21,7 @@ from streamlap.verdict import Result
 DRAWS = 560  # all that eight runs give for three against three
 # Base runs, new runs, and the slowdown to look for.
 DESIGNS = ((1, 1, 0.10), (3, 3, 0.05), (5, 3, 0.05))
+TIMES = ("real_time", "cpu_time")
 
 Split = tuple[tuple[str, ...], tuple[str, ...]]
 
@@ -47,7 +48,7 @@ def measure(rows: pd.DataFrame, choices: list[Split], slowdown: float) -> Rates:
     for choice in choices:
         base, new = (rows[rows["run"].isin(runs)] for runs in choice)
         same, slower, doubled = (
-            compare(base, new.assign(real_time=new["real_time"] * factor), Policy())
+            compare(base, new.assign(**{time: new[time] * factor for time in TIMES}), Policy())
             for factor in (1, 1 + slowdown, 2)
         )
         rates.results[same.result] += 1

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import FIXTURES, RECORDED, ROW, as_json, streamlap, write_rows, write_runs
-from test_false_passes import stock_csv
+from test_false_passes import stock_csv, stock_json, verdicts
 
 from gate_rates import measure, splits
 from streamlap.results.load import load
@@ -96,6 +96,36 @@ def test_single_runs_prove_less_of_a_time_that_the_cpu_takes(tmp_path, name, sta
     streamlap("compare", base, new, status=status)
 
 
+QUIET, BUSY, ASLEEP = (10, 10), (20, 10), (100, 1)  # real and CPU time
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "others", "verdict", "status"),
+    [
+        (QUIET, BUSY, (QUIET, (11, 10)), "inconclusive", 4),
+        (QUIET, (40, 20), (QUIET, (11, 10)), "regression", 1),
+        (BUSY, (20, 20), (QUIET, QUIET), "inconclusive", 4),
+        (BUSY, QUIET, (BUSY, QUIET), "improvement", 0),
+        (QUIET, BUSY, (QUIET, QUIET), "regression", 1),
+        (ASLEEP, (200, 1), (ASLEEP, (110, 1)), "regression", 1),
+        (ASLEEP, (100, 2), (ASLEEP, ASLEEP), "unchanged", 0),
+    ],
+    ids=["blamed", "slower too", "hidden", "freed", "a new wait", "a longer sleep", "noisy sleep"],
+)
+def test_busy_cores_neither_fail_a_row_nor_hide_it(
+    tmp_path, before, after, others, verdict, status
+):
+    for side, *times in zip(("base", "new"), (before, after), others, strict=True):
+        (tmp_path / side).mkdir()
+        entries = [
+            {"name": name, "real_time": real, "cpu_time": cpu}
+            for name, (real, cpu) in zip("abcdefgh", [times[0]] + 7 * [times[1]], strict=True)
+        ]
+        for run in range(3):
+            stock_json(tmp_path / side / f"{run}.json", *entries)
+    assert verdicts(tmp_path / "base", tmp_path / "new", status=status)["a"] == verdict
+
+
 def test_json_has_a_rows_kind_in_its_name(tmp_path):
     for us in (10, 15):
         entry = {"name": "link/h2d/pageable/manual_time", "real_time": us, "time_unit": "ms"}
@@ -123,6 +153,13 @@ def test_recorded_single_runs_never_pass_a_doubled_row_and_fail_a_slower_kernel(
     assert not any(passes.any() for passes in rates.doubled_passes)
     assert rates.results[Result.FAIL] == 0
     assert all(caught.filter(regex="^kernel/").sum() == 7 for caught in rates.caught)
+
+
+def test_recorded_runs_on_busy_cores_do_not_fail():
+    rows = load([RECORDED.parent / "cpu" / "busy_cores"])
+    rates = measure(rows, splits(rows, 3, 3, 20), 0.05)
+    assert rates.results[Result.FAIL] == 0
+    assert not any(passes.any() for passes in rates.doubled_passes)
 
 
 @pytest.mark.parametrize(("sizes", "slowdown", "share"), [((5, 3), 0.05, 0.95), ((1, 1), 0.1, 0.8)])

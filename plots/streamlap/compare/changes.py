@@ -12,6 +12,7 @@ from streamlap.compare.side import Side
 _TIMER_NOISE_US = 0.3
 _STEADY_OVERLAP_NOISE = 0.02
 _LOOSE_OVERLAP_NOISE = 0.16
+_BUSY_CORES_SPREAD = 0.05
 
 RUNS_TO_SHOW_SPREAD = 3
 _LONG_FLOOR_US = 200
@@ -30,6 +31,8 @@ class Changes:
     reading: "pd.Series[float]"
     # How much of a change the base may hide, where its few runs may all be slow ones. Else 0.
     hidden: "pd.Series[float]"
+    # How much of a change, either way, may be time that other programs had the core. Else 0.
+    off_core: "pd.Series[float]"
     floor: "pd.Series[float]"
     link_bound: "pd.Series[bool]"
     floor_share: "pd.Series[float]"
@@ -45,6 +48,16 @@ def _link_bound(base: Side, new: Side, share: "pd.Series[float]") -> "pd.Series[
         (share >= 0.5) & (floor >= np.log(_LONG_FLOOR_US))
     )
     return bound & ~(base.typical("kernel") > floor) & new.typical("floor").notna()
+
+
+def _off_core(base: Side, new: Side) -> "pd.Series[float]":
+    runs = pd.concat([base.processes["off_core"], new.processes["off_core"]]).groupby(level=0)
+    # A benchmark that mostly sleeps loses little to busy cores.
+    on_core = (-runs.min()).apply(np.exp)
+    change: pd.Series[float] = (new.typical("off_core") - base.typical("off_core")) * on_core
+    # A wait that the build adds looks the same, but seldom in a quarter of the rows.
+    busy = ((runs.max() - runs.min()) * on_core).quantile(0.75) > _BUSY_CORES_SPREAD
+    return change.where(busy | (change < 0)).fillna(0)
 
 
 def measure_changes(base: Side, new: Side) -> Changes:
@@ -90,6 +103,7 @@ def measure_changes(base: Side, new: Side) -> Changes:
         raw_time=raw_time,
         reading=raw_time - kind["fastest"] * from_slow_runs,
         hidden=kind["spread"].apply(np.log).where(may_hide, 0),
+        off_core=_off_core(base, new),
         floor=new.typical("floor") - base.typical("floor"),
         link_bound=link_bound,
         floor_share=floor_share,

@@ -76,6 +76,8 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     reading = Change(changes.reading, np.inf, limit)
     at_worst = Change(changes.reading + changes.hidden, np.inf, limit)
     may_be_doubled = (changes.hidden > 0) & at_worst.looks_worse & (at_worst.size >= np.log(2))
+    on_core = Change(time.size - changes.off_core, time.margin.where(time.regressed), limit)
+    disputed = (changes.off_core != 0) & (time.regressed | on_core.in_doubt) & ~on_core.regressed
 
     # A row that stands off its floor follows it only in part, so its own time has to agree.
     share = changes.floor_share.where(changes.link_bound)
@@ -117,6 +119,8 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
         against_floor,
         figure="time {0:+.1%}",
     )
+    words = "it reads {:+.1%}, and {:+.1%} while on a core: busy cores, or the build?"
+    mark(disputed, "inconclusive", words, time_change, np.expm1(on_core.size))
     mark(
         loss.regressed, "regression", "lost overlap: {:+.2f}", -loss.size, figure="overlap {:+.2f}"
     )
@@ -133,7 +137,7 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     figure = rows["figure"].str.replace("time", "time/floor").mask(changes.raw_time > limit, "")
     return rows.assign(
         figure=figure,
-        undecided=reading.in_doubt | may_be_doubled | kernel.in_doubt,
+        undecided=reading.in_doubt | may_be_doubled | disputed | kernel.in_doubt,
         judged_change=time_change,
         detectable_change=np.expm1(time.margin.clip(lower=limit)),
     )

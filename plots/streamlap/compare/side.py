@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from streamlap.results.nvbench import CPU_ONLY
 from streamlap.results.rows import MEASURED
 
 _MAD_TO_DEVIATION = 1.4826
@@ -16,8 +17,8 @@ _KIND = ("family", "schedule", "memory", "limit", "timer")
 class Side:
     """Both frames are indexed by the benchmark's number."""
 
-    # A row a process: medians of the logarithms of `time`, `floor`, their `ratio` and `kernel`;
-    # `overlap`.
+    # A row a process: medians of the logarithms of `time`, `floor`, their `ratio`, `kernel` and
+    # `off_core`, which is real over CPU time where the CPU's clock timed it; `overlap`.
     processes: pd.DataFrame
     # A row a benchmark: its worst status, what describes it, its runs, the iterations in each, and
     # the scatter of its repetitions.
@@ -38,11 +39,16 @@ def summarise(rows: pd.DataFrame, keys: "pd.Index[str]") -> Side:
     """A benchmark's number is its key's position in `keys`."""
     rows = rows.set_axis(keys.get_indexer(rows["key"].cat.categories)[rows["key"].cat.codes])
     measured = rows[rows["status"] == MEASURED]
-    times = measured[["real_time", "link_floor_us", "kernel_alone_us"]].set_axis(
-        ["time", "floor", "kernel"], axis=1
+    times = measured[["real_time", "link_floor_us", "kernel_alone_us", "cpu_time"]].set_axis(
+        ["time", "floor", "kernel", "cpu"], axis=1
     )
     values = times.where(times > 0).apply(np.log)
-    values = values.assign(ratio=values["time"] - values["floor"], overlap=measured["overlap"])
+    off_core = (values["time"] - values.pop("cpu")).where(measured["timer"] == CPU_ONLY)
+    values = values.assign(
+        ratio=values["time"] - values["floor"],
+        off_core=off_core.clip(lower=0),
+        overlap=measured["overlap"],
+    )
     by_process = values.groupby([values.index, measured["run"].cat.codes.to_numpy()])
     scatter = (values - by_process.transform("median")).abs().groupby(
         level=0

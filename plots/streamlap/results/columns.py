@@ -26,6 +26,7 @@ TEXT = (
 NUMBERS = (
     "iterations",
     "real_time",
+    "cpu_time",
     "batch_us",  # nvbench's time for launches back to back
     "link_floor_us",
     "kernel_alone_us",

@@ -113,7 +113,9 @@ def normalise(rows: pd.DataFrame, detailed: bool) -> pd.DataFrame:
         "has the impossible time {real_time:g} {time_unit}",
     )
     rows = rows.assign(
-        real_time=time, status=np.select([failed, measured], [FAILED, MEASURED], SKIPPED)
+        real_time=time,
+        cpu_time=rows["cpu_time"] * unit,
+        status=np.select([failed, measured], [FAILED, MEASURED], SKIPPED),
     )
     if stock:
         by_the_library = (rows["timer"] == "") & ~rows["name"].str.contains("/manual_time")
