@@ -53,10 +53,10 @@ def _link_bound(base: Side, new: Side, share: "pd.Series[float]") -> "pd.Series[
 def _off_core(base: Side, new: Side) -> "pd.Series[float]":
     runs = pd.concat([base.processes["off_core"], new.processes["off_core"]]).groupby(level=0)
     # A benchmark that mostly sleeps loses little to busy cores.
-    on_core = (-runs.min()).apply(np.exp)
-    change: pd.Series[float] = (new.typical("off_core") - base.typical("off_core")) * on_core
+    share = (-runs.min()).apply(np.exp)
+    change: pd.Series[float] = (new.typical("off_core") - base.typical("off_core")) * share
     # A wait that the build adds looks the same, but seldom in a quarter of the rows.
-    busy = ((runs.max() - runs.min()) * on_core).quantile(0.75) > _BUSY_CORES_SPREAD
+    busy = ((runs.max() - runs.min()) * share).quantile(0.75) > _BUSY_CORES_SPREAD
     return change.where(busy | (change < 0)).fillna(0)
 
 

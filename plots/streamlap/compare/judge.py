@@ -76,8 +76,11 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     reading = Change(changes.reading, np.inf, limit)
     at_worst = Change(changes.reading + changes.hidden, np.inf, limit)
     may_be_doubled = (changes.hidden > 0) & at_worst.looks_worse & (at_worst.size >= np.log(2))
-    on_core = Change(time.size - changes.off_core, time.margin.where(time.regressed), limit)
-    disputed = (changes.off_core != 0) & (time.regressed | on_core.in_doubt) & ~on_core.regressed
+    # Busy cores can cause a regression, or hide one.
+    on_core = time.size - changes.off_core
+    caused = time.regressed & ~Change(on_core, time.margin, limit).regressed
+    masked = ~time.regressed & (changes.off_core != 0) & Change(on_core, np.inf, limit).in_doubt
+    disputed = caused | masked
 
     # A row that stands off its floor follows it only in part, so its own time has to agree.
     share = changes.floor_share.where(changes.link_bound)
@@ -120,7 +123,7 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
         figure="time {0:+.1%}",
     )
     words = "it reads {:+.1%}, and {:+.1%} while on a core: busy cores, or the build?"
-    mark(disputed, "inconclusive", words, time_change, np.expm1(on_core.size))
+    mark(disputed, "inconclusive", words, time_change, np.expm1(on_core))
     mark(
         loss.regressed, "regression", "lost overlap: {:+.2f}", -loss.size, figure="overlap {:+.2f}"
     )
