@@ -29,7 +29,8 @@ def span(values: Iterable[float], form: Form = share) -> str:
     known = sorted(value for value in values if pd.notna(value))
     ends = list(dict.fromkeys(map(form, known[:1] + known[-1:])))
     # A dash would be hard to tell from a sign.
-    return (" to " if any(end[0] in "+-" for end in ends) else "–").join(ends)
+    joined = (" to " if any(end[0] in "+-" for end in ends) else "–").join(ends)
+    return re.sub(r"( \w+|%)(–\S+\1)$", r"\2", joined)  # a shared unit stands once
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> Table:
@@ -71,8 +72,7 @@ class Runs:
         return span((value for values in found for value in values), form)
 
     def time(self, pattern: str) -> str:
-        ends = self.cell(pattern, form=lambda time: text.duration(float(f"{time:.3g}")))
-        return re.sub(r" (\w+)(–\S+ \1)$", r"\2", ends)  # a shared unit stands once
+        return self.cell(pattern, form=lambda time: text.duration(float(f"{time:.3g}")))
 
     def speed(self, pattern: str, against: str) -> str:
         """How many times as fast as the other row of the same host."""
