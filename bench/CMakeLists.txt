@@ -6,7 +6,7 @@ streamlap_use_precompiled(streamlap_workloads)
 # It links no CUDA runtime of its own, so that tests can run it on the fake GPU.
 add_library(streamlap_families STATIC
   concurrency.cpp default_stream_calls.cpp fills.cpp hazard.cpp link.cpp probe.cpp sync.cpp
-  timing.cpp timing_mistakes.cpp
+  thread_masks.cpp timing.cpp timing_mistakes.cpp
   contended/children.cpp contended/family.cpp contended/gpu_conditions.cpp
   contended/host_conditions.cpp contended/jobs.cpp
   frames/all_cores.cpp frames/family.cpp)

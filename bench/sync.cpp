@@ -3,9 +3,11 @@
 #include <semaphore>
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "bench/families.hpp"
 #include "bench/probe.hpp"
+#include "bench/thread_masks.hpp"
 #include "kernels/progress.hpp"
 #include "streamlap/detail/cuda/device.hpp"
 #include "streamlap/detail/cuda/kernels.hpp"
@@ -17,6 +19,24 @@ namespace {
 constexpr int hops = 16;
 constexpr unsigned polls_between_checks = 1U << 22U;
 
+// A wait that sleeps is woken through the driver's threads, and takes twice as long while they
+// share a core with the GPU's interrupts. The scheduler can leave them there for a whole run, or
+// never put them there, so they visit the cores in turn instead.
+class TourOfCores {
+ public:
+  void before_wait() {
+    if (waits_ % waits_on_a_core == 0)
+      threads_.confine({cores_[waits_ / waits_on_a_core % cores_.size()]}, gettid());
+    ++waits_;
+  }
+
+ private:
+  static constexpr std::size_t waits_on_a_core = 50;  // the first after a move is slower
+  Cores cores_ = allowed_cores();
+  ThreadMasks threads_;
+  std::size_t waits_ = 0;
+};
+
 struct Rig {
   Stream stream{"sync"};
   Stream other{"sync, other side"};
@@ -26,6 +46,7 @@ struct Rig {
   PinnedBuffer<unsigned> counter{1};
   std::binary_semaphore called{0};
   Gate gate;
+  TourOfCores tour;
 
   Rig() {
     *counter.data() = 0;
@@ -121,6 +142,7 @@ void add_sync(Suite& suite) {
                       .variant = method.name,
                       .axes = {fmt::format("length_us:{}", length_us)}},
                      length_us == 0 ? 2000 : 100, [=](Rig& rig) {
+                       rig.tour.before_wait();
                        return Reading{host_time(
                            [&] { method.launch_and_wait(rig, Microseconds(length_us)); })};
                      });

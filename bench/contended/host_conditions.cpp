@@ -1,12 +1,8 @@
-#include <filesystem>
-#include <map>
-#include <system_error>
 #include <thread>
-
-#include <sched.h>
 
 #include "bench/contended/children.hpp"
 #include "bench/contended/conditions.hpp"
+#include "bench/thread_masks.hpp"
 #include "streamlap/case.hpp"
 #include "streamlap/copy.hpp"
 #include "streamlap/detail/support/cores.hpp"
@@ -24,53 +20,22 @@ class AfterIdle : public Condition {
   void pause() override { std::this_thread::sleep_for(std::chrono::milliseconds(5)); }
 };
 
-std::vector<pid_t> own_threads() {
-  std::vector<pid_t> threads;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task"))
-    threads.push_back(std::stoi(task.path().filename()));
-  return threads;
-}
-
 class TwoCores : public Condition {
  public:
   TwoCores() {
-    const Cores allowed = allowed_cores();
-    if (allowed.size() < 2) throw Unsupported("needs two cores");
-    CPU_SET(allowed[0], &two_);
-    CPU_SET(allowed[1], &two_);
-    sched_getaffinity(0, sizeof(cpu_set_t), &callers_mask_);
-    for (const pid_t thread : own_threads())
-      sched_getaffinity(thread, sizeof(cpu_set_t), &masks_[thread]);
+    if (two_.size() < 2) throw Unsupported("needs two cores");
+    two_.resize(2);
     // As a process that began on two cores would find for itself.
     set_staging_threads(2);
   }
-
-  // A thread that started meanwhile has inherited the two cores, and must not keep them.
-  ~TwoCores() override {
-    set_staging_threads(0);
-    try {
-      for (const pid_t thread : own_threads()) {
-        const auto known = masks_.find(thread);
-        sched_setaffinity(thread, sizeof(cpu_set_t),
-                          known == masks_.end() ? &callers_mask_ : &known->second);
-      }
-    } catch (const std::exception& error) {
-      warn(std::string("later rows are still confined to two cores: ") + error.what());
-    }
-  }
+  ~TwoCores() override { set_staging_threads(0); }
 
   // Each time, since a new thread may have chosen cores of its own.
-  void prepare(Method /*method*/) override {
-    for (const pid_t thread : own_threads()) {
-      if (sched_setaffinity(thread, sizeof(cpu_set_t), &two_) != 0 && errno != ESRCH)
-        throw std::system_error(errno, std::generic_category(), "sched_setaffinity");
-    }
-  }
+  void prepare(Method /*method*/) override { threads_.confine(two_); }
 
  private:
-  cpu_set_t two_{};
-  cpu_set_t callers_mask_{};
-  std::map<pid_t, cpu_set_t> masks_;
+  Cores two_ = allowed_cores();
+  ThreadMasks threads_;
 };
 
 class BesideChildren : public Condition {

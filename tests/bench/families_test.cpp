@@ -2,7 +2,10 @@
 #include "bench/families.hpp"
 
 #include <atomic>
+#include <future>
 #include <map>
+#include <set>
+#include <thread>
 
 #include <gmock/gmock.h>
 
@@ -98,6 +101,36 @@ TEST(Probes, AllRunOnAnOldDriverUnderWsl2) {
     EXPECT_GE(rows.size(), 10U);
     EXPECT_THAT(skips, ::testing::IsEmpty());
   }
+}
+
+TEST(SyncFamily, TakesTheOtherThreadsToEachCoreInTurnAndReleasesThem) {
+  fake_gpu::reset({.order = fake_gpu::Order::eager});
+  std::jthread drivers;
+  std::promise<void> over;  // its end lets the thread go
+  drivers = std::jthread([wait = over.get_future()] { wait.wait(); });
+  const auto drivers_cores = [&] {
+    cpu_set_t mask{};
+    pthread_getaffinity_np(drivers.native_handle(), sizeof(mask), &mask);
+    Cores cores = allowed_cores();
+    std::erase_if(cores, [&](int core) { return !CPU_ISSET(core, &mask); });
+    return cores;
+  };
+  const Cores all = allowed_cores();
+  Workbench bench({.trace = false});
+  Suite suite(bench);
+  add_sync(suite);
+
+  auto measurement = suite.cases().front().set_up();
+  std::set<Cores> visited;
+  for (std::size_t wait = 0; wait < 50 * all.size(); ++wait) {
+    measurement->iterate();
+    visited.insert(drivers_cores());
+  }
+  EXPECT_THAT(visited, ::testing::Each(::testing::SizeIs(1)));
+  EXPECT_EQ(visited.size(), all.size());
+  EXPECT_EQ(allowed_cores(), all);
+  measurement.reset();
+  EXPECT_EQ(drivers_cores(), all);
 }
 
 TEST(Probes, SkipWhatAFullCardCannotHold) {
