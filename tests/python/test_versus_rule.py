@@ -216,8 +216,8 @@ PIPELINE = {
 }
 
 
-def pairs_of(base, new, count=12, name="pipeline/sum"):
-    return [Pair(name, SIDES[number % 2], base, new) for number in range(count)]
+def pairs_of(base, new, count=12):
+    return [Pair("pipeline/sum", SIDES[number % 2], base, new) for number in range(count)]
 
 
 @pytest.mark.parametrize(
@@ -249,7 +249,7 @@ def test_a_figure_that_only_drifts_is_not_blamed():
 
 
 FINE, BROKEN = Reading([1000]), Reading(error="wrong")
-SHORT, SLOW_KERNEL = Reading([60]), Reading([1000], PIPELINE | {"kernel_alone_us": 600})
+SLOW_KERNEL = Reading([1000], PIPELINE | {"kernel_alone_us": 600})
 NO_ROOM, NO_CUPTI = Reading(skipped="needs 9 GiB of device memory"), Reading(skipped="no CUPTI")
 
 
@@ -268,9 +268,6 @@ NO_ROOM, NO_CUPTI = Reading(skipped="needs 9 GiB of device memory"), Reading(ski
         (pairs_of(FINE, Reading([1050]), 3), "inconclusive", "PASS"),
         (pairs_of(FINE, Reading([2000]), 3), "inconclusive", "UNDECIDED"),
         (pairs_of(Reading([1000], PIPELINE), SLOW_KERNEL, 3), "inconclusive", "UNDECIDED"),
-        (pairs_of(SHORT, SHORT, 3, "sync/wait"), "inconclusive", "UNDECIDED"),
-        (pairs_of(SHORT, SHORT, 4, "sync/wait"), "unchanged", "PASS"),
-        (pairs_of(FINE, FINE, 1, "sync/wait"), "inconclusive", "PASS"),
     ],
 )
 def test_rows_that_could_not_be_judged(pairs, verdict, result):

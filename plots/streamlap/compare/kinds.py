@@ -12,11 +12,8 @@ _KERNEL_NOISE = 0.01
 _TUNED_NOISE = 0.04  # each process may choose another plan
 _LAUNCH_NOISE = 0.15
 _HOST_NOISE = 0.2
-_WAIT_NOISE = 0.35
 _ONE_ITERATION_NOISE = 0.09  # of a link-bound row
-# The slowest process over the fastest.
-_HOST_SPREAD, _WAIT_SPREAD = 1.8, 2.1
-SHORT_WAIT_US = 200  # a `sync` row under this can have two speeds, one twice the other
+_HOST_SPREAD = 2.1  # the slowest process over the fastest
 
 
 def _is(rows: pd.DataFrame, column: str, words: str, place: str = "/") -> "pd.Series[bool]":
@@ -26,14 +23,13 @@ def _is(rows: pd.DataFrame, column: str, words: str, place: str = "/") -> "pd.Se
 
 
 def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
-    """From `Side.benchmarks`, with `us`, `has_floor`, `link_bound`, `kernel_share` and `degrees`.
+    """From `Side.benchmarks`, with `has_floor`, `link_bound`, `kernel_share` and `degrees`.
 
     Gives the `noise` of a process, and whether its overlap is `loose`. Where the host can slow a
     whole process down, `spread` is by how much, and `fastest` the weight that the fastest runs get
     beside the mean; elsewhere they are 1 and 0.
     """
     kernel = _is(rows, "family", "kernel", "^")
-    short_wait = _is(rows, "family", "sync", "^") & (rows["us"] < SHORT_WAIT_US)
     on_host = _is(rows, "memory", "pageable|registered|staged") | _is(
         rows, "family", "timing|sync|concurrency|contended", "^"
     )
@@ -54,15 +50,13 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
         .mask(on_host | on_cpu, _HOST_NOISE)
         .clip(lower=steady)
     )
-    # What a kind may do gives way quickly to what the row is seen to do. Not so for a short wait:
-    # a process has one of two speeds, and all runs of a side can have the same.
+    # What a kind may do gives way quickly to what the row is seen to do.
     noise = steady + (usual - steady) * rows["degrees"].clip(lower=1) ** -1.5
-    spread = pd.Series(1.0, rows.index).mask(on_host, _HOST_SPREAD).mask(short_wait, _WAIT_SPREAD)
     return pd.DataFrame(
         {
-            "noise": noise.mask(short_wait, _WAIT_NOISE),
+            "noise": noise,
             "loose": on_host | no_busy_engine,
-            "spread": spread,
-            "fastest": (0.5 * on_host).mask(short_wait, 1),
+            "spread": pd.Series(1.0, rows.index).mask(on_host, _HOST_SPREAD),
+            "fastest": 0.5 * on_host,
         }
     )

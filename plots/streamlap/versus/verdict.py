@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from streamlap.compare.comparison import LOST_OVERLAP, Policy
-from streamlap.compare.kinds import SHORT_WAIT_US
 from streamlap.text import plural
 from streamlap.verdict import FALSE_ALARM_RATE, Change
 from streamlap.versus.causes import cause_of
@@ -164,7 +163,6 @@ def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: float
     time = Change(found.size, found.margin(_TIME_SHARE * risk), limit)
     words, count = f"time {_relative(time.size):+.1%}", plural(len(pairs), "pair")
     worse = None if time.regressed else _worse_figure(pairs, policy, _FIGURE_SHARE * risk)
-    two_speeds = pairs[0].name.startswith("sync/") and base_us < SHORT_WAIT_US
     if time.regressed:
         cause, evidence = cause_of(pairs[0].name, pairs, base_us * _relative(time.size))
         if cause:
@@ -173,9 +171,6 @@ def _measured(pairs: Sequence[Pair], base_us: float, policy: Policy, rows: float
         result = Verdict("regression", words, cause=cause, decided=time.size - margin > limit / 2)
     elif time.in_doubt and not (worse and worse.verdict == "regression"):
         result = Verdict("inconclusive", f"far slower, but unproven after {count}", undecided=True)
-    elif two_speeds and math.isinf(margin) and limit < math.log(2):
-        words = f"its processes can have two speeds, which could hide a doubled time in {count}"
-        result = Verdict("inconclusive", words, undecided=True)
     elif worse:
         result = replace(worse, figure="") if time.looks_worse else worse
     elif time.improved:
