@@ -21,7 +21,7 @@ from streamlap.verdict import Result
 DRAWS = 560  # all that eight runs give for three against three
 # Base runs, new runs, and the slowdown to look for.
 DESIGNS = ((1, 1, 0.10), (3, 3, 0.05), (5, 3, 0.05))
-TIMES = ("real_time", "cpu_time")
+BY_WORK, BY_WAIT = ("real_time", "cpu_time"), ("real_time",)  # the times that a slowdown raises
 
 Split = tuple[tuple[str, ...], tuple[str, ...]]
 
@@ -47,18 +47,18 @@ def measure(rows: pd.DataFrame, choices: list[Split], slowdown: float) -> Rates:
     rates = Rates()
     for choice in choices:
         base, new = (rows[rows["run"].isin(runs)] for runs in choice)
-        same, slower, doubled = (
-            compare(base, new.assign(**{time: new[time] * factor for time in TIMES}), Policy())
-            for factor in (1, 1 + slowdown, 2)
+        same, slower, *doubled = (
+            compare(base, new.assign(**{time: new[time] * factor for time in times}), Policy())
+            for factor, times in ((1, BY_WORK), (1 + slowdown, BY_WORK), (2, BY_WORK), (2, BY_WAIT))
         )
         rates.results[same.result] += 1
         measured = same.benchmarks.index[same.benchmarks["change"].notna()]
         rates.caught.append(slower.benchmarks.loc[measured, "verdict"] == "regression")
-        stops, stops_if_doubled = (
+        stops, by_work, by_wait = (
             each.benchmarks.loc[measured, ["fails", "undecided"]].any(axis=1)
-            for each in (same, doubled)
+            for each in (same, *doubled)
         )
-        rates.doubled_passes.append(~stops_if_doubled & (stops.sum() - stops == 0))
+        rates.doubled_passes.append(~(by_work & by_wait) & (stops.sum() - stops == 0))
     return rates
 
 

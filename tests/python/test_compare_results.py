@@ -105,12 +105,13 @@ QUIET, BUSY, ASLEEP = (10, 10), (20, 10), (100, 1)  # real and CPU time
         (QUIET, BUSY, (QUIET, (11, 10)), "inconclusive", 4),
         (QUIET, (40, 20), (QUIET, (11, 10)), "regression", 1),
         (BUSY, (20, 20), (QUIET, QUIET), "inconclusive", 4),
+        (BUSY, BUSY, (BUSY, QUIET), "inconclusive", 4),
         (BUSY, QUIET, (BUSY, QUIET), "improvement", 0),
         (QUIET, BUSY, (QUIET, QUIET), "regression", 1),
         (ASLEEP, (200, 1), (ASLEEP, (110, 1)), "regression", 1),
         (ASLEEP, (100, 2), (ASLEEP, ASLEEP), "unchanged", 0),
     ],
-    ids=["blamed", "slower too", "hidden", "freed", "a new wait", "a longer sleep", "noisy sleep"],
+    ids=["blamed", "slower", "hidden", "hidden wait", "freed", "wait", "longer sleep", "sleep"],
 )
 def test_busy_cores_neither_fail_a_row_nor_hide_it(
     tmp_path, before, after, others, verdict, status

@@ -31,8 +31,9 @@ class Changes:
     reading: "pd.Series[float]"
     # How much of a change the base may hide, where its few runs may all be slow ones. Else 0.
     hidden: "pd.Series[float]"
-    # How much of a change, either way, may be time that other programs had the core. Else 0.
-    off_core: "pd.Series[float]"
+    # How much other programs on the cores may have added to a change, and taken from it. Else 0.
+    added_off_core: "pd.Series[float]"
+    hidden_off_core: "pd.Series[float]"
     floor: "pd.Series[float]"
     link_bound: "pd.Series[bool]"
     floor_share: "pd.Series[float]"
@@ -50,14 +51,17 @@ def _link_bound(base: Side, new: Side, share: "pd.Series[float]") -> "pd.Series[
     return bound & ~(base.typical("kernel") > floor) & new.typical("floor").notna()
 
 
-def _off_core(base: Side, new: Side) -> "pd.Series[float]":
+def _off_core(base: Side, new: Side) -> tuple["pd.Series[float]", "pd.Series[float]"]:
     runs = pd.concat([base.processes["off_core"], new.processes["off_core"]]).groupby(level=0)
     # A benchmark that mostly sleeps loses little to busy cores.
     share = (-runs.min()).apply(np.exp)
-    change: pd.Series[float] = (new.typical("off_core") - base.typical("off_core")) * share
+    change = (new.typical("off_core") - base.typical("off_core")) * share
     # A wait that the build adds looks the same, but seldom in a quarter of the rows.
     busy = ((runs.max() - runs.min()) * share).quantile(0.75) > _BUSY_CORES_SPREAD
-    return change.where(busy | (change < 0)).fillna(0)
+    added = change.clip(lower=0) * busy
+    # On idle cores, the base may have taken no more than its CPU time.
+    hidden = base.typical("off_core") if busy else (-change).clip(lower=0)
+    return added.fillna(0), hidden.fillna(0)
 
 
 def measure_changes(base: Side, new: Side) -> Changes:
@@ -67,7 +71,6 @@ def measure_changes(base: Side, new: Side) -> Changes:
     raw_time = new.typical("time") - base.typical("time")
     kind = assumptions(
         described.assign(
-            us=base.typical("time").apply(np.exp),
             has_floor=floor_share.notna(),
             link_bound=link_bound,
             kernel_share=(base.typical("kernel") - base.typical("time")).apply(np.exp),
@@ -97,13 +100,15 @@ def measure_changes(base: Side, new: Side) -> Changes:
     overlap_noise = pd.Series(
         np.where(loose_overlap, _LOOSE_OVERLAP_NOISE, _STEADY_OVERLAP_NOISE), described.index
     )
+    added_off_core, hidden_off_core = _off_core(base, new)
     return Changes(
         base_us=base.typical("time").apply(np.exp),
         base_kernel_us=base.typical("kernel").apply(np.exp),
         raw_time=raw_time,
         reading=raw_time - kind["fastest"] * from_slow_runs,
         hidden=kind["spread"].apply(np.log).where(may_hide, 0),
-        off_core=_off_core(base, new),
+        added_off_core=added_off_core,
+        hidden_off_core=hidden_off_core,
         floor=new.typical("floor") - base.typical("floor"),
         link_bound=link_bound,
         floor_share=floor_share,

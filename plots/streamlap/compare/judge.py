@@ -77,9 +77,9 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     at_worst = Change(changes.reading + changes.hidden, np.inf, limit)
     may_be_doubled = (changes.hidden > 0) & at_worst.looks_worse & (at_worst.size >= np.log(2))
     # Busy cores can cause a regression, or hide one.
-    on_core = time.size - changes.off_core
-    caused = time.regressed & ~Change(on_core, time.margin, limit).regressed
-    masked = ~time.regressed & (changes.off_core != 0) & Change(on_core, np.inf, limit).in_doubt
+    least, most = time.size - changes.added_off_core, time.size + changes.hidden_off_core
+    caused = time.regressed & ~Change(least, time.margin, limit).regressed
+    masked = ~time.regressed & (most > time.size) & Change(most, np.inf, limit).in_doubt
     disputed = caused | masked
 
     # A row that stands off its floor follows it only in part, so its own time has to agree.
@@ -122,8 +122,8 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
         against_floor,
         figure="time {0:+.1%}",
     )
-    words = "it reads {:+.1%}, and {:+.1%} while on a core: busy cores, or the build?"
-    mark(disputed, "inconclusive", words, time_change, np.expm1(on_core))
+    words = "it reads {:+.1%}, but busy cores leave it anywhere from {:+.1%} to {:+.1%}"
+    mark(disputed, "inconclusive", words, time_change, np.expm1(least), np.expm1(most))
     mark(
         loss.regressed, "regression", "lost overlap: {:+.2f}", -loss.size, figure="overlap {:+.2f}"
     )
