@@ -7,6 +7,7 @@
 #include "bench/families.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
 #include "streamlap/detail/measure/workbench.hpp"
+#include "streamlap/detail/staging/copy_routes.hpp"
 
 namespace streamlap::bench {
 namespace {
@@ -40,6 +41,8 @@ class ContendedMeasurement : public Measurement {
     // What the library sets up once for the process must not be fitted to this row's condition.
     job_->run(method);
     condition_ = scenario.make_condition(scenario.job, bytes);
+    // A route that lost under another row's condition would not be tried again in this row's time.
+    forget_routes();
     const auto adapted = std::chrono::steady_clock::now() + time_to_adapt;
     do {
       untimed_turn(method);

@@ -28,6 +28,16 @@ constexpr std::size_t large_copy = 96 * mebi;
 // No driver stages faster, so it gets no stint while another route does.
 constexpr double drivers_best_us_per_byte = 1 / 25e3;
 
+struct Choosers {
+  std::mutex mutex;
+  std::map<std::tuple<int, Direction, std::size_t, bool, Content>, RouteChooser> by_kind;
+};
+
+Choosers& choosers() {
+  static Choosers all;
+  return all;
+}
+
 std::size_t index_of(Route route) { return static_cast<std::size_t>(route); }
 
 Content content_of(Direction direction, std::span<const StagedCopy> copies) {
@@ -110,6 +120,12 @@ void RouteChooser::end_stint(double us_per_byte, std::size_t bytes) {
   stint_ = timed_ = {};
 }
 
+void forget_routes() {
+  const std::scoped_lock lock(choosers().mutex);
+  // In place, since a copy that is under way holds its chooser.
+  for (auto& [kind, chooser] : choosers().by_kind) chooser = RouteChooser(std::get<Content>(kind));
+}
+
 void copy_plainly(Direction direction, const StagedCopy& copy, cudaStream_t stream) {
   std::byte* const host = copy.host.data();
   const bool up = direction == Direction::up;
@@ -129,11 +145,9 @@ void copy_and_wait(Direction direction, std::span<const StagedCopy> copies, bool
   if (is_plain) return copy_by(Route::driver, direction, copies, bytes, stream);
 
   const Content content = has_views ? Content::view : content_of(direction, copies);
-  static std::mutex choosing;
-  static std::map<std::tuple<int, Direction, std::size_t, bool, Content>, RouteChooser> choosers;
   static std::chrono::steady_clock::time_point last_end;
   static std::size_t since_pause = 0;
-  std::unique_lock lock(choosing);
+  std::unique_lock lock(choosers().mutex);
   const auto start = std::chrono::steady_clock::now();
   since_pause = bytes + (start - last_end < awake_between_calls ? since_pause : 0);
   RouteChooser* chooser = nullptr;
@@ -141,7 +155,7 @@ void copy_and_wait(Direction direction, std::span<const StagedCopy> copies, bool
   if (since_pause >= worth_waking_threads) {
     const auto key =
         std::tuple(current_device(), direction, std::bit_width(bytes), copies.size() > 1, content);
-    chooser = &choosers.try_emplace(key, content).first->second;
+    chooser = &choosers().by_kind.try_emplace(key, content).first->second;
     route = chooser->route();
   }
   lock.unlock();

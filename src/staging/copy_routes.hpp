@@ -55,7 +55,10 @@ class RouteChooser {
 void copy_and_wait(Direction direction, std::span<const StagedCopy> copies, bool pageable,
                    cudaStream_t stream);
 
-// The same by `cudaMemcpyAsync` alone, without the wait.
+// Makes `copy_and_wait` choose its routes as in a new process.
+void forget_routes();
+
+// A copy by `cudaMemcpyAsync` alone, without a wait.
 void copy_plainly(Direction direction, const StagedCopy& copy, cudaStream_t stream);
 
 }  // namespace streamlap
