@@ -65,6 +65,8 @@ def measure(rows: pd.DataFrame, choices: list[Split], slowdown: float) -> Rates:
 def print_rates(folder: Path, patterns: list[str], draws: int) -> None:
     rows = load([folder])
     for base_runs, new_runs, slowdown in DESIGNS:
+        if base_runs + new_runs > rows["run"].nunique():
+            continue
         choices = splits(rows, base_runs, new_runs, draws)
         rates = measure(rows, choices, slowdown)
         shares = (f"{rates.results[result] / len(choices):.1%} {result}" for result in Result)
@@ -83,7 +85,7 @@ def print_rates(folder: Path, patterns: list[str], draws: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("unchanged", type=Path, help="a folder of at least eight runs")
+    parser.add_argument("unchanged", type=Path, help="a folder of runs; six or more are best")
     parser.add_argument(
         "--rows", nargs="*", default=[], metavar="REGEX", help="also give these rows' rates"
     )

@@ -41,8 +41,8 @@ def test_verdicts(base, tmp_path, changes, verdict, reason, status):
         assert row["change"] == pytest.approx(changes.get("real_time", TIME) / TIME - 1, abs=0.01)
 
 
-@pytest.mark.parametrize("floor", [50.0, 1.4 * TIME])
-def test_a_row_that_does_not_follow_the_link_is_not_blamed_for_a_faster_one(tmp_path, floor):
+@pytest.mark.parametrize("floor", [50.0, FLOOR, 1.4 * TIME])
+def test_a_row_whose_time_stood_still_is_not_blamed_for_a_faster_link(tmp_path, floor):
     before = write_runs(tmp_path / "base", 5, link_floor_us=floor)
     after = write_runs(tmp_path / "new", 3, link_floor_us=0.85 * floor)
     assert "1 unchanged" in streamlap("compare", before, after, "--strict")
@@ -136,5 +136,4 @@ def test_a_row_that_fails_for_another_figure_than_its_time_says_so_first(base, t
     fell = {"real_time": 0.97 * TIME}
     assert first_words(**fell, kernel_alone_us=330) == ["regression", "kernel", "+10.0%"]
     assert first_words(**fell, overlap=0.45) == ["regression", "overlap", "-0.50"]
-    assert first_words(**fell, link_floor_us=0.9 * FLOOR)[:2] == ["regression", "time/floor"]
     assert first_words(real_time=1.5 * TIME, kernel_alone_us=330)[1] == "+49.8%"

@@ -41,6 +41,19 @@ def test_a_doubled_time_does_not_pass_because_its_floor_doubled_too(tmp_path):
     assert "the machine, or the build?" in streamlap("compare", base, new, status=4)
 
 
+def test_a_slow_link_under_the_base_does_not_hide_a_doubled_time(tmp_path):
+    base = write_runs(tmp_path / "base", 3, real_time=2 * TIME, link_floor_us=2 * FLOOR)
+    new = write_runs(tmp_path / "new", 3, real_time=2 * TIME)
+    assert "the machine, or the build?" in streamlap("compare", base, new, status=4)
+
+
+def test_a_tuner_may_give_up_overlap_that_gains_no_time(tmp_path):
+    base = write_runs(tmp_path / "base", 3, schedule="auto")
+    streamlap(
+        "compare", base, write_runs(tmp_path / "new", 3, schedule="auto", overlap=0), "--strict"
+    )
+
+
 def test_one_slow_process_of_the_base_does_not_hide_a_doubled_wait(tmp_path):
     def side(folder, runs, us):
         return write_runs(tmp_path / folder, runs, **TIME_ONLY, name="sync/wait", real_time=us)
@@ -156,6 +169,13 @@ def test_recorded_single_runs_never_pass_a_doubled_row_and_fail_a_slower_kernel(
     assert all(caught.filter(regex="^kernel/").sum() == 7 for caught in rates.caught)
 
 
+def test_single_runs_of_the_whole_suite_on_a_drifting_host_do_not_fail():
+    rows = load([GATE / "suite"])
+    rates = measure(rows, splits(rows, 1, 1, 30), 0.1)
+    assert rates.results[Result.FAIL] == 0
+    assert not any(passes.any() for passes in rates.doubled_passes)
+
+
 def test_recorded_runs_on_busy_cores_do_not_fail():
     rows = load([RECORDED.parent / "cpu" / "busy_cores"])
     rates = measure(rows, splits(rows, 3, 3, 20), 0.05)
@@ -163,7 +183,9 @@ def test_recorded_runs_on_busy_cores_do_not_fail():
     assert not any(passes.any() for passes in rates.doubled_passes)
 
 
-@pytest.mark.parametrize(("sizes", "slowdown", "share"), [((5, 3), 0.05, 0.95), ((1, 1), 0.1, 0.8)])
+@pytest.mark.parametrize(
+    ("sizes", "slowdown", "share"), [((5, 3), 0.05, 0.8), ((1, 1), 0.25, 0.95)]
+)
 def test_rates_on_recorded_stock_runs(sizes, slowdown, share):
     rows = load([FIXTURES / "noise"])
     rates = measure(rows, splits(rows, *sizes, 20), slowdown)

@@ -5,19 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from streamlap.compare.kinds import STEADY_NOISE, assumptions
+from streamlap.compare.kinds import assumptions
 from streamlap.compare.noise import Difference, difference
 from streamlap.compare.side import Side
 
 _TIMER_NOISE_US = 0.3
-_STEADY_OVERLAP_NOISE = 0.02
-_LOOSE_OVERLAP_NOISE = 0.16
 _BUSY_CORES_SPREAD = 0.05
 
 RUNS_TO_SHOW_SPREAD = 3
 _LONG_FLOOR_US = 200
-NEAR_THE_FLOOR = 0.8
-PAST_THE_FLOOR = 1.05
+_NEAR_THE_FLOOR = 0.8
 
 
 @dataclass(frozen=True)
@@ -31,12 +28,11 @@ class Changes:
     reading: "pd.Series[float]"
     # How much of a change the base may hide, where its few runs may all be slow ones. Else 0.
     hidden: "pd.Series[float]"
-    # How much other programs on the cores may have added to a change, and taken from it. Else 0.
-    added_off_core: "pd.Series[float]"
-    hidden_off_core: "pd.Series[float]"
+    # The judged time, as small and as large as a drifting link and busy cores leave it.
+    least: "pd.Series[float]"
+    most: "pd.Series[float]"
     floor: "pd.Series[float]"
     link_bound: "pd.Series[bool]"
-    floor_share: "pd.Series[float]"
     time: Difference  # with the link's drift taken out, where the link is the limit
     kernel: Difference
     overlap: Difference
@@ -45,7 +41,7 @@ class Changes:
 def _link_bound(base: Side, new: Side, share: "pd.Series[float]") -> "pd.Series[bool]":
     """Close to the floor, or within twice a floor that is too long for launches to matter."""
     floor = base.typical("floor")
-    bound: pd.Series[bool] = (share >= NEAR_THE_FLOOR) | (
+    bound: pd.Series[bool] = (share >= _NEAR_THE_FLOOR) | (
         (share >= 0.5) & (floor >= np.log(_LONG_FLOOR_US))
     )
     return bound & ~(base.typical("kernel") > floor) & new.typical("floor").notna()
@@ -71,6 +67,7 @@ def measure_changes(base: Side, new: Side) -> Changes:
     raw_time = new.typical("time") - base.typical("time")
     kind = assumptions(
         described.assign(
+            us=base.typical("time").apply(np.exp),
             has_floor=floor_share.notna(),
             link_bound=link_bound,
             kernel_share=(base.typical("kernel") - base.typical("time")).apply(np.exp),
@@ -94,25 +91,25 @@ def measure_changes(base: Side, new: Side) -> Changes:
 
     time_noise = assumed("ratio", least).where(link_bound, assumed("time", least))
     kernel_noise = assumed(
-        "kernel", STEADY_NOISE + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)
-    )
-    loose_overlap = kind["loose"] | (base.typical("time") < np.log(10 * _LONG_FLOOR_US))
-    overlap_noise = pd.Series(
-        np.where(loose_overlap, _LOOSE_OVERLAP_NOISE, _STEADY_OVERLAP_NOISE), described.index
+        "kernel", kind["kernel_noise"] + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)
     )
     added_off_core, hidden_off_core = _off_core(base, new)
+    # A time follows its floor anywhere from fully to not at all, and a build can slow the floor too.
+    time = difference(judged_time(base), judged_time(new), time_noise)
+    reading = raw_time - kind["fastest"] * from_slow_runs
     return Changes(
         base_us=base.typical("time").apply(np.exp),
         base_kernel_us=base.typical("kernel").apply(np.exp),
         raw_time=raw_time,
-        reading=raw_time - kind["fastest"] * from_slow_runs,
+        reading=reading,
         hidden=kind["spread"].apply(np.log).where(may_hide, 0),
-        added_off_core=added_off_core,
-        hidden_off_core=hidden_off_core,
+        least=time.size.clip(upper=raw_time) - added_off_core,
+        most=time.size.clip(lower=reading).where(link_bound, reading) + hidden_off_core,
         floor=new.typical("floor") - base.typical("floor"),
         link_bound=link_bound,
-        floor_share=floor_share,
-        time=difference(judged_time(base), judged_time(new), time_noise),
+        time=time,
         kernel=difference(base.processes["kernel"], new.processes["kernel"], kernel_noise),
-        overlap=difference(base.processes["overlap"], new.processes["overlap"], overlap_noise),
+        overlap=difference(
+            base.processes["overlap"], new.processes["overlap"], kind["overlap_noise"]
+        ),
     )

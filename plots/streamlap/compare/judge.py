@@ -7,13 +7,7 @@ import numpy as np
 import pandas as pd
 
 from streamlap.compare.alike import like_with_like
-from streamlap.compare.changes import (
-    NEAR_THE_FLOOR,
-    PAST_THE_FLOOR,
-    RUNS_TO_SHOW_SPREAD,
-    Changes,
-    measure_changes,
-)
+from streamlap.compare.changes import RUNS_TO_SHOW_SPREAD, Changes, measure_changes
 from streamlap.compare.comparison import (
     LOST_OVERLAP,
     NEWLY_SKIPPED,
@@ -72,20 +66,10 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     kernel_limit = policy.least_change(changes.base_kernel_us)
     kernel = Change(changes.kernel.size, changes.kernel.margin(tests), kernel_limit)
     loss = Change(-changes.overlap.size, changes.overlap.margin(tests), LOST_OVERLAP)
-    # The link's drift is no excuse here: a build can slow the floor too.
-    reading = Change(changes.reading, np.inf, limit)
+    least, most = Change(changes.least, time.margin, limit), Change(changes.most, np.inf, limit)
     at_worst = Change(changes.reading + changes.hidden, np.inf, limit)
     may_be_doubled = (changes.hidden > 0) & at_worst.looks_worse & (at_worst.size >= np.log(2))
-    # Busy cores can cause a regression, or hide one.
-    least, most = time.size - changes.added_off_core, time.size + changes.hidden_off_core
-    caused = time.regressed & ~Change(least, time.margin, limit).regressed
-    masked = ~time.regressed & (most > time.size) & Change(most, np.inf, limit).in_doubt
-    disputed = caused | masked
-
-    # A row that stands off its floor follows it only in part, so its own time has to agree.
-    share = changes.floor_share.where(changes.link_bound)
-    least_raw = np.select([share > PAST_THE_FLOOR, share < NEAR_THE_FLOOR], [limit / 2, 0], -np.inf)
-    slower, faster = changes.raw_time > least_raw, -changes.raw_time > least_raw
+    faster = Change(time.size.clip(lower=changes.raw_time), time.margin, limit).improved
     drifted = changes.link_bound & (changes.floor.abs() > threshold)
     drifted &= changes.floor * changes.raw_time > 0
 
@@ -103,27 +87,18 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     mark(drifted, "unchanged", _DRIFT + ": the link floor moved {:+.1%} too", floor_change)
     too_small = (time.size.abs() > threshold) & (time.size.abs() <= limit)
     mark(too_small, "unchanged", "{:+.1%} is under --min-change", time_change)
-    mark(faster & time.improved, "improvement", "time {:+.1%}{}", time_change, against_floor)
+    mark(faster, "improvement", "time {:+.1%}{}", time_change, against_floor)
     mark_as_noise(loss.looks_worse, changes.overlap, "overlap {0:+.2f}", -loss.size)
     mark_as_noise(kernel.looks_worse, changes.kernel, "kernel {0:+.1%}", kernel_change)
-    mark_as_noise(slower & time.looks_worse, changes.time, "time {0:+.1%}", time_change)
-    unexplained = reading.in_doubt & ~(slower & time.looks_worse)
-    words = "it reads {:+.1%}, without proof"
-    mark(unexplained, "inconclusive", words, np.expm1(reading.size))
-    words = "it reads {:+.1%}, and the link floor {:+.1%}: the machine, or the build?"
-    mark(unexplained & drifted, "inconclusive", words, np.expm1(reading.size), floor_change)
+    mark_as_noise(least.looks_worse, changes.time, "time {0:+.1%}", time_change)
     words = "its processes can be {:.1f} times apart, which could hide a doubled time"
-    mark(may_be_doubled & ~reading.in_doubt, "inconclusive", words, np.exp(changes.hidden))
-    mark(
-        slower & time.regressed,
-        "regression",
-        "time {:+.1%}{}",
-        time_change,
-        against_floor,
-        figure="time {0:+.1%}",
-    )
-    words = "it reads {:+.1%}, but busy cores leave it anywhere from {:+.1%} to {:+.1%}"
-    mark(disputed, "inconclusive", words, time_change, np.expm1(least), np.expm1(most))
+    mark(may_be_doubled & ~most.in_doubt, "inconclusive", words, np.exp(changes.hidden))
+    disputed = time.regressed & (changes.raw_time > limit)
+    disputed |= most.in_doubt & ~least.looks_worse
+    span = np.expm1(least.size), np.expm1(most.size.clip(lower=time.size))
+    words = "it reads {:+.1%} to {:+.1%}: the machine, or the build?"
+    mark(disputed, "inconclusive", words, *span)
+    mark(least.regressed, "regression", "time {:+.1%}{}", time_change, against_floor)
     mark(
         loss.regressed, "regression", "lost overlap: {:+.2f}", -loss.size, figure="overlap {:+.2f}"
     )
@@ -137,10 +112,10 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
 
     rows = findings.rows
     # Where the time itself is worse, it speaks for the row.
-    figure = rows["figure"].str.replace("time", "time/floor").mask(changes.raw_time > limit, "")
+    figure = rows["figure"].mask(changes.raw_time > limit, "")
     return rows.assign(
         figure=figure,
-        undecided=reading.in_doubt | may_be_doubled | disputed | kernel.in_doubt,
+        undecided=most.in_doubt | may_be_doubled | kernel.in_doubt,
         judged_change=time_change,
         detectable_change=np.expm1(time.margin.clip(lower=limit)),
     )

@@ -3,17 +3,22 @@
 The figures were chosen on the recordings in results/h100/gate.
 """
 
+import numpy as np
 import pandas as pd
 
 from streamlap.results.nvbench import CPU_ONLY
 
-STEADY_NOISE = 0.015
+_STEADY_NOISE = 0.015
 _KERNEL_NOISE = 0.01
-_TUNED_NOISE = 0.04  # each process may choose another plan
+_LINK_NOISE = 0.03  # other machines share the host's memory and PCIe
+_TUNED_NOISE = 0.06  # each process may choose another plan
 _LAUNCH_NOISE = 0.15
+_LAUNCHES_KERNEL_NOISE = 0.03  # such a row's kernel may be a chain of launches
 _HOST_NOISE = 0.2
 _ONE_ITERATION_NOISE = 0.09  # of a link-bound row
 _HOST_SPREAD = 2.1  # the slowest process over the fastest
+_STEADY_OVERLAP_NOISE, _LOOSE_OVERLAP_NOISE = 0.02, 0.16
+_STEADY_OVERLAP_US = 2000
 
 
 def _is(rows: pd.DataFrame, column: str, words: str, place: str = "/") -> "pd.Series[bool]":
@@ -23,17 +28,21 @@ def _is(rows: pd.DataFrame, column: str, words: str, place: str = "/") -> "pd.Se
 
 
 def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
-    """From `Side.benchmarks`, with `has_floor`, `link_bound`, `kernel_share` and `degrees`.
+    """From `Side.benchmarks`, with `us`, `has_floor`, `link_bound`, `kernel_share` and `degrees`.
 
-    Gives the `noise` of a process, and whether its overlap is `loose`. Where the host can slow a
+    Gives a process's `noise`, `kernel_noise` and `overlap_noise`. Where the machine can slow a
     whole process down, `spread` is by how much, and `fastest` the weight that the fastest runs get
     beside the mean; elsewhere they are 1 and 0.
     """
-    kernel = _is(rows, "family", "kernel", "^")
+    # Thrust's loss allocates and waits, inside its time.
+    allocates = rows["name"].str.startswith("kernel/pixel_loss/thrust/", na=False)
+    kernel = _is(rows, "family", "kernel", "^") & ~allocates
+    tuned = _is(rows, "schedule", "auto|auto_replayable")
     on_host = _is(rows, "memory", "pageable|registered|staged") | _is(
         rows, "family", "timing|sync|concurrency|contended", "^"
     )
-    on_host &= ~kernel
+    on_host |= _is(rows, "family", "link", "^") & ~_is(rows, "memory", "pinned|mapped")
+    on_host = (on_host | allocates) & ~kernel
     # Release 0.1 said `launch` for both, so a long case can say either.
     no_busy_engine = rows["limit"].isin(("launch", "serial"))
     is_pipeline = no_busy_engine | rows["kernel_share"].notna()
@@ -41,22 +50,27 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
     on_cpu = (rows["timer"] == CPU_ONLY) & ~(rows["has_floor"] | kernel)
 
     few_iterations = _ONE_ITERATION_NOISE / rows["iterations"].clip(lower=1) ** 0.5
-    steady = pd.Series(STEADY_NOISE, rows.index).mask(kernel, _KERNEL_NOISE)
+    steady = pd.Series(_STEADY_NOISE, rows.index).mask(kernel, _KERNEL_NOISE)
     usual = (
         few_iterations.where(rows["link_bound"])
         .fillna(0)
-        .clip(lower=_TUNED_NOISE * _is(rows, "schedule", "auto|auto_replayable"))
+        .clip(lower=_LINK_NOISE * rows["has_floor"])
+        .clip(lower=_TUNED_NOISE * tuned)
         .mask(launch_bound, _LAUNCH_NOISE)
         .mask(on_host | on_cpu, _HOST_NOISE)
         .clip(lower=steady)
     )
     # What a kind may do gives way quickly to what the row is seen to do.
     noise = steady + (usual - steady) * rows["degrees"].clip(lower=1) ** -1.5
+    loose = on_host | no_busy_engine | (rows["us"] < _STEADY_OVERLAP_US)
+    overlap_noise = pd.Series(_STEADY_OVERLAP_NOISE, rows.index).mask(loose, _LOOSE_OVERLAP_NOISE)
     return pd.DataFrame(
         {
             "noise": noise,
-            "loose": on_host | no_busy_engine,
+            "kernel_noise": np.where(launch_bound, _LAUNCHES_KERNEL_NOISE, _STEADY_NOISE),
+            # A tuner answers for the time, and may choose a plan that is as fast without overlap.
+            "overlap_noise": overlap_noise.mask(tuned),
             "spread": pd.Series(1.0, rows.index).mask(on_host, _HOST_SPREAD),
-            "fastest": 0.5 * on_host,
+            "fastest": rows["link_bound"].astype(float).mask(on_host, 0.5),
         }
     )

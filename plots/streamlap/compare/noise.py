@@ -44,7 +44,10 @@ class Difference:
 def difference(
     base: "pd.Series[float]", new: "pd.Series[float]", assumed_noise: "pd.Series[float]"
 ) -> Difference:
-    """`base` and `new` hold a value for each process, indexed by benchmark, as the result is."""
+    """`base` and `new` hold a value for each process, indexed by benchmark, as the result is.
+
+    A benchmark without an assumed noise is not judged.
+    """
     before, after = (
         side.groupby(level=0)
         .agg(["count", "mean", "var"])
@@ -57,4 +60,5 @@ def difference(
     blended = (squares + _ASSUMED_WEIGHT * assumed_noise**2) / (degrees + _ASSUMED_WEIGHT)
     noise = blended.clip(lower=(squares / degrees).fillna(0)) ** 0.5
     error = noise * (1 / before["count"] + 1 / after["count"]) ** 0.5
-    return Difference(after["mean"] - before["mean"], noise, error, degrees)
+    size = (after["mean"] - before["mean"]).where(assumed_noise.notna())
+    return Difference(size, noise, error, degrees)
