@@ -94,7 +94,7 @@ def measure_changes(base: Side, new: Side) -> Changes:
         "kernel", kind["kernel_noise"] + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)
     )
     added_off_core, hidden_off_core = _off_core(base, new)
-    # A time follows its floor anywhere from fully to not at all, and a build can slow the floor too.
+    # A time may follow its floor only in part, and a build can slow the floor too.
     time = difference(judged_time(base), judged_time(new), time_noise)
     reading = raw_time - kind["fastest"] * from_slow_runs
     return Changes(
