@@ -26,14 +26,14 @@ class TourOfCores {
  public:
   void before_wait() {
     if (waits_ % waits_on_a_core == 0)
-      threads_.confine({cores_[waits_ / waits_on_a_core % cores_.size()]}, gettid());
+      confine_threads({cores_[waits_ / waits_on_a_core % cores_.size()]}, gettid());
     ++waits_;
   }
 
  private:
   static constexpr std::size_t waits_on_a_core = 50;  // the first after a move is slower
   Cores cores_ = allowed_cores();
-  ThreadMasks threads_;
+  ThreadMasks restorer_;
   std::size_t waits_ = 0;
 };
 

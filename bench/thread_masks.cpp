@@ -36,7 +36,7 @@ ThreadMasks::~ThreadMasks() {
   }
 }
 
-void ThreadMasks::confine(const Cores& cores, pid_t spared) const {
+void confine_threads(const Cores& cores, pid_t spared) {
   cpu_set_t mask{};
   for (const int core : cores) CPU_SET(core, &mask);
   for (const pid_t thread : own_threads()) {

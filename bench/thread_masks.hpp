@@ -8,7 +8,7 @@
 
 namespace streamlap::bench {
 
-// Changes the affinity of this process's threads, the driver's too, and restores it at its end.
+// Restores at its end the affinity that each of this process's threads had at its start.
 class ThreadMasks {
  public:
   ThreadMasks();
@@ -16,12 +16,12 @@ class ThreadMasks {
   ThreadMasks(const ThreadMasks&) = delete;
   ThreadMasks& operator=(const ThreadMasks&) = delete;
 
-  // Keeps every thread but `spared` on these cores.
-  void confine(const Cores& cores, pid_t spared = 0) const;
-
  private:
   cpu_set_t callers_mask_{};
   std::map<pid_t, cpu_set_t> masks_;
 };
+
+// Keeps every thread but `spared` on these cores, the driver's too.
+void confine_threads(const Cores& cores, pid_t spared = 0);
 
 }  // namespace streamlap::bench

@@ -31,11 +31,11 @@ class TwoCores : public Condition {
   ~TwoCores() override { set_staging_threads(0); }
 
   // Each time, since a new thread may have chosen cores of its own.
-  void prepare(Method /*method*/) override { threads_.confine(two_); }
+  void prepare(Method /*method*/) override { confine_threads(two_); }
 
  private:
   Cores two_ = allowed_cores();
-  ThreadMasks threads_;
+  ThreadMasks restorer_;
 };
 
 class BesideChildren : public Condition {
