@@ -63,7 +63,6 @@ def test_a_wrong_result_fails_its_row_and_an_exception_keeps_the_old_file(fake, 
 def test_pytorchs_profiler_is_noticed_in_its_warm_up_and_on_another_thread(fake):
     profiler = pytest.importorskip("torch").profiler
     started, done = threading.Event(), threading.Event()
-    # On the processor alone, so that other tests still find CUPTI free.
     profile = partial(profiler.profile, activities=[profiler.ProfilerActivity.CPU])
 
     def is_noticed():

@@ -109,40 +109,36 @@ def test_long_runs_leave_the_frameworks_cache_small_and_the_gil_free(with_torch)
     assert during > 5
 
 
-def test_a_benchmark_has_overlap_and_survives_a_function_that_waits(with_torch):
+def test_a_benchmark_survives_a_function_that_waits(with_torch):
     torch, a = with_torch.like, noise(1 << 22)
-
-    def rows(function):
-        pipeline = with_torch.pipeline(function, device_memory=None)
-        found = with_torch.sl.benchmark(pipeline, a, repetitions=1, min_time=0).rows
-        assert {(row["verified"], row["error_message"]) for row in found} == {("true", "")}
-        return found
-
-    assert any(float(row["overlap"] or 0) > 0.1 for row in rows(double))
-    rows(lambda a: a * torch.ones(1, device="cuda").item())
+    pipeline = with_torch.pipeline(
+        lambda a: a * torch.ones(1, device="cuda").item(), device_memory=None
+    )
+    rows = with_torch.sl.benchmark(pipeline, a, repetitions=1, min_time=0).rows
+    assert {(row["verified"], row["error_message"]) for row in rows} == {("true", "")}
 
 
 PROFILING_IN_TURN = """
 import numpy as np, torch, streamlap_cuda as sl
 
-def has_overlap():
+def overlaps():
     rows = sl.benchmark(pipeline, a, repetitions=1, min_time=0).rows
     assert {(row["verified"], row["error_message"]) for row in rows} == {("true", "")}
-    return any(row["overlap"] for row in rows)
+    return [float(row["overlap"]) for row in rows if row["overlap"]]
 
 def profile(warms_up):
     schedule = torch.profiler.schedule(wait=0, warmup=1, active=1) if warms_up else None
     with torch.profiler.profile(schedule=schedule) as profiler:
-        assert not has_overlap()
+        assert not overlaps()
         profiler.step()
         pipeline(a)
     assert any("elementwise" in event.key for event in profiler.key_averages())
 
-a, pipeline = np.arange(1 << 20, dtype="f4"), sl.pipeline(lambda a: a * 2, like=torch)
-assert has_overlap()
+a, pipeline = np.arange(1 << 22, dtype="f4"), sl.pipeline(lambda a: a * 2, like=torch)
+assert max(overlaps()) > 0.1
 for warms_up in (False, True):
     profile(warms_up)
-    has_overlap()
+    overlaps()
 """
 
 
