@@ -43,7 +43,7 @@ def splits(rows: pd.DataFrame, base_runs: int, new_runs: int, draws: int) -> lis
 
 
 def measure(rows: pd.DataFrame, choices: list[Split], slowdown: float) -> Rates:
-    """No row's verdict depends on another's times, so all are slowed at once."""
+    """All rows are slowed at once, and each is counted beside the others' unchanged verdicts."""
     rates = Rates()
     for choice in choices:
         base, new = (rows[rows["run"].isin(runs)] for runs in choice)
@@ -62,8 +62,7 @@ def measure(rows: pd.DataFrame, choices: list[Split], slowdown: float) -> Rates:
     return rates
 
 
-def print_rates(folder: Path, patterns: list[str], draws: int) -> None:
-    rows = load([folder])
+def print_rates(rows: pd.DataFrame, patterns: list[str], draws: int) -> None:
     for base_runs, new_runs, slowdown in DESIGNS:
         if base_runs + new_runs > rows["run"].nunique():
             continue
@@ -89,9 +88,13 @@ def main() -> None:
     parser.add_argument(
         "--rows", nargs="*", default=[], metavar="REGEX", help="also give these rows' rates"
     )
+    parser.add_argument("--without", metavar="REGEX", help="leave these rows out")
     parser.add_argument("--draws", type=int, default=DRAWS)
     arguments = parser.parse_args()
-    print_rates(arguments.unchanged, arguments.rows, arguments.draws)
+    rows = load([arguments.unchanged])
+    if arguments.without:
+        rows = rows[~rows["name"].str.contains(arguments.without)]
+    print_rates(rows, arguments.rows, arguments.draws)
 
 
 if __name__ == "__main__":

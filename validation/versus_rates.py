@@ -11,8 +11,8 @@ like each stands in for it. `costs` says where a recording's time went.
 `--lengths`, one of each, so that the second really does more work in rows of the same names.
 
     versus_rates.py record build/release/streamlap-bench --every 11 --time 280 -o mine
-    versus_rates.py rates results/h100/versus/first_host
-    versus_rates.py suite RUN.csv results/h100/versus/{first_host,second_host,noisy_link}
+    versus_rates.py rates results/h100/versus/rates
+    versus_rates.py suite RUN.csv results/h100/versus/rates
 """
 
 import argparse

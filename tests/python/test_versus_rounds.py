@@ -89,8 +89,8 @@ def test_rows_too_costly_to_decide_leave_their_time_to_others():
 
 
 def test_rows_of_every_family_from_recorded_pairs():
-    hosts = [RECORDED / "versus" / host for host in ("first_host", "second_host", "noisy_link")]
-    suite, chance = as_suite(RECORDED / "gate/held_out/run1.csv", hosts), random.Random(0)
+    suite = as_suite(RECORDED / "gate/held_out/run1.csv", [RECORDED / "versus" / "rates"])
+    chance = random.Random(0)
     results = Counter(result_of(replay(suite, {}, chance, Policy(), 60)) for _ in range(10))
     assert results[Result.PASS] >= 8
     for name in chance.sample(list(suite), 10):
