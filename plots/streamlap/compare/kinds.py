@@ -1,6 +1,6 @@
 """What the processes of a benchmark are assumed to do, by its kind, until its runs show it.
 
-The figures were chosen on the recordings in results/h100/gate.
+The figures were chosen on the recordings in results/h100/gate, but for suite_held_out.
 """
 
 import numpy as np
