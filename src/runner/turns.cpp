@@ -14,6 +14,7 @@
 
 #include "streamlap/detail/results/columns.hpp"
 #include "streamlap/detail/runner/failure.hpp"
+#include "streamlap/detail/support/cores.hpp"
 
 namespace streamlap {
 namespace {
@@ -46,14 +47,9 @@ std::string as_line(const json& answer) {
 // Pinning moves the thread at once. It is released again, as threads that it starts would inherit
 // the pin.
 void move_to_cpu(int cpu) {
-  cpu_set_t allowed;
-  if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(cpu, &allowed))
-    return;
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(cpu, &one);
-  sched_setaffinity(0, sizeof one, &one);
-  sched_setaffinity(0, sizeof allowed, &allowed);
+  const Cores allowed = allowed_cores();
+  if (std::ranges::find(allowed, cpu) == allowed.end()) return;
+  const CoreScope pinned({cpu});
 }
 
 class Side {
