@@ -64,17 +64,18 @@ def measure_changes(base: Side, new: Side) -> Changes:
     described = base.benchmarks
     floor_share = (-base.typical("ratio")).apply(np.exp)
     link_bound = _link_bound(base, new, floor_share)
+    base_us, base_kernel_us = (base.typical(each).apply(np.exp) for each in ("time", "kernel"))
     raw_time = new.typical("time") - base.typical("time")
     kind = assumptions(
         described.assign(
-            us=base.typical("time").apply(np.exp),
+            us=base_us,
             has_floor=floor_share.notna(),
             link_bound=link_bound,
             kernel_share=(base.typical("kernel") - base.typical("time")).apply(np.exp),
             degrees=described["runs"] + new.benchmarks["runs"] - 2,
         )
     )
-    least = kind["noise"]
+    noise = kind["noise"]
     from_slow_runs = (raw_time - (new.fastest() - base.fastest())).clip(lower=0)
     # Equal times are one measurement, given twice.
     may_hide = (described["runs"] < RUNS_TO_SHOW_SPREAD) & (raw_time != 0)
@@ -89,20 +90,18 @@ def measure_changes(base: Side, new: Side) -> Changes:
             link_bound[side.processes.index].to_numpy(), side.processes["time"]
         )
 
-    time_noise = assumed("ratio", least).where(link_bound, assumed("time", least))
-    kernel_noise = assumed(
-        "kernel", kind["kernel_noise"] + _TIMER_NOISE_US / base.typical("kernel").apply(np.exp)
-    )
+    time_noise = assumed("ratio", noise).where(link_bound, assumed("time", noise))
+    kernel_noise = assumed("kernel", kind["kernel_noise"] + _TIMER_NOISE_US / base_kernel_us)
     added_off_core, hidden_off_core = _off_core(base, new)
-    # A time may follow its floor only in part, and a build can slow the floor too.
     time = difference(judged_time(base), judged_time(new), time_noise)
     reading = raw_time - kind["fastest"] * from_slow_runs
     return Changes(
-        base_us=base.typical("time").apply(np.exp),
-        base_kernel_us=base.typical("kernel").apply(np.exp),
+        base_us=base_us,
+        base_kernel_us=base_kernel_us,
         raw_time=raw_time,
         reading=reading,
         hidden=kind["spread"].apply(np.log).where(may_hide, 0),
+        # A time may follow its floor only in part, and a build can slow the floor too.
         least=time.size.clip(upper=raw_time) - added_off_core,
         most=time.size.clip(lower=reading).where(link_bound, reading) + hidden_off_core,
         floor=new.typical("floor") - base.typical("floor"),

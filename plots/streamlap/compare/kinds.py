@@ -10,7 +10,7 @@ from streamlap.results.nvbench import CPU_ONLY
 
 _STEADY_NOISE = 0.015
 _KERNEL_NOISE = 0.01
-_LINK_NOISE = 0.03  # other machines share the host's memory and PCIe
+_LINK_NOISE = 0.03  # PCIe's rate drifts, and the floor shows only part of that
 _TUNED_NOISE = 0.06  # each process may choose another plan
 _LAUNCH_NOISE = 0.15
 _LAUNCHES_KERNEL_NOISE = 0.03  # such a row's kernel may be a chain of launches
