@@ -70,7 +70,11 @@ struct PixelLoss<T>::Launcher {
                             .replayable = !waits_on_host(variant)};
     if (variant == LossVariant::stepwise) {
       options.scratch_per_chunk = kernels::stepwise_scratch_bytes(inputs.channels, inputs.pixels());
-    } else if (variant != LossVariant::thrust) {
+    } else if (variant == LossVariant::thrust) {
+      options.scratch_per_chunk = kernels::thrust_scratch_bytes_a_batch;
+      options.scratch_per_item =
+          kernels::thrust_scratch_bytes_a_sample(inputs.channels, inputs.pixels());
+    } else {
       options.scratch_per_item =
           kernels::fused_scratch_bytes_a_sample<T>(inputs.channels, inputs.pixels());
     }

@@ -10,10 +10,16 @@
 // Each function exists for float and double. `scratch` is device memory, aligned to 128 bytes.
 namespace streamlap::kernels {
 
-// Baselines: they allocate or make the host wait, and give no gradient.
+// Baselines: they make the host wait, and give no gradient.
 std::size_t stepwise_scratch_bytes(std::size_t channels, std::size_t pixels);
 template <class T>
 void loss_stepwise(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
+// Thrust does not say what it needs. It takes under a byte for each value that it reduces, and
+// std::bad_alloc is thrown if it asks for more.
+inline constexpr std::size_t thrust_scratch_bytes_a_batch = std::size_t{64} << 10;
+constexpr std::size_t thrust_scratch_bytes_a_sample(std::size_t channels, std::size_t pixels) {
+  return (channels + 1) * (pixels + (3 * sizeof(double)));
+}
 template <class T>
 void loss_thrust(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream);
 

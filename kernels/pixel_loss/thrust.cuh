@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory_resource>
+
 #include <cuda/std/functional>
 #include <thrust/copy.h>
 #include <thrust/execution_policy.h>
@@ -9,7 +11,6 @@
 #include <thrust/reduce.h>
 
 #include "kernels/pixel_loss/pixel_loss.hpp"
-#include "streamlap/cuda.hpp"
 
 // The loss as two keyed reductions: by channel for the class sums, then by sample. Each type has
 // a source of its own, since these are the slowest of the whole build to compile.
@@ -78,21 +79,29 @@ struct PixelTerm {
 }  // namespace by_thrust
 
 template <class T>
-void loss_thrust(const LossBatch<T>& batch, std::byte* /*scratch*/, cudaStream_t stream) {
+void loss_thrust(const LossBatch<T>& batch, std::byte* scratch, cudaStream_t stream) {
   using namespace by_thrust;
-  const auto sum_runs_of_pixels = [&](std::size_t runs, auto term, auto* totals) {
+  // Left to itself Thrust calls cudaMalloc, whose time differs from one process to the next.
+  std::pmr::monotonic_buffer_resource memory(
+      scratch,
+      thrust_scratch_bytes_a_batch +
+          (batch.samples * thrust_scratch_bytes_a_sample(batch.channels, batch.pixels)),
+      std::pmr::null_memory_resource());
+  std::pmr::polymorphic_allocator<char> allocator(&memory);
+  const auto policy = thrust::cuda::par(allocator).on(stream);
+  const auto sum_runs_of_pixels = [&](std::size_t runs, auto term) {
+    using Total = decltype(term(0));
+    auto* totals = allocator.allocate_object<Total>(runs);
     const thrust::counting_iterator<std::size_t> index(0);
     const auto keys = thrust::make_transform_iterator(index, RunOf{batch.pixels});
-    thrust::reduce_by_key(thrust::cuda::par.on(stream), keys, keys + (runs * batch.pixels),
-                          thrust::make_transform_iterator(index, term),
-                          thrust::make_discard_iterator(), totals, cuda::std::equal_to<>{},
-                          cuda::std::plus<decltype(term(0))>{});
+    thrust::reduce_by_key(
+        policy, keys, keys + (runs * batch.pixels), thrust::make_transform_iterator(index, term),
+        thrust::make_discard_iterator(), totals, cuda::std::equal_to<>{}, cuda::std::plus<Total>{});
+    return totals;
   };
-  const DeviceBuffer<ClassSums> sums(batch.samples * batch.channels);
-  const DeviceBuffer<double> losses(batch.samples);
-  sum_runs_of_pixels(sums.size(), SplitByClass<T>{batch}, sums.data());
-  sum_runs_of_pixels(losses.size(), PixelTerm<T>{batch, sums.data()}, losses.data());
-  thrust::copy(thrust::cuda::par.on(stream), losses.begin(), losses.end(), batch.losses);
+  const auto* sums = sum_runs_of_pixels(batch.samples * batch.channels, SplitByClass<T>{batch});
+  const double* losses = sum_runs_of_pixels(batch.samples, PixelTerm<T>{batch, sums});
+  thrust::copy_n(policy, losses, batch.samples, batch.losses);
 }
 
 }  // namespace streamlap::kernels

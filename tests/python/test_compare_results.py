@@ -171,7 +171,8 @@ def test_recorded_single_runs_never_pass_a_doubled_row_and_fail_a_slower_kernel(
 
 def test_single_runs_of_the_whole_suite_on_a_drifting_host_do_not_fail():
     rows = load([GATE / "suite"])
-    rows = rows[~rows["name"].str.contains("full_gpu")]  # recorded with an inherited route
+    # These were recorded with an inherited route, and with cudaMalloc inside the time.
+    rows = rows[~rows["name"].str.contains("full_gpu|pixel_loss/thrust")]
     rates = measure(rows, splits(rows, 1, 1, 30), 0.1)
     assert rates.results[Result.FAIL] == 0
     assert not any(passes.any() for passes in rates.doubled_passes)

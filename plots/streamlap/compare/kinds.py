@@ -34,15 +34,13 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
     whole process down, `spread` is by how much, and `fastest` the weight that the fastest runs get
     beside the mean; elsewhere they are 1 and 0.
     """
-    # Thrust's loss allocates and waits, inside its time.
-    allocates = rows["name"].str.startswith("kernel/pixel_loss/thrust/", na=False)
-    kernel = _is(rows, "family", "kernel", "^") & ~allocates
+    kernel = _is(rows, "family", "kernel", "^")
     tuned = _is(rows, "schedule", "auto|auto_replayable")
     on_host = _is(rows, "memory", "pageable|registered|staged") | _is(
         rows, "family", "timing|sync|concurrency|contended", "^"
     )
     on_host |= _is(rows, "family", "link", "^") & ~_is(rows, "memory", "pinned|mapped")
-    on_host = (on_host | allocates) & ~kernel
+    on_host &= ~kernel
     # Release 0.1 said `launch` for both, so a long case can say either.
     no_busy_engine = rows["limit"].isin(("launch", "serial"))
     is_pipeline = no_busy_engine | rows["kernel_share"].notna()
