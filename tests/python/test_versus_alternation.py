@@ -12,7 +12,7 @@ from streamlap.versus.samples import Pair, Reading, trimmed_mean_error
 TURN_SECONDS = 0.002
 
 
-def take_turns(chance, noise, overhead=0.2, threshold=0.01, turn_seconds=TURN_SECONDS, longest=1):
+def take_turns(chance, noise, overhead=0.2, threshold=0.02, turn_seconds=TURN_SECONDS, longest=1):
     """Gives the pair and the order. `noise` is a turn's logarithm, from its side and its place."""
     turns_us, order, pace = [[], []], [], Pace(threshold, longest)
     for side in alternate(turns_us, overhead, pace, chance, lambda: len(order) * turn_seconds):
@@ -48,7 +48,7 @@ def test_turns_go_on_as_long_as_they_beat_fresh_pairs():
     assert best <= usual <= 1.4 * best
     assert seconds(0.08) == pytest.approx(2 * usual, rel=0.25)
     assert seconds(0.04, overhead=0.8) == pytest.approx(2 * usual, rel=0.25)
-    assert seconds(0.04, threshold=0.02) == pytest.approx(usual / 2, rel=0.25)
+    assert seconds(0.04, threshold=0.04) == pytest.approx(usual / 2, rel=0.25)
     assert seconds(0.04, threshold=0) == pytest.approx(2 * usual, rel=0.25)
     assert seconds(0.04, threshold=1e300) == 16 * TURN_SECONDS
     assert seconds(1) == seconds(1, longest=45) == pytest.approx(1, rel=0.02)

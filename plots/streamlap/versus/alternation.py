@@ -26,9 +26,9 @@ def _more_turns_pay(ratios: list[float], seconds: float, overhead: float, thresh
     """Turns average out their own noise, but only a new pair the bias of its processes.
 
     For a given time, a row's error is least when these two variances stand as the times of the
-    turns and of the overhead do. The bias is taken to be as large as the threshold.
+    turns and of the overhead do. The bias is taken to be half the threshold.
     """
-    bias = max(threshold, _LEAST_BIAS)
+    bias = max(threshold / 2, _LEAST_BIAS)
     return len(ratios) > 1 and (trimmed_mean_error(ratios) / bias) ** 2 * overhead > seconds
 
 
