@@ -14,6 +14,7 @@ _LINK_NOISE = 0.03  # PCIe's rate drifts, and the floor shows only part of that
 _TUNED_NOISE = 0.06  # each process may choose another plan
 _LAUNCH_NOISE = 0.15
 _LAUNCHES_KERNEL_NOISE = 0.03  # such a row's kernel may be a chain of launches
+_KERNEL_BOUND = 2 / 3  # of the time; such a chain alone takes over half of a launch-bound row
 _HOST_NOISE = 0.2
 _ONE_ITERATION_NOISE = 0.09  # of a link-bound row
 _HOST_SPREAD = 2.1  # the slowest process over the fastest
@@ -44,7 +45,7 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
     # Release 0.1 said `launch` for both, so a long case can say either.
     no_busy_engine = rows["limit"].isin(("launch", "serial"))
     is_pipeline = no_busy_engine | rows["kernel_share"].notna()
-    launch_bound = is_pipeline & ~(rows["link_bound"] | (rows["kernel_share"] > 0.5))
+    launch_bound = is_pipeline & ~(rows["link_bound"] | (rows["kernel_share"] > _KERNEL_BOUND))
     on_cpu = (rows["timer"] == CPU_ONLY) & ~(rows["has_floor"] | kernel)
 
     few_iterations = _ONE_ITERATION_NOISE / rows["iterations"].clip(lower=1) ** 0.5
@@ -58,8 +59,9 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
         .mask(on_host | on_cpu, _HOST_NOISE)
         .clip(lower=steady)
     )
-    # What a kind may do gives way quickly to what the row is seen to do.
-    noise = steady + (usual - steady) * rows["degrees"].clip(lower=1) ** -1.5
+    # A stock row's noise is a guess, which gives way quickly to what the row is seen to do. Our
+    # kinds are known to have slow spells, and a few runs can all fall in one.
+    noise = steady + (usual - steady) / rows["degrees"].clip(lower=1) ** np.where(on_cpu, 1.5, 0.5)
     loose = on_host | no_busy_engine | (rows["us"] < _STEADY_OVERLAP_US)
     overlap_noise = pd.Series(_STEADY_OVERLAP_NOISE, rows.index).mask(loose, _LOOSE_OVERLAP_NOISE)
     return pd.DataFrame(
