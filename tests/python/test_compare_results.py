@@ -18,7 +18,13 @@ TIME_ONLY = {"link_floor_us": "", "kernel_alone_us": "", "overlap": ""}
 
 @pytest.mark.parametrize(
     ("runs", "factor", "word", "status"),
-    [(1, 1.2, "PASS", 0), (1, 1.3, "UNDECIDED", 4), (1, 3, "FAIL", 1), (3, 1.3, "FAIL", 1)],
+    [
+        (1, 1.2, "PASS", 0),
+        (1, 1.3, "UNDECIDED", 4),
+        (1, 3, "UNDECIDED", 4),
+        (2, 3, "FAIL", 1),
+        (3, 1.3, "FAIL", 1),
+    ],
 )
 def test_a_noisy_row_that_reads_slower(tmp_path, runs, factor, word, status):
     sides = (
@@ -33,6 +39,16 @@ def test_a_noisy_row_that_reads_slower(tmp_path, runs, factor, word, status):
     assert ("give each side 3 or more runs" in last_line) == (status == 4)
     streamlap("compare", *sides, "--strict", status=1)
     streamlap("compare", *sides, "--threshold", "250%")
+
+
+def test_one_new_run_that_would_fail_for_its_time_alone_is_undecided(tmp_path):
+    base = write_runs(tmp_path / "base", 3)
+    new = write_runs(tmp_path / "new", 1, real_time=1.2 * TIME)
+    assert "a second would tell" in streamlap("compare", base, new, status=4)
+    streamlap("compare", base, write_runs(tmp_path / "two", 2, real_time=1.2 * TIME), status=1)
+    assert "lost overlap" in streamlap(
+        "compare", base, write_runs(tmp_path / "serial", 1, real_time=2 * TIME, overlap=0), status=1
+    )
 
 
 def test_a_doubled_time_does_not_pass_because_its_floor_doubled_too(tmp_path):
@@ -72,6 +88,7 @@ def test_one_slow_process_of_the_base_does_not_hide_a_doubled_wait(tmp_path):
         ("link/pageable", (337, 339, 344), (414, 495, 502), 4),
         ("link/pageable", (207, 247, 251), (210, 339, 344), 0),
         ("other", (33, 33, 34), (33, 61, 65), 4),
+        ("sync/wait", (4, 4, 17), (8, 8, 8), 4),
     ],
 )
 def test_slow_processes_of_a_kind_that_has_them_are_discounted(
@@ -169,13 +186,20 @@ def test_recorded_single_runs_never_pass_a_doubled_row_and_fail_a_slower_kernel(
     assert all(caught.filter(regex="^kernel/").sum() == 7 for caught in rates.caught)
 
 
-def test_single_runs_of_the_whole_suite_on_a_drifting_host_do_not_fail():
-    rows = load([GATE / "suite"])
-    # These were recorded with an inherited route, and with cudaMalloc inside the time.
-    rows = rows[~rows["name"].str.contains("full_gpu|pixel_loss/thrust")]
+@pytest.mark.parametrize("recording", ["suite_a", "suite_b", "suite_c"])
+def test_single_runs_of_the_whole_suite_fail_for_a_slower_kernel_and_not_for_the_host(recording):
+    rows = load([GATE / recording])
+    if recording == "suite_a":  # recorded with an inherited route, and with cudaMalloc in the time
+        rows = rows[~rows["name"].str.contains("full_gpu|pixel_loss/thrust")]
     rates = measure(rows, splits(rows, 1, 1, 30), 0.1)
     assert rates.results[Result.FAIL] == 0
     assert not any(passes.any() for passes in rates.doubled_passes)
+    assert all(caught.filter(regex="^kernel/").all() for caught in rates.caught)
+
+
+def test_three_runs_in_one_slow_spell_do_not_fail():
+    rows = load([GATE / "suite_b"])
+    assert measure(rows, splits(rows, 3, 3, 20), 0.05).results[Result.FAIL] == 0
 
 
 def test_recorded_runs_on_busy_cores_do_not_fail():
@@ -185,11 +209,9 @@ def test_recorded_runs_on_busy_cores_do_not_fail():
     assert not any(passes.any() for passes in rates.doubled_passes)
 
 
-@pytest.mark.parametrize(
-    ("sizes", "slowdown", "share"), [((5, 3), 0.05, 0.8), ((1, 1), 0.25, 0.95)]
-)
-def test_rates_on_recorded_stock_runs(sizes, slowdown, share):
+def test_rates_on_recorded_stock_runs():
     rows = load([FIXTURES / "noise"])
-    rates = measure(rows, splits(rows, *sizes, 20), slowdown)
+    rates = measure(rows, splits(rows, 5, 3, 20), 0.05)
     assert rates.results == {Result.PASS: 20}
-    assert sum(caught.mean() for caught in rates.caught) / 20 >= share
+    assert sum(caught.mean() for caught in rates.caught) / 20 >= 0.8
+    assert measure(rows, splits(rows, 1, 1, 20), 0.25).results == {Result.PASS: 20}

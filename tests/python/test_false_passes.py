@@ -151,7 +151,7 @@ def test_a_folder_whose_name_is_not_utf_8(tmp_path):
 
 def test_no_count_of_iterations_hides_a_regression(tmp_path):
     base = write_runs(tmp_path / "base", 1, iterations=0)
-    streamlap("compare", base, write_runs(tmp_path / "new", 1, real_time=3 * TIME), status=1)
+    streamlap("compare", base, write_runs(tmp_path / "new", 2, real_time=3 * TIME), status=1)
 
 
 @pytest.mark.parametrize("strays", ["123", "678"])

@@ -11,6 +11,7 @@ from streamlap.compare.side import Side
 
 _TIMER_NOISE_US = 0.3
 _BUSY_CORES_SPREAD = 0.05
+_FASTEST_RUNS_APART = 1.3  # by chance, in a row that the host can slow
 
 RUNS_TO_SHOW_SPREAD = 3
 _LONG_FLOOR_US = 200
@@ -33,6 +34,7 @@ class Changes:
     most: "pd.Series[float]"
     floor: "pd.Series[float]"
     link_bound: "pd.Series[bool]"
+    unconfirmed: "pd.Series[bool]"  # one new run, whose time the machine alone can multiply
     time: Difference  # with the link's drift taken out, where the link is the limit
     kernel: Difference
     overlap: Difference
@@ -76,7 +78,7 @@ def measure_changes(base: Side, new: Side) -> Changes:
         )
     )
     noise = kind["noise"]
-    from_slow_runs = (raw_time - (new.fastest() - base.fastest())).clip(lower=0)
+    at_best = new.fastest() - base.fastest()
     # Equal times are one measurement, given twice.
     may_hide = (described["runs"] < RUNS_TO_SHOW_SPREAD) & (raw_time != 0)
 
@@ -94,7 +96,9 @@ def measure_changes(base: Side, new: Side) -> Changes:
     kernel_noise = assumed("kernel", kind["kernel_noise"] + _TIMER_NOISE_US / base_kernel_us)
     added_off_core, hidden_off_core = _off_core(base, new)
     time = difference(judged_time(base), judged_time(new), time_noise)
-    reading = raw_time - kind["fastest"] * from_slow_runs
+    reading = raw_time - kind["fastest"] * (raw_time - at_best).clip(lower=0)
+    # One disturbed run can lift the base's mean enough to hide a doubled time.
+    reading = reading.clip(lower=at_best - np.log(_FASTEST_RUNS_APART))
     return Changes(
         base_us=base_us,
         base_kernel_us=base_kernel_us,
@@ -106,6 +110,7 @@ def measure_changes(base: Side, new: Side) -> Changes:
         most=time.size.clip(lower=reading).where(link_bound, reading) + hidden_off_core,
         floor=new.typical("floor") - base.typical("floor"),
         link_bound=link_bound,
+        unconfirmed=kind["shares_host"] & (new.benchmarks["runs"] == 1),
         time=time,
         kernel=difference(base.processes["kernel"], new.processes["kernel"], kernel_noise),
         overlap=difference(

@@ -99,6 +99,9 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     words = "it reads {:+.1%} to {:+.1%}: the machine, or the build?"
     mark(disputed, "inconclusive", words, *span)
     mark(least.regressed, "regression", "time {:+.1%}{}", time_change, against_floor)
+    unconfirmed = least.regressed & changes.unconfirmed
+    words = "time {:+.1%}{} in one run; a second would tell it from a busy moment"
+    mark(unconfirmed, "inconclusive", words, time_change, against_floor)
     mark(
         loss.regressed, "regression", "lost overlap: {:+.2f}", -loss.size, figure="overlap {:+.2f}"
     )
@@ -115,7 +118,7 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     figure = rows["figure"].mask(changes.raw_time > limit, "")
     return rows.assign(
         figure=figure,
-        undecided=most.in_doubt | may_be_doubled | kernel.in_doubt,
+        undecided=most.in_doubt | may_be_doubled | unconfirmed | kernel.in_doubt,
         judged_change=time_change,
         detectable_change=np.expm1(time.margin.clip(lower=limit)),
     )
@@ -206,7 +209,7 @@ def compare(base: pd.DataFrame, new: pd.DataFrame, policy: Policy) -> Comparison
     if base_runs == new_runs == 1 and result["detectable_change"].notna().any():
         notes.append(
             "One run a side cannot show the noise between processes, so a typical row must slow by "
-            f"{result['detectable_change'].median():.0%} to fail. More runs (five against "
+            f"{result['detectable_change'].median():.0%} to stand out. More runs (five against "
             "three) resolve smaller changes."
         )
     return Comparison(
