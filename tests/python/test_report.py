@@ -212,18 +212,27 @@ def test_a_run_with_nothing_measured_says_why(tmp_path):
     assert "Skipped: needs two GPUs" in (tmp_path / "report.html").read_text()
 
 
-def test_history_goes_by_commit_and_marks_the_regression(tmp_path):
-    (row,) = (row for row in recorded_rows() if row["name"].startswith(HEADLINE_LOSS))
+@pytest.mark.parametrize(
+    ("name", "runs", "title"),
+    [
+        (HEADLINE_LOSS, 1, "1 regression in all"),
+        ("link/h2d/pinned/size:16777216", 1, "1 slowdown seen in a single run"),
+        ("link/h2d/pinned/size:16777216", 2, "1 regression in all"),
+    ],
+)
+def test_history_goes_by_commit_and_marks_the_regression(tmp_path, name, runs, title):
+    (row,) = (row for row in recorded_rows() if row["name"].startswith(name))
     for day, (commit, factor) in enumerate([("ccc", 1), ("bbb", 1), ("aaa", 1.5)]):
         changed = {
             "commit": commit,
-            "run_id": commit,
             "started": f"2030-01-0{day + 1}",
             "real_time": float(row["real_time"]) * factor,
         }
-        write_rows(tmp_path / "runs" / commit / "run.csv", [row | changed])
+        for run in (f"{commit}{number}" for number in range(runs)):
+            write_rows(tmp_path / "runs" / f"{run}.csv", [row | changed | {"run_id": run}])
     streamlap("report", tmp_path / "runs", "-o", tmp_path)
     words = words_in(tmp_path / "history.svg")
     assert words.index("ccc") < words.index("aaa")
     assert "time +50.0%" in words
+    assert title in words
     assert "Commit aaa" in (tmp_path / "report.html").read_text()

@@ -118,6 +118,7 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     figure = rows["figure"].mask(changes.raw_time > limit, "")
     return rows.assign(
         figure=figure,
+        unconfirmed=unconfirmed & (rows["verdict"] == "inconclusive"),
         undecided=most.in_doubt | may_be_doubled | unconfirmed | kernel.in_doubt,
         judged_change=time_change,
         detectable_change=np.expm1(time.margin.clip(lower=limit)),

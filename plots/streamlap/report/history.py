@@ -1,4 +1,4 @@
-"""Times by commit, with what `compare` would have called a regression."""
+"""Times by commit, with what `compare` calls a regression, or would if a second run agreed."""
 
 from itertools import pairwise
 
@@ -15,15 +15,13 @@ _MAX_ERAS = 30
 
 
 def _regressions(by_era: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
-    found = [pd.DataFrame({"era": [], "change": [], "reason": []})]
+    found = [pd.DataFrame({"era": [], "change": [], "reason": [], "unconfirmed": []})]
     for position, ((_, before), (_, after)) in enumerate(pairwise(by_era), start=1):
         if before["key"].isin(after["key"].unique()).any():
             verdicts = compare(before, after, Policy()).benchmarks
-            found.append(
-                verdicts.loc[verdicts["verdict"] == "regression", ["change", "reason"]].assign(
-                    era=position
-                )
-            )
+            marked = (verdicts["verdict"] == "regression") | verdicts["unconfirmed"]
+            slower = verdicts.loc[marked, ["change", "reason", "unconfirmed"]]
+            found.append(slower.assign(era=position))
     return pd.concat(found).sort_values("change", ascending=False)
 
 
@@ -53,7 +51,7 @@ def history(rows: pd.DataFrame, cases: pd.DataFrame) -> Figure | None:
         for era, reason in regressions.loc[regressions.index == key, ["era", "reason"]].to_numpy():
             axes.plot(era, times[key][era], marker="X", markersize=10, color=style.VERMILION)
             axes.annotate(
-                reason,
+                reason.partition(";")[0],
                 (era, times[key][era]),
                 (0, 9),
                 textcoords="offset points",
@@ -68,5 +66,9 @@ def history(rows: pd.DataFrame, cases: pd.DataFrame) -> Figure | None:
         )
         axes.set_title(text.printable(key)[-85:], fontsize=7.5)
         axes.set(ylabel="time (µs)", ylim=(0, 1.3 * times[key].max()))
-    figure.suptitle(f"{text.plural(len(regressions), 'regression')} in all", x=0, ha="left")
+    unconfirmed = int(regressions["unconfirmed"].sum())
+    title = f"{text.plural(len(regressions) - unconfirmed, 'regression')} in all"
+    if unconfirmed:
+        title += f", and {text.plural(unconfirmed, 'slowdown')} seen in a single run"
+    figure.suptitle(title, x=0, ha="left")
     return figure
