@@ -7,6 +7,8 @@ from support import FIXTURES, RECORDED, ROW, as_json, streamlap, write_rows, wri
 from test_false_passes import stock_csv, stock_json, verdicts
 
 from gate_rates import measure, splits
+from streamlap.compare.comparison import Policy
+from streamlap.compare.judge import compare
 from streamlap.results.load import load
 from streamlap.verdict import Result
 
@@ -214,4 +216,12 @@ def test_rates_on_recorded_stock_runs():
     rates = measure(rows, splits(rows, 5, 3, 20), 0.05)
     assert rates.results == {Result.PASS: 20}
     assert sum(caught.mean() for caught in rates.caught) / 20 >= 0.8
-    assert measure(rows, splits(rows, 1, 1, 20), 0.25).results == {Result.PASS: 20}
+
+
+def test_single_stock_runs_with_a_floor_pass_unchanged_and_not_a_quarter_slower():
+    rows = load([FIXTURES / "noise"])
+    for choice in splits(rows, 1, 1, 20):
+        base, new = (rows[rows["run"].isin(runs)] for runs in choice)
+        assert compare(base, new, Policy()).result is Result.PASS
+        slower = compare(base, new.assign(real_time=1.25 * new["real_time"]), Policy())
+        assert slower.benchmarks["undecided"].all()
