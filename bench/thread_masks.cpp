@@ -18,9 +18,7 @@ std::vector<pid_t> own_threads() {
 }  // namespace
 
 ThreadMasks::ThreadMasks() {
-  sched_getaffinity(0, sizeof(cpu_set_t), &callers_mask_);
-  for (const pid_t thread : own_threads())
-    sched_getaffinity(thread, sizeof(cpu_set_t), &masks_[thread]);
+  for (const pid_t thread : own_threads()) masks_[thread] = allowed_cores(thread);
 }
 
 // A thread that started meanwhile may have inherited a confined mask, and must not keep it.
@@ -28,8 +26,7 @@ ThreadMasks::~ThreadMasks() {
   try {
     for (const pid_t thread : own_threads()) {
       const auto known = masks_.find(thread);
-      sched_setaffinity(thread, sizeof(cpu_set_t),
-                        known == masks_.end() ? &callers_mask_ : &known->second);
+      keep_to(known == masks_.end() ? callers_mask_ : known->second, thread);
     }
   } catch (const std::exception& error) {
     warn(std::string("later rows are still confined to a few cores: ") + error.what());
@@ -37,10 +34,8 @@ ThreadMasks::~ThreadMasks() {
 }
 
 void confine_threads(const Cores& cores, pid_t spared) {
-  cpu_set_t mask{};
-  for (const int core : cores) CPU_SET(core, &mask);
   for (const pid_t thread : own_threads()) {
-    if (thread != spared && sched_setaffinity(thread, sizeof(mask), &mask) != 0 && errno != ESRCH)
+    if (thread != spared && !keep_to(cores, thread) && errno != ESRCH)
       throw std::system_error(errno, std::generic_category(), "sched_setaffinity");
   }
 }

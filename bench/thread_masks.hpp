@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include <sched.h>
-
 #include "streamlap/detail/support/cores.hpp"
 
 namespace streamlap::bench {
@@ -17,8 +15,8 @@ class ThreadMasks {
   ThreadMasks& operator=(const ThreadMasks&) = delete;
 
  private:
-  cpu_set_t callers_mask_{};
-  std::map<pid_t, cpu_set_t> masks_;
+  Cores callers_mask_ = allowed_cores();
+  std::map<pid_t, Cores> masks_;
 };
 
 // Keeps every thread but `spared` on these cores, the driver's too.

@@ -11,13 +11,6 @@
 namespace streamlap {
 namespace {
 
-void keep_to(const Cores& cores) {
-  if (cores.empty()) return;
-  cpu_set_t mask{};
-  for (const int core : cores) CPU_SET(core, &mask);
-  sched_setaffinity(0, sizeof(mask), &mask);
-}
-
 // Version 2 has "max" for no quota, and version 1 has -1.
 std::optional<std::size_t> quota_in(const std::filesystem::path& group) {
   long long quota = 0;
@@ -32,14 +25,21 @@ std::optional<std::size_t> quota_in(const std::filesystem::path& group) {
 
 }  // namespace
 
-Cores allowed_cores() {
+Cores allowed_cores(pid_t thread) {
   cpu_set_t mask{};
-  sched_getaffinity(0, sizeof(mask), &mask);
+  sched_getaffinity(thread, sizeof(mask), &mask);
   Cores cores;
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     if (CPU_ISSET(core, &mask)) cores.push_back(core);
   }
   return cores;
+}
+
+bool keep_to(const Cores& cores, pid_t thread) {
+  if (cores.empty()) return true;
+  cpu_set_t mask{};
+  for (const int core : cores) CPU_SET(core, &mask);
+  return sched_setaffinity(thread, sizeof(mask), &mask) == 0;
 }
 
 std::size_t usable_cores() {

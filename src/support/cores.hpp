@@ -6,12 +6,17 @@
 #include <string>
 #include <vector>
 
+#include <sys/types.h>
+
 namespace streamlap {
 
 using Cores = std::vector<int>;
 
-// The calling thread's affinity mask.
-Cores allowed_cores();
+// A thread's affinity mask; 0 is the calling thread.
+Cores allowed_cores(pid_t thread = 0);
+
+// Sets it, unless there are no cores. If that fails it gives false, and `errno` says why.
+bool keep_to(const Cores& cores, pid_t thread = 0);
 
 // How many threads can run at once: the affinity mask, cut down to the cgroup's quota.
 std::size_t usable_cores();
