@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "streamlap/detail/cuda/kernels.hpp"
 #include "streamlap/detail/cuda/nvtx.hpp"
 
 namespace streamlap::bench {
@@ -60,6 +61,10 @@ void add_readings(Suite& suite, const CaseId& id, int iterations,
   suite.add({.id = id,
              .set_up = [set_up] { return std::make_unique<ProbeMeasurement>(set_up()); },
              .iterations = iterations});
+}
+
+void warm_up_calls(cudaStream_t stream) {
+  for (int call = 0; call < 2; ++call) event_time(stream, [&] { spin({}, stream); });
 }
 
 void work_on_host(Microseconds length) {

@@ -41,6 +41,10 @@ Microseconds until_idle(auto&& work) {
   });
 }
 
+// For a reading that is only the host's calls. After a long wait those take up to five times as
+// long, by how much of the driver's code has left the caches meanwhile.
+void warm_up_calls(cudaStream_t stream);
+
 // Keeps the calling thread busy, as a computation would.
 void work_on_host(Microseconds length);
 

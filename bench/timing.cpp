@@ -57,6 +57,7 @@ struct Timer {
 constexpr std::array timers{
     Timer{"host_no_wait",
           [](Rig& rig, Microseconds length) {
+            warm_up_calls(rig.stream.get());
             const Microseconds time = host_time([&] { spin(length, rig.stream.get()); });
             rig.stream.synchronize();
             return time;

@@ -107,6 +107,7 @@ void add_timing_mistakes(Suite& suite) {
     for (const bool wrong : {true, false}) {
       add_probe<Rig>(suite, {"timing", workload, wrong ? "wrong" : "right"}, iterations,
                      [=](Rig& rig) {
+                       for (const std::size_t index : {1, 0}) warm_up_calls(rig.stream(index));
                        const Reading reading = read(rig, wrong);
                        synchronize_device();
                        return reading;
