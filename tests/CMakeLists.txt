@@ -13,7 +13,8 @@ endfunction()
 
 streamlap_tests(streamlap-tests
   SOURCES
-    support/host_side_test.cpp runner/harness_test.cpp results/results_test.cpp kernels/reference_test.cpp
+    support/host_side_test.cpp runner/core_gauge_test.cpp runner/harness_test.cpp
+    results/results_test.cpp kernels/reference_test.cpp
     kernels/copy_plan_test.cpp ../kernels/pixel_loss/copy_plan.cpp
     kernels/tiling_test.cpp ../kernels/pixel_loss/tiling.cpp ../kernels/pixel_loss/tiling_cost.cpp
     measure/against_best_test.cpp verify/verified_digests_test.cpp

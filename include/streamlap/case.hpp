@@ -27,7 +27,7 @@ struct Figures {
   Number bytes_per_second, items_per_second;
   Number bound_us, bound_efficiency;
   Number compute_speed;
-  Number cpu_cores, wall_us;  // the runner sets these
+  Number cpu_cores, wall_us, core_slowdown;  // the runner sets these
   std::string limit;
   std::string label;
   std::vector<std::string> warnings;

@@ -177,6 +177,7 @@ inline constexpr auto columns = std::to_array<Column>({
       .width = 9}},
     {"kernel_times_us", {}, cells::of<&Figures::kernel_times_us>},
     {"wall_us", &Figures::wall_us},
+    {"core_slowdown", &Figures::core_slowdown},
 });
 
 struct Counter {

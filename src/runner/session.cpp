@@ -144,6 +144,7 @@ void Session::measure(Outcome& outcome, benchmark::State& state) {
   while (state.KeepRunning()) {
     if (interruption() != 0) return;
     state.PauseTiming();
+    gauge_.sample();
     live_->prepare(state.iterations() == state.max_iterations);
     state.ResumeTiming();
     const Microseconds sample = meter.iterate(*live_);
@@ -151,6 +152,7 @@ void Session::measure(Outcome& outcome, benchmark::State& state) {
     time.add(sample);
   }
   const Microseconds mean = time.take();
+  const double core_slowdown = gauge_.take_slowdown();
   if (is_trial(mean, state.max_iterations, outcome.min_time)) {
     outcome.wall += std::chrono::steady_clock::now() - start;
     return;
@@ -159,6 +161,7 @@ void Session::measure(Outcome& outcome, benchmark::State& state) {
   const std::vector<std::string> distortions = machine_->distortions();
   Figures& figures = outcome.calls.back().emplace(live_->conclude(mean));
   figures.cpu_cores = meter.cores();
+  figures.core_slowdown = core_slowdown;
   outcome.wall += std::chrono::steady_clock::now() - start;
   figures.wall_us = outcome.wall.count();
 

@@ -12,6 +12,7 @@
 #include "streamlap/detail/machine/machine.hpp"
 #include "streamlap/detail/results/row.hpp"
 #include "streamlap/detail/runner/benchmark_compat.hpp"
+#include "streamlap/detail/runner/core_gauge.hpp"
 #include "streamlap/detail/runner/interrupts.hpp"
 
 namespace streamlap {
@@ -65,6 +66,7 @@ class Session {
   std::map<std::string, Outcome> outcomes_;
   const Case* live_case_ = nullptr;
   std::unique_ptr<Measurement> live_;
+  CoreGauge gauge_;
   std::string fatal_case_;
   std::string abandoned_;
 };

@@ -58,6 +58,12 @@ def test_cpu_cores_counts_every_thread_but_only_in_timed_iterations(fake):
     assert asleep < 10_000 < at_work
 
 
+def test_every_repetition_says_how_slow_its_core_was(fake):
+    rows = fake.rows("/good/", "--benchmark_repetitions=2")
+    assert rows
+    assert all(float(row["core_slowdown"]) > 0.999 for row in rows)
+
+
 def test_a_failure_is_a_row_and_later_cases_run(fake):
     rows = fake.rows("/(first|late|huge)/|/last/", "--benchmark_repetitions=4", status=1)
     outcomes = [(row["workload"], row["error_occurred"]) for row in rows]
