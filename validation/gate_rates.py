@@ -43,7 +43,7 @@ def splits(rows: pd.DataFrame, base_runs: int, new_runs: int, draws: int) -> lis
 
 
 def measure(rows: pd.DataFrame, choices: list[Split], slowdown: float) -> Rates:
-    """All rows are slowed at once, and each is counted beside the others' unchanged verdicts."""
+    """All rows are slowed at once, and each is counted by its own verdict, whatever the others'."""
     rates = Rates()
     for choice in choices:
         base, new = (rows[rows["run"].isin(runs)] for runs in choice)
@@ -54,11 +54,10 @@ def measure(rows: pd.DataFrame, choices: list[Split], slowdown: float) -> Rates:
         rates.results[same.result] += 1
         measured = same.benchmarks.index[same.benchmarks["change"].notna()]
         rates.caught.append(slower.benchmarks.loc[measured, "verdict"] == "regression")
-        stops, by_work, by_wait = (
-            each.benchmarks.loc[measured, ["fails", "undecided"]].any(axis=1)
-            for each in (same, *doubled)
+        by_work, by_wait = (
+            each.benchmarks.loc[measured, ["fails", "undecided"]].any(axis=1) for each in doubled
         )
-        rates.doubled_passes.append(~(by_work & by_wait) & (stops.sum() - stops == 0))
+        rates.doubled_passes.append(~(by_work & by_wait))
     return rates
 
 

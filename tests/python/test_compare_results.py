@@ -21,7 +21,8 @@ TIME_ONLY = {"link_floor_us": "", "kernel_alone_us": "", "overlap": ""}
 @pytest.mark.parametrize(
     ("runs", "factor", "word", "status"),
     [
-        (1, 1.2, "PASS", 0),
+        (3, 1.1, "PASS", 0),
+        (1, 1.2, "UNDECIDED", 4),
         (1, 1.3, "UNDECIDED", 4),
         (1, 3, "UNDECIDED", 4),
         (2, 3, "FAIL", 1),
@@ -65,6 +66,73 @@ def test_a_slow_link_under_the_base_does_not_hide_a_doubled_time(tmp_path):
     assert "the machine, or the build?" in streamlap("compare", base, new, status=4)
 
 
+def compare_runs(folder, before, after, status, **cells):
+    """Each side is a list of the cells that differ between its runs."""
+    for side, runs in (("base", before), ("new", after)):
+        for number, run in enumerate(runs):
+            write_rows(folder / side / f"{number}.csv", [ROW | cells | run])
+        write_rows(folder / side / "others.csv", [ROW | {"name": f"more/{n}"} for n in range(30)])
+    streamlap("compare", folder / "base", folder / "new", status=status)
+
+
+@pytest.mark.parametrize(
+    ("slower_by", "status"), [(0.5 * FLOOR, 0), (FLOOR, 4)], ids=["the link's", "more"]
+)
+def test_time_that_a_slower_link_accounts_for_is_in_no_doubt(tmp_path, slower_by, status):
+    slow = [
+        {"real_time": TIME + k * slower_by, "link_floor_us": 1.5 * FLOOR} for k in (1, 0.8, 1.1)
+    ]
+    compare_runs(tmp_path, 3 * [{}], slow, status)
+
+
+CALM = 3 * [(10, 1)]  # each run's time, and its core's slowdown
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        (CALM, [(11, 1), (30, 6), (25, 4)], 0),
+        (CALM, [(11, 1), (30, 1), (25, 1)], 4),
+        (CALM, [(13, 1.7), (15, 1.8), (12, 1.4)], 0),
+        (CALM, [(14, 1), (14, 5), (14, 1.2)], 1),
+        (CALM, 3 * [(14, 1.4)], 4),
+        (CALM, [(20, 5), (40, 9), (25, 6)], 4),
+        ([(14, 2), (21, 3), (41, 8)], 3 * [(20, 1)], 4),
+        (3 * [(20, 6)], 3 * [(20, 1)], 4),
+        (3 * [(10, "")], 3 * [(14, 1.4)], 1),
+    ],
+    ids=[
+        "two slow moments",
+        "two slow runs",
+        "a shared core",
+        "slower on a calm core too",
+        "beyond noise",
+        "doubled on slow cores",
+        "doubled after slow moments",
+        "doubled after a slow spell",
+        "a base without the column",
+    ],
+)
+def test_a_slow_core_neither_fails_a_row_nor_hides_it(tmp_path, before, after, status):
+    sides = (
+        [{"real_time": us, "core_slowdown": core} for us, core in runs] for runs in (before, after)
+    )
+    compare_runs(tmp_path, *sides, status, **TIME_ONLY, name="sync/wait")
+
+
+@pytest.mark.parametrize(("core", "status"), [(1, 1), (1.4, 0)])
+def test_overlap_that_slow_launches_lose_is_not_the_builds(tmp_path, core, status):
+    before, after = {"overlap": 0.6, "core_slowdown": 1}, {"overlap": 0, "core_slowdown": core}
+    compare_runs(tmp_path, 3 * [before], 3 * [after], status, **LAUNCH_BOUND)
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_few_base_runs_that_launches_limit_clear_nothing(tmp_path, runs):
+    base = write_runs(tmp_path / "base", runs, **LAUNCH_BOUND, real_time=4 * TIME)
+    new = write_runs(tmp_path / "new", 3, **LAUNCH_BOUND, real_time=2 * TIME)
+    assert "could hide a doubled time" in streamlap("compare", base, new, status=4)
+
+
 def test_a_tuner_may_give_up_overlap_that_gains_no_time(tmp_path):
     base = write_runs(tmp_path / "base", 3, schedule="auto")
     streamlap(
@@ -96,15 +164,8 @@ def test_one_slow_process_of_the_base_does_not_hide_a_doubled_wait(tmp_path):
 def test_slow_processes_of_a_kind_that_has_them_are_discounted(
     tmp_path, name, before, after, status
 ):
-    for side, times in (("base", before), ("new", after)):
-        for run, us in enumerate(times):
-            write_rows(
-                tmp_path / side / f"{run}.csv", [ROW | TIME_ONLY | {"name": name, "real_time": us}]
-            )
-    others = [ROW | {"name": f"more/{number}"} for number in range(30)]
-    for side in ("base", "new"):
-        write_rows(tmp_path / side / "others.csv", others)
-    streamlap("compare", tmp_path / "base", tmp_path / "new", status=status)
+    sides = ([{"real_time": us} for us in times] for times in (before, after))
+    compare_runs(tmp_path, *sides, status, **TIME_ONLY, name=name)
 
 
 def test_a_row_that_only_the_base_measured_is_undecided(tmp_path):

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from support import FIXTURES, LATEST, ROW, as_json, streamlap, write_rows
+from support import FIXTURES, LATEST, ROW, as_json, streamlap, write_rows, write_runs
 
 from streamlap.results.load import load
 
@@ -91,9 +91,7 @@ def test_stock_json_with_bare_nan_and_a_time_of_zero(tmp_path):
         entry("fails", 0, error_occurred=True, error_message="no"),
     ]
     (tmp_path / "new.json").write_text(json.dumps({"context": {}, "benchmarks": entries}))
-    base = write_rows(
-        tmp_path / "base.csv", [ROW | {"name": name} for name in ("pipeline/sum", "skips", "fails")]
-    )
+    base = write_runs(tmp_path / "base", 3, others=[{"name": "skips"}, {"name": "fails"}])
     rows = as_json("compare", base, tmp_path / "new.json", status=1)["benchmarks"]
     assert [(row["verdict"], row["change"] is None) for row in rows] == [
         ("error", True),

@@ -7,11 +7,12 @@ import pandas as pd
 
 from streamlap.compare.kinds import assumptions
 from streamlap.compare.noise import Difference, difference
+from streamlap.compare.reading import core_change, reading
 from streamlap.compare.side import Side
 
 _TIMER_NOISE_US = 0.3
 _BUSY_CORES_SPREAD = 0.05
-_FASTEST_RUNS_APART = 1.3  # by chance, in a row that the host can slow
+_SLOW_CORE = 1.1
 
 RUNS_TO_SHOW_SPREAD = 3
 _LONG_FLOOR_US = 200
@@ -25,15 +26,12 @@ class Changes:
     base_us: "pd.Series[float]"
     base_kernel_us: "pd.Series[float]"
     raw_time: "pd.Series[float]"
-    # The same, less what slow processes account for, in kinds that have them.
-    reading: "pd.Series[float]"
-    # How much of a change the base may hide, where its few runs may all be slow ones. Else 0.
-    hidden: "pd.Series[float]"
-    # The judged time, as small and as large as a drifting link and busy cores leave it.
+    # The judged time, as small and as large as a drifting link and busy or slow cores leave it.
     least: "pd.Series[float]"
     most: "pd.Series[float]"
     floor: "pd.Series[float]"
     link_bound: "pd.Series[bool]"
+    few_base_runs: "pd.Series[bool]"  # which may all be slow ones
     unconfirmed: "pd.Series[bool]"  # one new run, whose time the machine alone can multiply
     time: Difference  # with the link's drift taken out, where the link is the limit
     kernel: Difference
@@ -78,9 +76,8 @@ def measure_changes(base: Side, new: Side) -> Changes:
         )
     )
     noise = kind["noise"]
-    at_best = new.fastest() - base.fastest()
     # Equal times are one measurement, given twice.
-    may_hide = (described["runs"] < RUNS_TO_SHOW_SPREAD) & (raw_time != 0)
+    few_base_runs = (described["runs"] < RUNS_TO_SHOW_SPREAD) & (raw_time.abs() > 0)
 
     def assumed(figure: str, least: "float | pd.Series[float]") -> "pd.Series[float]":
         """Processes differ at least as much as repetitions do."""
@@ -96,24 +93,21 @@ def measure_changes(base: Side, new: Side) -> Changes:
     kernel_noise = assumed("kernel", kind["kernel_noise"] + _TIMER_NOISE_US / base_kernel_us)
     added_off_core, hidden_off_core = _off_core(base, new)
     time = difference(judged_time(base), judged_time(new), time_noise)
-    reading = raw_time - kind["fastest"] * (raw_time - at_best).clip(lower=0)
-    # One disturbed run can lift the base's mean enough to hide a doubled time.
-    reading = reading.clip(lower=at_best - np.log(_FASTEST_RUNS_APART))
+    slow_core = core_change(base, new).clip(lower=0) * kind["host_bound"]
+    # Launches that come too slowly leave nothing to overlap.
+    overlap_noise = kind["overlap_noise"].mask(slow_core > np.log(_SLOW_CORE))
     return Changes(
         base_us=base_us,
         base_kernel_us=base_kernel_us,
         raw_time=raw_time,
-        reading=reading,
-        hidden=kind["spread"].apply(np.log).where(may_hide, 0),
         # A time may follow its floor only in part, and a build can slow the floor too.
-        least=time.size.clip(upper=raw_time) - added_off_core,
-        most=time.size.clip(lower=reading).where(link_bound, reading) + hidden_off_core,
+        least=time.size.clip(upper=raw_time) - added_off_core - slow_core,
+        most=reading(base, new, kind["fastest"]) + hidden_off_core,
         floor=new.typical("floor") - base.typical("floor"),
         link_bound=link_bound,
+        few_base_runs=few_base_runs & kind["host_bound"],
         unconfirmed=kind["shares_host"] & (new.benchmarks["runs"] == 1),
         time=time,
         kernel=difference(base.processes["kernel"], new.processes["kernel"], kernel_noise),
-        overlap=difference(
-            base.processes["overlap"], new.processes["overlap"], kind["overlap_noise"]
-        ),
+        overlap=difference(base.processes["overlap"], new.processes["overlap"], overlap_noise),
     )

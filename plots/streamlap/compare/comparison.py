@@ -11,6 +11,8 @@ from streamlap.verdict import Result
 
 DEFAULT_THRESHOLD = 0.03
 LOST_OVERLAP = 0.1
+# A tuner answers for the time, and may choose a plan that is as fast without overlap.
+TUNED_SCHEDULES = "auto|auto_replayable"
 NEWLY_SKIPPED = (
     "The new side did not measure {rows} that the base did: mend the cause, or give "
     "--allow-missing."

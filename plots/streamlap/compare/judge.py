@@ -66,9 +66,11 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     kernel_limit = policy.least_change(changes.base_kernel_us)
     kernel = Change(changes.kernel.size, changes.kernel.margin(tests), kernel_limit)
     loss = Change(-changes.overlap.size, changes.overlap.margin(tests), LOST_OVERLAP)
-    least, most = Change(changes.least, time.margin, limit), Change(changes.most, np.inf, limit)
-    at_worst = Change(changes.reading + changes.hidden, np.inf, limit)
-    may_be_doubled = (changes.hidden > 0) & at_worst.looks_worse & (at_worst.size >= np.log(2))
+    least = Change(changes.least, time.margin, limit)
+    # The machine may account for a change that is beyond noise, but does not clear it.
+    proven = time.size.clip(upper=changes.raw_time).where(time.regressed)
+    most = Change(changes.most.clip(lower=proven), np.inf, limit)
+    may_be_doubled = changes.few_base_runs & (limit < np.log(2))
     faster = Change(time.size.clip(lower=changes.raw_time), time.margin, limit).improved
     drifted = changes.link_bound & (changes.floor.abs() > threshold)
     drifted &= changes.floor * changes.raw_time > 0
@@ -91,8 +93,8 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     mark_as_noise(loss.looks_worse, changes.overlap, "overlap {0:+.2f}", -loss.size)
     mark_as_noise(kernel.looks_worse, changes.kernel, "kernel {0:+.1%}", kernel_change)
     mark_as_noise(least.looks_worse, changes.time, "time {0:+.1%}", time_change)
-    words = "its processes can be {:.1f} times apart, which could hide a doubled time"
-    mark(may_be_doubled & ~most.in_doubt, "inconclusive", words, np.exp(changes.hidden))
+    words = "time {:+.1%}, but so few base runs could hide a doubled time"
+    mark(may_be_doubled & ~most.in_doubt, "inconclusive", words, time_change)
     disputed = time.regressed & (changes.raw_time > limit)
     disputed |= most.in_doubt & ~least.looks_worse
     span = np.expm1(least.size), np.expm1(most.size.clip(lower=time.size))

@@ -6,6 +6,7 @@ The figures were chosen on the recordings in results/h100/gate.
 import numpy as np
 import pandas as pd
 
+from streamlap.compare.comparison import TUNED_SCHEDULES
 from streamlap.results.nvbench import CPU_ONLY
 
 _STEADY_NOISE = 0.015
@@ -17,7 +18,6 @@ _LAUNCHES_KERNEL_NOISE = 0.03  # such a row's kernel may be a chain of launches
 _KERNEL_BOUND = 2 / 3  # of the time; such a chain alone takes over half of a launch-bound row
 _HOST_NOISE = 0.2
 _ONE_ITERATION_NOISE = 0.09  # of a link-bound row
-_HOST_SPREAD = 2.1  # the slowest process over the fastest
 _STEADY_OVERLAP_NOISE, _LOOSE_OVERLAP_NOISE = 0.04, 0.16
 _STEADY_OVERLAP_US = 2000
 
@@ -31,13 +31,12 @@ def _is(rows: pd.DataFrame, column: str, words: str, place: str = "/") -> "pd.Se
 def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
     """From `Side.benchmarks`, with `us`, `has_floor`, `link_bound`, `kernel_share` and `degrees`.
 
-    Gives a process's `noise`, `kernel_noise` and `overlap_noise`. Where the machine can slow a
-    whole process down, `spread` is by how much, and `fastest` the weight that the fastest runs get
-    beside the mean; elsewhere they are 1 and 0. If a row `shares_host`, a moment of other work on
-    the cores or on PCIe can multiply its time in any one run.
+    Gives a process's `noise`, `kernel_noise` and `overlap_noise`. If a row `shares_host`, a moment
+    of other work on the cores or on PCIe can multiply its time in any one run, and `fastest` is the
+    weight that its fastest runs get beside the mean. If it is `host_bound`, no floor shows that.
     """
     kernel = _is(rows, "family", "kernel", "^")
-    tuned = _is(rows, "schedule", "auto|auto_replayable")
+    tuned = _is(rows, "schedule", TUNED_SCHEDULES)
     on_host = _is(rows, "memory", "pageable|registered|staged") | _is(
         rows, "family", "timing|sync|concurrency|contended", "^"
     )
@@ -69,9 +68,8 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
         {
             "noise": noise,
             "kernel_noise": np.where(launch_bound, _LAUNCHES_KERNEL_NOISE, _STEADY_NOISE),
-            # A tuner answers for the time, and may choose a plan that is as fast without overlap.
             "overlap_noise": overlap_noise.mask(tuned),
-            "spread": pd.Series(1.0, rows.index).mask(on_host, _HOST_SPREAD),
+            "host_bound": (on_host | launch_bound) & ~kernel,
             "fastest": rows["link_bound"].astype(float).mask(on_host | launch_bound, 0.5),
             "shares_host": (rows["has_floor"] | on_host | launch_bound) & ~kernel,
         }

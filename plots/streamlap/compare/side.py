@@ -11,14 +11,22 @@ from streamlap.results.rows import MEASURED
 
 _MAD_TO_DEVIATION = 1.4826
 _KIND = ("family", "schedule", "memory", "limit", "timer")
+_FIGURES = {
+    "real_time": "time",
+    "link_floor_us": "floor",
+    "kernel_alone_us": "kernel",
+    "cpu_time": "cpu",
+    "core_slowdown": "core",
+}
 
 
 @dataclass(frozen=True)
 class Side:
     """Both frames are indexed by the benchmark's number."""
 
-    # A row a process: medians of the logarithms of `time`, `floor`, their `ratio`, `kernel` and
-    # `off_core`, which is real over CPU time where the CPU's clock timed it; `overlap`.
+    # A row a process: medians of the logarithms of `time`, `floor`, their `ratio`, `kernel`, the
+    # `core`'s slowdown and `off_core`, which is real over CPU time where the CPU's clock timed it;
+    # `overlap`.
     processes: pd.DataFrame
     # A row a benchmark: its worst status, what describes it, its runs, the iterations in each, and
     # the scatter of its repetitions.
@@ -27,8 +35,8 @@ class Side:
     def typical(self, figure: str) -> "pd.Series[float]":
         return self._means[figure]
 
-    def fastest(self) -> "pd.Series[float]":
-        return self.processes["time"].groupby(level=0).min().reindex(self.benchmarks.index)
+    def least(self, figure: str) -> "pd.Series[float]":
+        return self.processes[figure].groupby(level=0).min().reindex(self.benchmarks.index)
 
     @cached_property
     def _means(self) -> pd.DataFrame:
@@ -39,9 +47,7 @@ def summarise(rows: pd.DataFrame, keys: "pd.Index[str]") -> Side:
     """A benchmark's number is its key's position in `keys`."""
     rows = rows.set_axis(keys.get_indexer(rows["key"].cat.categories)[rows["key"].cat.codes])
     measured = rows[rows["status"] == MEASURED]
-    times = measured[["real_time", "link_floor_us", "kernel_alone_us", "cpu_time"]].set_axis(
-        ["time", "floor", "kernel", "cpu"], axis=1
-    )
+    times = measured[list(_FIGURES)].rename(columns=_FIGURES)
     values = times.where(times > 0).apply(np.log)
     off_core = (values["time"] - values.pop("cpu")).where(measured["timer"] == CPU_ONLY)
     values = values.assign(

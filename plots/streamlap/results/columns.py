@@ -32,6 +32,7 @@ NUMBERS = (
     "kernel_alone_us",
     "efficiency",
     "overlap",
+    "core_slowdown",
     "schema",
 )
 
