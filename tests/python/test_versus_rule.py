@@ -216,8 +216,8 @@ PIPELINE = {
 }
 
 
-def pairs_of(base, new, count=12):
-    return [Pair("pipeline/sum", SIDES[number % 2], base, new) for number in range(count)]
+def pairs_of(base, new, count=12, name="pipeline/sum"):
+    return [Pair(name, SIDES[number % 2], base, new) for number in range(count)]
 
 
 @pytest.mark.parametrize(
@@ -239,6 +239,12 @@ def test_a_regression_says_where_the_time_went(time, figures, cause, words):
     )
     assert (row.verdict, row.cause, row.fails) == ("regression", cause, True)
     assert words in row.reason
+
+
+def test_a_tuner_may_give_up_overlap_that_gains_no_time():
+    readings = Reading([1000], PIPELINE), Reading([1000], PIPELINE | {"overlap": 0})
+    row = judge(pairs_of(*readings, name="pipeline/sum/auto/pinned"), POLICY, 30)
+    assert row.verdict == "unchanged"
 
 
 def test_a_figure_that_only_drifts_is_not_blamed():

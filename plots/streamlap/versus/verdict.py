@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from streamlap.compare.comparison import LOST_OVERLAP, Policy
+from streamlap.compare.comparison import LOST_OVERLAP, TUNED_SCHEDULES, Policy
 from streamlap.text import plural
 from streamlap.verdict import FALSE_ALARM_RATE, Change
 from streamlap.versus.causes import cause_of
@@ -20,6 +20,7 @@ _TIMER_NOISE_US = 0.3
 FEWEST_PAIRS = 8  # below which even a large change may not be told from noise
 _ERRORS_TO_REGRESS = 5.5  # about what the test asks of one row among tens, from tens of pairs
 _MEMORY = re.compile(r"\bmemory\b|bad_alloc", re.IGNORECASE)
+_TUNED = re.compile(f"/({TUNED_SCHEDULES})(/|$)")
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def _kernel_change(pair: Pair) -> float:
 
 def _overlap_loss(pair: Pair) -> float:
     before, after = _figures(pair, "overlap")
-    return before - after
+    return math.nan if _TUNED.search(pair.name) else before - after
 
 
 def _worse_figure(pairs: Sequence[Pair], policy: Policy, risk: float) -> Verdict | None:
