@@ -249,7 +249,7 @@ def test_recorded_single_runs_never_pass_a_doubled_row_and_fail_a_slower_kernel(
     assert all(caught.filter(regex="^kernel/").sum() == 7 for caught in rates.caught)
 
 
-@pytest.mark.parametrize("recording", ["suite_a", "suite_b", "suite_c"])
+@pytest.mark.parametrize("recording", ["suite_a", "suite_b", "suite_c", "suite_d"])
 def test_single_runs_of_the_whole_suite_fail_for_a_slower_kernel_and_not_for_the_host(recording):
     rows = load([GATE / recording])
     if recording == "suite_a":  # recorded with an inherited route, and with cudaMalloc in the time
@@ -263,6 +263,15 @@ def test_single_runs_of_the_whole_suite_fail_for_a_slower_kernel_and_not_for_the
 def test_three_runs_in_one_slow_spell_do_not_fail():
     rows = load([GATE / "suite_b"])
     assert measure(rows, splits(rows, 3, 3, 20), 0.05).results[Result.FAIL] == 0
+
+
+@pytest.mark.parametrize(("recording", "undecided"), [("suite_d", 5), ("host_rows_b", 3)])
+def test_three_runs_that_say_how_slow_their_cores_were_pass_no_doubled_row(recording, undecided):
+    rows = load([GATE / recording])
+    rates = measure(rows, splits(rows, 3, 3, 20), 0.05)
+    assert rates.results[Result.FAIL] == 0
+    assert rates.results[Result.UNDECIDED] <= undecided
+    assert not any(passes.any() for passes in rates.doubled_passes)
 
 
 def test_recorded_runs_on_busy_cores_do_not_fail():
