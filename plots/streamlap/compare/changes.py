@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from streamlap.compare.comparison import TIMER_NOISE_US
 from streamlap.compare.kinds import assumptions
 from streamlap.compare.noise import Difference, difference
-from streamlap.compare.reading import core_change, reading
+from streamlap.compare.reading import reading
 from streamlap.compare.side import Side
 
-_TIMER_NOISE_US = 0.3
 _BUSY_CORES_SPREAD = 0.05
 _SLOW_CORE = 1.1
 
@@ -32,7 +32,7 @@ class Changes:
     floor: "pd.Series[float]"
     link_bound: "pd.Series[bool]"
     few_base_runs: "pd.Series[bool]"  # which may all be slow ones
-    unconfirmed: "pd.Series[bool]"  # one new run, whose time the machine alone can multiply
+    one_new_run: "pd.Series[bool]"  # whose time the machine alone can multiply
     time: Difference  # with the link's drift taken out, where the link is the limit
     kernel: Difference
     overlap: Difference
@@ -76,8 +76,8 @@ def measure_changes(base: Side, new: Side) -> Changes:
         )
     )
     noise = kind["noise"]
-    # Equal times are one measurement, given twice.
-    few_base_runs = (described["runs"] < RUNS_TO_SHOW_SPREAD) & (raw_time.abs() > 0)
+    few_base_runs = kind["host_bound"] & (described["runs"] < RUNS_TO_SHOW_SPREAD)
+    few_base_runs &= raw_time.abs() > 0  # equal times are one measurement, given twice
 
     def assumed(figure: str, least: "float | pd.Series[float]") -> "pd.Series[float]":
         """Processes differ at least as much as repetitions do."""
@@ -90,10 +90,11 @@ def measure_changes(base: Side, new: Side) -> Changes:
         )
 
     time_noise = assumed("ratio", noise).where(link_bound, assumed("time", noise))
-    kernel_noise = assumed("kernel", kind["kernel_noise"] + _TIMER_NOISE_US / base_kernel_us)
+    kernel_noise = assumed("kernel", kind["kernel_noise"] + TIMER_NOISE_US / base_kernel_us)
     added_off_core, hidden_off_core = _off_core(base, new)
     time = difference(judged_time(base), judged_time(new), time_noise)
-    slow_core = core_change(base, new).clip(lower=0) * kind["host_bound"]
+    core = (new.least("core") - base.least("core")).fillna(0)
+    slow_core = core.clip(lower=0) * kind["host_bound"]
     # Launches that come too slowly leave nothing to overlap.
     overlap_noise = kind["overlap_noise"].mask(slow_core > np.log(_SLOW_CORE))
     return Changes(
@@ -102,11 +103,11 @@ def measure_changes(base: Side, new: Side) -> Changes:
         raw_time=raw_time,
         # A time may follow its floor only in part, and a build can slow the floor too.
         least=time.size.clip(upper=raw_time) - added_off_core - slow_core,
-        most=reading(base, new, kind["fastest"]) + hidden_off_core,
+        most=reading(base, new, core, kind["fastest"]) + hidden_off_core,
         floor=new.typical("floor") - base.typical("floor"),
         link_bound=link_bound,
-        few_base_runs=few_base_runs & kind["host_bound"],
-        unconfirmed=kind["shares_host"] & (new.benchmarks["runs"] == 1),
+        few_base_runs=few_base_runs,
+        one_new_run=kind["shares_host"] & (new.benchmarks["runs"] == 1),
         time=time,
         kernel=difference(base.processes["kernel"], new.processes["kernel"], kernel_noise),
         overlap=difference(base.processes["overlap"], new.processes["overlap"], overlap_noise),

@@ -11,6 +11,7 @@ from streamlap.verdict import Result
 
 DEFAULT_THRESHOLD = 0.03
 LOST_OVERLAP = 0.1
+TIMER_NOISE_US = 0.3  # in a kernel's time between events
 # A tuner answers for the time, and may choose a plan that is as fast without overlap.
 TUNED_SCHEDULES = "auto|auto_replayable"
 NEWLY_SKIPPED = (

@@ -101,7 +101,7 @@ def _measured_verdicts(changes: Changes, policy: Policy) -> pd.DataFrame:
     words = "it reads {:+.1%} to {:+.1%}: the machine, or the build?"
     mark(disputed, "inconclusive", words, *span)
     mark(least.regressed, "regression", "time {:+.1%}{}", time_change, against_floor)
-    unconfirmed = least.regressed & changes.unconfirmed
+    unconfirmed = least.regressed & changes.one_new_run
     words = "time {:+.1%}{} in one run; a second would tell it from a busy moment"
     mark(unconfirmed, "inconclusive", words, time_change, against_floor)
     mark(

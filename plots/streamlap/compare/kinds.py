@@ -46,6 +46,7 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
     no_busy_engine = rows["limit"].isin(("launch", "serial"))
     is_pipeline = no_busy_engine | rows["kernel_share"].notna()
     launch_bound = is_pipeline & ~(rows["link_bound"] | (rows["kernel_share"] > _KERNEL_BOUND))
+    host_bound = (on_host | launch_bound) & ~kernel
     on_cpu = (rows["timer"] == CPU_ONLY) & ~(rows["has_floor"] | kernel)
 
     few_iterations = _ONE_ITERATION_NOISE / rows["iterations"].clip(lower=1) ** 0.5
@@ -69,8 +70,8 @@ def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
             "noise": noise,
             "kernel_noise": np.where(launch_bound, _LAUNCHES_KERNEL_NOISE, _STEADY_NOISE),
             "overlap_noise": overlap_noise.mask(tuned),
-            "host_bound": (on_host | launch_bound) & ~kernel,
-            "fastest": rows["link_bound"].astype(float).mask(on_host | launch_bound, 0.5),
-            "shares_host": (rows["has_floor"] | on_host | launch_bound) & ~kernel,
+            "host_bound": host_bound,
+            "fastest": rows["link_bound"].astype(float).mask(host_bound, 0.5),
+            "shares_host": host_bound | (rows["has_floor"] & ~kernel),
         }
     )

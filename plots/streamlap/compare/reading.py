@@ -23,17 +23,16 @@ def _calm_times(side: Side, fastest_floor: "pd.Series[float]") -> pd.DataFrame:
     return time.groupby(level=0).agg(["mean", "min"]).reindex(side.benchmarks.index)
 
 
-def core_change(base: Side, new: Side) -> "pd.Series[float]":
-    """Between each side's fastest core; 0 unless both have the figure."""
-    return (new.least("core") - base.least("core")).fillna(0)
+def reading(
+    base: Side, new: Side, core: "pd.Series[float]", weight_of_fastest: "pd.Series[float]"
+) -> "pd.Series[float]":
+    """`core` is the change in the least slowdown of each side's cores.
 
-
-def reading(base: Side, new: Side, weight_of_fastest: "pd.Series[float]") -> "pd.Series[float]":
-    """The fastest runs get their weight where they show less change than the means."""
+    The fastest runs get their weight where they show less change than the means.
+    """
     floor = pd.concat([base.least("floor"), new.least("floor")], axis=1).min(axis=1, skipna=False)
     change = _calm_times(new, floor) - _calm_times(base, floor)
     size = change["mean"] - weight_of_fastest * (change["mean"] - change["min"]).clip(lower=0)
-    core = core_change(base, new)
     # A build can slow the link and the core too, and slow base runs can lift the base's mean.
     at_best = new.least("time") - base.least("time") - core.clip(upper=0)
     return (size - core.clip(lower=0)).clip(lower=at_best - np.log(_FASTEST_RUNS_APART))

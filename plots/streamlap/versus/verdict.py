@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from streamlap.compare.comparison import LOST_OVERLAP, TUNED_SCHEDULES, Policy
+from streamlap.compare.comparison import LOST_OVERLAP, TIMER_NOISE_US, TUNED_SCHEDULES, Policy
 from streamlap.text import plural
 from streamlap.verdict import FALSE_ALARM_RATE, Change
 from streamlap.versus.causes import cause_of
@@ -16,7 +16,6 @@ from streamlap.versus.samples import SIDES, Pair, Reading
 
 _TIME_SHARE, _FIGURE_SHARE = 0.8, 0.1  # of a row's part: its time; its kernel; its overlap
 _INTERVAL_RISK = 0.025  # at each end of a row's own interval
-_TIMER_NOISE_US = 0.3
 FEWEST_PAIRS = 8  # below which even a large change may not be told from noise
 _ERRORS_TO_REGRESS = 5.5  # about what the test asks of one row among tens, from tens of pairs
 _MEMORY = re.compile(r"\bmemory\b|bad_alloc", re.IGNORECASE)
@@ -129,7 +128,7 @@ def _worse_figure(pairs: Sequence[Pair], policy: Policy, risk: float) -> Verdict
         return None
     kernel_limit = math.inf
     if kernel_us > 0:
-        kernel_limit = max(policy.least_change(kernel_us), math.log1p(_TIMER_NOISE_US / kernel_us))
+        kernel_limit = max(policy.least_change(kernel_us), math.log1p(TIMER_NOISE_US / kernel_us))
     kernel, loss = (
         Change(found.size, found.margin(risk), limit)
         for found, limit in (
